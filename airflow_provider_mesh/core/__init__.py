@@ -1,0 +1,1 @@
+"""The engine. Nothing under this package imports Airflow."""

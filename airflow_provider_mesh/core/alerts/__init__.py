@@ -1,0 +1,1 @@
+"""Events, and their routing to channels."""

@@ -1,0 +1,58 @@
+"""What happened, as plain data. Both shells build these and hand them to the router."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+EventKind = Literal[
+    "apply_start",
+    "apply_end",
+    "apply_failure",
+    "run_start",
+    "run_end",
+    "run_failure",
+    "migration_start",
+    "migration_end",
+    "migration_failure",
+    "audit_failure",
+    "recovered",
+    "digest",
+]
+
+
+class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that went wrong: a model's query, one of its audits, or a step that belongs to no model."""
+
+    subject: str
+    """The model's name, or the step's, such as `plan`."""
+    cause: str
+    traceback: str = ""
+    interval: str = ""
+    owner: str | None = None
+    tags: tuple[str, ...] = ()
+    blocked: tuple[str, ...] = ()
+    next_step: str = ""
+    log_url: str | None = None
+    audit: str | None = None
+    blocking: bool = True
+    rows: int | None = None
+    sql: str = ""
+    sample: tuple[dict[str, str | None], ...] = ()
+    """Offending rows. Empty unless the project opts in."""
+
+
+class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    kind: EventKind
+    project: str
+    environment: str
+    at: datetime
+    run_id: str
+    """The same for every event of one DAG run or one command."""
+    summary: str = ""
+    url: str | None = None
+    failures: tuple[Failure, ...] = ()
+    passed: tuple[str, ...] = ()
+    """On the event that ends a run: the models and steps that ran and passed, so that their failures are over."""
+    passed_audits: tuple[tuple[str, str], ...] = ()
+    """Likewise, each (model, audit) that was evaluated and passed."""

@@ -1,0 +1,43 @@
+"""Remembers the secrets that this process has seen, and keeps them out of text that leaves it."""
+
+import logging
+import re
+
+MASK = "***"
+# Masking "a" or "123" would shred every message, and show the secret by where the holes are.
+_SHORTEST = 4
+_SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)pwd?$", re.I)
+
+_secrets: set[str] = set()
+
+
+def names_a_secret(name: str) -> bool:
+    """
+    >>> names_a_secret("SMTP_PASSWORD"), names_a_secret("unique_key")
+    (True, False)
+    """
+    return _SECRET_NAME.search(name) is not None
+
+
+def remember(secret: str | None) -> None:
+    if secret and len(secret) >= _SHORTEST:
+        _secrets.update((secret, secret.replace("'", "''")))
+
+
+def known() -> frozenset[str]:
+    return frozenset(_secrets)
+
+
+def mask(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    return text
+
+
+def _mask_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = mask(record.getMessage()), None
+    return True
+
+
+log = logging.getLogger("airflow_provider_mesh")
+log.addFilter(_mask_record)

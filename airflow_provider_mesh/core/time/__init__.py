@@ -1,0 +1,1 @@
+"""Pure time arithmetic. The current time is always an argument."""
