@@ -1,0 +1,1 @@
+"""A real Airflow on this machine, running the example in dags/."""
