@@ -1,0 +1,3 @@
+from airflow_provider_mesh import MeshDag
+
+dag = MeshDag(dag_id="shop", project="shop")
