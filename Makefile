@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+
+export PATH := $(BIN):$(PATH)
+
+.PHONY: help demo demo-break demo-fix test quick lint
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+
+demo: $(VENV)/.installed-demo ## Run the example in a local Airflow, until Ctrl-C
+	@$(BIN)/python -u -m demo serve
+
+demo-break: $(VENV)/.installed-demo ## Send a bad batch to the running demo
+	@$(BIN)/python -u -m demo break
+
+demo-fix: $(VENV)/.installed-demo ## Repair the source and clear the red sensor
+	@$(BIN)/python -u -m demo fix
+
+test: lint ## Run every check and every test
+	$(PYTEST)
+
+quick: $(VENV)/.installed-dev ## Run the tests that need no Airflow services
+	$(PYTEST) -m "not slow"
+
+lint: $(VENV)/.installed-dev ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/bin/uv: | $(VENV)/bin/python
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+# uv is much faster, but does not read pip's settings, so behind a private index pip takes over.
+$(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/uv
+	@echo "Installing into $(VENV)..."
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]" \
+		|| $(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
