@@ -35,12 +35,12 @@ $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/bin/uv: | $(VENV)/bin/python
-	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(BIN)/python -m ensurepip
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
 # uv is much faster, but does not read pip's settings, so behind a private index pip takes over.
 $(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/uv
 	@echo "Installing into $(VENV)..."
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]" \
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]" \
 		|| $(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@

@@ -12,7 +12,7 @@ model_defaults:
   start: 70 days ago
 
 # `make demo` sets these variables. Without them the project runs and sends nothing.
-# {% if env_var('SHOP_SMTP_HOST', '') %}
+{% if env_var('SHOP_SMTP_HOST', '') %}
 notification_targets:
   - type: smtp
     host: "{{ env_var('SHOP_SMTP_HOST') }}"
@@ -24,4 +24,4 @@ notification_targets:
   - type: webhook
     url: "{{ env_var('SHOP_WEBHOOK_URL') }}"
     notify_on: [audit_failure, run_failure, apply_failure, run_end, apply_end]
-# {% endif %}
+{% endif %}

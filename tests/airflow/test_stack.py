@@ -1,7 +1,11 @@
+import smtplib
+
+import httpx
 import psutil
 import pytest
 
 from demo.client import AirflowError
+from demo.inbox import Inbox
 from tests.airflow.stack import Stack
 
 PLAIN = """
@@ -51,3 +55,12 @@ def test_a_plain_dag_is_scheduled_triggered_cleared_and_backfilled(tmp_path):
 
     assert started
     assert not [process for process in started if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_the_inbox_keeps_mails_and_posts(tmp_path):
+    with Inbox(tmp_path) as inbox, smtplib.SMTP(inbox.smtp_host, inbox.smtp_port, "localhost") as smtp:
+        smtp.sendmail("airflow@shop.example", ["data@shop.example"], "Subject: Held\r\n\r\nA bad batch.")
+        httpx.post(inbox.webhook_url, json={"event": "audit_failure"}, trust_env=False).raise_for_status()
+
+    assert [mail["subject"] for mail in inbox.mails()] == ["Held"]
+    assert inbox.posts() == [{"event": "audit_failure"}]
