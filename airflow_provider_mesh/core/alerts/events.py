@@ -1,7 +1,7 @@
 """What happened, as plain data. Both shells build these and hand them to the router."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -19,6 +19,8 @@ EventKind = Literal[
     "recovered",
     "digest",
 ]
+KINDS: tuple[EventKind, ...] = get_args(EventKind)
+FAILURE_KINDS = frozenset(kind for kind in KINDS if kind.endswith("_failure"))
 
 
 class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -56,3 +58,13 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """On the event that ends a run: the models and steps that ran and passed, so that their failures are over."""
     passed_audits: tuple[tuple[str, str], ...] = ()
     """Likewise, each (model, audit) that was evaluated and passed."""
+
+
+class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An event as one target gets it: with only the failures that concern that target."""
+
+    id: str
+    """Stays the same when delivery is tried again, so that a receiver can drop a repeat."""
+    event: Event
+    failing_since: datetime | None = None
+    """Set on a reminder."""

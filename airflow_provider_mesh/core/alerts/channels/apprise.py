@@ -1,0 +1,68 @@
+"""DingTalk, Feishu, WeCom, Teams, PagerDuty and the other services that Apprise knows."""
+
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError, Unavailable
+from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of, remember_url
+from airflow_provider_mesh.core.alerts.events import Alert
+from airflow_provider_mesh.core.alerts.message import compose
+from airflow_provider_mesh.core.alerts.text import LONGEST, defuse
+
+
+class Apprise(RemoteChannel, frozen=True, kw_only=True):
+    type = "apprise"
+    required = ("url",)
+
+    url: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"apprise {self.conn_id or self.url.partition(':')[0]}"
+
+    @property
+    def destination(self) -> tuple[object, ...]:
+        return (self.url,)
+
+    def remember_secrets(self) -> None:
+        remember_url(self.url)
+
+    def check(self) -> None:
+        super().check()
+        if self.url:
+            self._service()
+
+    def filled_from(self, connection: Connection) -> Self:
+        return replace(self, conn_id="", url=self.url or connection.password)
+
+    def send(self, alert: Alert, timeout: float) -> None:
+        import apprise
+
+        service, message = self._service(), compose(alert)
+        service.socket_connect_timeout = service.socket_read_timeout = timeout
+        service.overflow_mode = apprise.OverflowMode.TRUNCATE
+        # The spare tenth is for the escapes that a service's markup needs.
+        room = min(service.body_maxlen, LONGEST) * 9 // 10 - len(message.title.encode())
+        news = apprise.NotifyType.SUCCESS if alert.event.kind == "recovered" else apprise.NotifyType.INFO
+        result = apprise.Apprise(service).notify(
+            title=defuse(message.title),
+            body=defuse(message.text(max(room, 100), titled=False)),
+            body_format=apprise.NotifyFormat.TEXT,
+            notify_type=apprise.NotifyType.FAILURE if message.is_bad else news,
+        )
+        if not result:
+            raise Unavailable(
+                " ".join(entry.message for entry in result.logs()) or "the service did not take the alert"
+            )
+
+    def _service(self) -> Any:
+        try:
+            import apprise
+        except ImportError:
+            raise SettingError("type", "this needs an extra: pip install 'airflow-provider-mesh[apprise]'") from None
+        mask_logs_of("apprise", "urllib3.connectionpool")
+        service = apprise.Apprise.instantiate(self.url)
+        if service is None:
+            raise SettingError("url", "Apprise cannot read this URL. Compare it with the form in Apprise's manual.")
+        return service

@@ -1,0 +1,55 @@
+"""One POST, and what its reply means."""
+
+import math
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+import httpx
+
+from airflow_provider_mesh.core.alerts.channels.base import DeliveryError, Unavailable
+from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of
+from airflow_provider_mesh.core.alerts.text import clean, one_line
+from airflow_provider_mesh.core.secrets import remember
+
+LONGEST_WAIT = 3600
+
+mask_logs_of("httpx")
+
+
+def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> None:
+    remember(str(httpx.URL(url)))
+    merged = httpx.Headers({"Content-Type": "application/json; charset=utf-8"})
+    merged.update(headers)
+    try:
+        reply = httpx.post(url, content=body, headers=merged, timeout=timeout, follow_redirects=False)
+    except httpx.TimeoutException:
+        raise Unavailable(f"no answer within {timeout:g} s") from None
+    except httpx.TransportError as error:
+        raise Unavailable(f"cannot be reached: {error}") from None
+    if reply.is_success and not _holds_an_error(reply):
+        return
+    problem = f"answered {reply.status_code}: {one_line(clean(reply.text, 300))}"
+    if reply.is_server_error or reply.status_code in (408, 429):
+        raise Unavailable(problem, _seconds(reply.headers.get("Retry-After", "")))
+    raise DeliveryError(problem)
+
+
+def _holds_an_error(reply: httpx.Response) -> bool:
+    """Slack says `ok: false` with a 200, DingTalk and WeCom give an `errcode`, and Feishu a `code` with a `msg`."""
+    try:
+        answer = reply.json()
+    except ValueError:
+        return False
+    if not isinstance(answer, dict):
+        return False
+    code = answer.get("errcode", answer.get("code") if "msg" in answer else 0)
+    return answer.get("ok") is False or (isinstance(code, int) and code not in (0, 200))
+
+
+def _seconds(retry_after: str) -> float:
+    try:
+        seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(retry_after)) else float(retry_after)
+    except (ValueError, OverflowError):
+        return 0
+    return 0 if math.isnan(seconds) else min(max(seconds, 0), LONGEST_WAIT)

@@ -1,0 +1,50 @@
+"""The channels that stay inside this process."""
+
+import pkgutil
+import re
+import sys
+from typing import Any
+
+from msgspec import field
+
+from airflow_provider_mesh.core.alerts.channels.base import Channel, SettingError
+from airflow_provider_mesh.core.alerts.events import Alert
+from airflow_provider_mesh.core.alerts.message import compose
+from airflow_provider_mesh.core.secrets import names_a_secret, remember
+
+
+class Console(Channel, frozen=True, kw_only=True):
+    type = "console"
+
+    def send(self, alert: Alert, timeout: float) -> None:
+        sys.stdout.write(compose(alert).text() + "\n")
+        sys.stdout.flush()
+
+
+class Generic(Channel, frozen=True, kw_only=True):
+    """A class of the user's. It is made with `options`, and its `send` is given the alert and its text."""
+
+    type = "generic"
+
+    path: str = field(default="", name="class")
+    options: dict[str, Any] = {}  # noqa: RUF012
+
+    @property
+    def label(self) -> str:
+        return f"generic {self.path}"
+
+    @property
+    def destination(self) -> tuple[object, ...]:
+        return self.path, [item for item in self.options.items() if not names_a_secret(item[0])]
+
+    def remember_secrets(self) -> None:
+        for name, value in self.options.items():
+            if names_a_secret(name) or name.endswith("url"):
+                remember(str(value))
+
+    def check(self) -> None:
+        if not re.fullmatch(r"\w+(\.\w+)*[.:]\w+", self.path):
+            raise SettingError("class", "name the class with its module, as in `alerting.Pager`.")
+
+    def send(self, alert: Alert, timeout: float) -> None:
+        pkgutil.resolve_name(self.path)(**self.options).send(alert, compose(alert).text())

@@ -1,0 +1,91 @@
+"""Sends to channels side by side, and gives up in time."""
+
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, stop_before_delay
+
+from airflow_provider_mesh.core.alerts.channels.base import (
+    Channel,
+    Connections,
+    DeliveryError,
+    PartlyDelivered,
+    SettingError,
+    Unavailable,
+)
+from airflow_provider_mesh.core.alerts.events import Alert
+from airflow_provider_mesh.core.alerts.text import clean, one_line
+
+ATTEMPTS = 3
+
+
+@dataclass
+class Parcel:
+    """An alert on its way to a channel."""
+
+    channel: Channel
+    alert: Alert
+    error: Exception | None = None
+
+    @property
+    def arrived(self) -> bool:
+        return self.error is None or isinstance(self.error, PartlyDelivered)
+
+    @property
+    def problem(self) -> str | None:
+        if self.error is None:
+            return None
+        kind = "" if isinstance(self.error, DeliveryError | SettingError) else f"{type(self.error).__name__}: "
+        return one_line(clean(f"{kind}{self.error}", 1000))
+
+
+def deliver(parcels: Sequence[Parcel], connections: Connections | None, timeout: float) -> None:
+    """Sets each parcel's `error`. A channel gets its parcels in order, and all of them have three timeouts' time."""
+    queues: dict[str, list[Parcel]] = {}
+    for parcel in parcels:
+        parcel.error = Unavailable(f"no answer within {3 * timeout:g} s")
+        queues.setdefault(parcel.channel.key, []).append(parcel)
+    start, threads = time.monotonic(), []
+    for queue in queues.values():
+        try:
+            # Here and not in the thread: a task has a single line to Airflow.
+            channel = queue[0].channel.connect(connections)
+        except Exception as error:
+            _fail(queue, error)
+            continue
+        # A daemon, unlike a pool's worker, cannot keep the process alive by hanging.
+        threads.append(threading.Thread(target=_work, args=(channel, queue, timeout, start + 2 * timeout), daemon=True))
+        threads[-1].start()
+    for thread in threads:
+        thread.join(max(start + 3 * timeout - time.monotonic(), 0))
+
+
+def _work(channel: Channel, queue: list[Parcel], timeout: float, last_start: float) -> None:
+    def pause(state: RetryCallState) -> float:
+        error = state.outcome.exception() if state.outcome else None
+        return max(error.retry_after if isinstance(error, Unavailable) else 0, state.attempt_number * timeout / 20)
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=pause,
+        stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(timeout),
+        reraise=True,
+    )
+    for index, parcel in enumerate(queue):
+        if index and time.monotonic() > last_start:
+            return
+        try:
+            retrying(channel.send, parcel.alert, timeout)
+            parcel.error = None
+        except Unavailable as error:
+            _fail(queue[index:], error)
+            return
+        except Exception as error:
+            parcel.error = error
+
+
+def _fail(parcels: Sequence[Parcel], error: Exception) -> None:
+    for parcel in parcels:
+        parcel.error = error

@@ -1,0 +1,100 @@
+"""Failures that are not over yet, and who has been told of them. Each has its own key, so sensors never collide."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.alerts.records import Records
+from airflow_provider_mesh.core.alerts.text import clip, one_line, short_hash
+
+# Longer than a monthly model waits for its next try. What stays silent beyond it was deleted or renamed.
+FORGOTTEN_AFTER = timedelta(days=40)
+
+_VARYING = re.compile(
+    r"""
+      (?<=__)[0-9a-f]{6,}\w*                                # the version in a table's name
+    | \b(?=[0-9a-f-]*\d)[0-9a-f][0-9a-f-]{7,}\b             # a date, a hash or a UUID
+    | (?<![A-Za-z_\d])\d+(?:[.,:+-]\d+|T\d+)*               # a count or a time, but not the 2 of `address2`
+    """,
+    re.VERBOSE,
+)
+_PLURAL = re.compile(r"# (row|interval|batch|value|key|day|hour)(?:e?s)?\b(?: (?:is|are|has|have|fails?)\b)?")
+
+
+class Incident(Struct, kw_only=True):
+    failure: Failure
+    since: datetime
+    seen: datetime
+    ends_with: str | None = None
+    """The event that ends it, for a failure whose subject no run lists as passed."""
+    told: dict[str, datetime] = {}
+    """When it last went out, by channel and event."""
+
+    def was_told(self, channel: str) -> bool:
+        return any(key.startswith(f"{channel}.") for key in self.told)
+
+
+def essence(text: str) -> str:
+    """What stays the same about a failure from one tick to the next.
+
+    >>> essence("1 row in mesh__shop.orders__9f3ab1c2 on 2024-01-05T10:00:00+00:00")
+    '# row in mesh__shop.orders__# on #'
+    """
+    timeless = re.sub(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+(?:Z|[+-][\d:]+)?)?", "#", one_line(text))
+    return _PLURAL.sub(r"# \1", _VARYING.sub("#", timeless))
+
+
+class Incidents:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._touched: dict[str, Incident] = {}
+        self._over: set[str] = set()
+
+    def note(self, failure: Failure, at: datetime, ends_with: str | None) -> None:
+        key = _key(failure)
+        incident = self._touched.get(key) or self._records.get(key, Incident)
+        if incident is None:
+            brief = replace(failure, cause=clip(failure.cause, 500), traceback="", sample=(), next_step="", sql="")
+            incident = Incident(failure=brief, since=at, seen=at, ends_with=ends_with)
+        elif at - incident.seen > timedelta(days=1):
+            incident.seen = at
+        self._touched[key] = incident
+
+    def of(self, failure: Failure) -> Incident:
+        return self._touched[_key(failure)]
+
+    def open(self) -> dict[str, Incident]:
+        stored = {key: self._records.get(key, Incident) for key in self._records.under("open")} | self._touched
+        return {key: incident for key, incident in stored.items() if incident and key not in self._over}
+
+    def close(self, event: Event, failing: Sequence[Failure]) -> list[Incident]:
+        """Ends the incidents that `event` shows to be over, and returns them."""
+        if not (event.passed or event.passed_audits or event.kind.endswith("_end")):
+            return []
+        passed: set[tuple[str, str | None]] = {*((name, None) for name in event.passed), *event.passed_audits}
+        still = {(failure.subject, failure.audit) for failure in failing}
+        ended = []
+        for key, incident in self.open().items():
+            what = incident.failure.subject, incident.failure.audit
+            if what not in still and (what in passed or incident.ends_with == event.kind):
+                ended.append(incident)
+                self._over.add(key)
+            elif event.at - incident.seen > FORGOTTEN_AFTER:
+                self._over.add(key)
+        return ended
+
+    def save(self) -> None:
+        for key, incident in self._touched.items():
+            self._records.set(key, incident)
+        for key in self._over:
+            self._records.delete(key)
+
+
+def _key(failure: Failure) -> str:
+    # The SQL tells apart two uses of one audit.
+    sql = essence(failure.sql) if failure.audit else ""
+    return f"open.{short_hash(failure.subject, failure.audit, failure.blocking, essence(failure.cause), sql)}"

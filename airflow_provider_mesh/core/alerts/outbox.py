@@ -1,0 +1,111 @@
+"""Alerts that a channel did not take, kept until it does."""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from airflow_provider_mesh.core.alerts.channels.base import Channel, Connections, Unavailable
+from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
+from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
+from airflow_provider_mesh.core.alerts.records import Records
+from airflow_provider_mesh.core.secrets import log
+
+KEPT_SECONDS = 7 * 24 * 3600
+MOST_WAITING = 20
+CLAIM_SECONDS = 300
+
+
+class Waiting(Struct):
+    alert: Alert
+    not_before: float = 0
+
+
+class Outbox:
+    """A waiting alert's key is `waiting.CHANNEL.NANOSECONDS.EVENT.ID`: it is sorted and expired without being read."""
+
+    def __init__(self, records: Records, connections: Connections | None, timeout: float) -> None:
+        self._records = records
+        self._connections = connections
+        self._timeout = timeout
+
+    def send(self, parcels: Sequence[Parcel], channels: Mapping[str, Channel]) -> None:
+        """Sends what waits for any of `channels`, then `parcels`, and keeps what did not arrive."""
+        for key in self._records.under("waiting"):
+            if _age(key.split(".")[2]) > KEPT_SECONDS:
+                self._drop(key, "it has waited for a week")
+        claim = self._claim() if any(self._records.under(f"waiting.{key}") for key in channels) else None
+        backlog, paused = self._backlog(channels) if claim else ({}, set())
+        for parcel in parcels:
+            parcel.error = Unavailable("it asked for a pause")
+        going = [parcel for parcel in (*backlog.values(), *parcels) if parcel.channel.key not in paused]
+        deliver(going, self._connections, self._timeout)
+        for key, parcel in backlog.items():
+            self._settle(parcel, key)
+        for parcel in parcels:
+            self._settle(parcel)
+        if claim:
+            self._records.delete(claim)
+
+    def _claim(self) -> str | None:
+        """The sole right to the backlog. Each sender raises a flag and then looks, so one sees the other."""
+        if self._claims():
+            return None
+        claim = f"claim.{time.time_ns()}.{uuid.uuid4().hex[:8]}"
+        self._records.set(claim, True)
+        self._records.refresh()
+        if self._claims() == [claim]:
+            return claim
+        self._records.delete(claim)
+        return None
+
+    def _claims(self) -> list[str]:
+        for key in self._records.under("claim"):
+            if _age(key.split(".")[1]) > CLAIM_SECONDS:
+                self._records.delete(key)
+        return self._records.under("claim")
+
+    def _backlog(self, channels: Mapping[str, Channel]) -> tuple[dict[str, Parcel], set[str]]:
+        backlog: dict[str, Parcel] = {}
+        paused: set[str] = set()
+        for name, channel in channels.items():
+            for key in self._records.under(f"waiting.{name}"):
+                if waiting := self._records.get(key, Waiting):
+                    backlog[key] = Parcel(channel, waiting.alert, Unavailable("it asked for a pause"))
+                    if waiting.not_before > time.time():
+                        paused.add(name)
+        return backlog, paused
+
+    def _settle(self, parcel: Parcel, key: str | None = None) -> None:
+        kind, label = parcel.alert.event.kind, parcel.channel.label
+        if parcel.arrived:
+            if parcel.error:
+                log.warning("Sent %s to %s: %s", kind, label, parcel.problem)
+            else:
+                log.info("Sent %s to %s.", kind, label)
+            if key:
+                self._records.delete(key)
+            return
+        pause = parcel.error.retry_after if isinstance(parcel.error, Unavailable) else 0
+        if pause or not key:
+            new_key = f"waiting.{parcel.channel.key}.{time.time_ns()}.{kind}.{parcel.alert.id}"
+            self._records.set(key or new_key, Waiting(parcel.alert, time.time() + pause if pause else 0))
+        fate = "It could not be kept." if self._records.is_broken else "It is kept, and will be tried again."
+        log.warning("Could not send %s to %s: %s. %s", kind, label, str(parcel.problem).rstrip("."), fate)
+        if not key:
+            self._make_room(parcel.channel)
+
+    def _make_room(self, channel: Channel) -> None:
+        keys = self._records.under(f"waiting.{channel.key}")
+        good_news_first = sorted(keys, key=lambda key: key.split(".")[3] in FAILURE_KINDS)
+        for key in good_news_first[:-MOST_WAITING]:
+            self._drop(key, f"{MOST_WAITING} others wait for {channel.label}")
+
+    def _drop(self, key: str, why: str) -> None:
+        log.warning("Gave up on a %s alert: %s.", key.split(".")[3], why)
+        self._records.delete(key)
+
+
+def _age(nanoseconds: str) -> float:
+    return time.time() - int(nanoseconds) / 1e9

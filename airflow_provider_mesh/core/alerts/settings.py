@@ -1,0 +1,121 @@
+"""Reads who is told what from a project's config."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+
+from airflow_provider_mesh.core.alerts.channels import CHANNELS, read_channel
+from airflow_provider_mesh.core.alerts.channels.base import Channel
+from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS
+from airflow_provider_mesh.core.documents import Section
+from airflow_provider_mesh.core.errors import did_you_mean
+from airflow_provider_mesh.core.secrets import log
+
+KEYS = ("notification_targets", "users", "username", "alerts")
+
+_USER_KEYS = ("username", "notification_targets", "email", "github_username", "slack_username", "roles")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+@dataclass(frozen=True)
+class Target:
+    channel: Channel
+    notify_on: frozenset[str]
+    tags: frozenset[str] = frozenset()
+    environments: frozenset[str] = frozenset()
+    user: str | None = None
+
+
+@dataclass(frozen=True)
+class AlertSettings:
+    targets: tuple[Target, ...] = ()
+    users: frozenset[str] = frozenset()
+    username: str | None = None
+    include_rows: bool = False
+    remind_every: timedelta | None = timedelta(hours=24)
+    digest_hour: int = 8
+    timeout: float = 10
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.targets
+
+    def unknown_owners(self, owners: Iterable[str]) -> list[str]:
+        return sorted(set(owners) - self.users) if self.users else []
+
+
+def read_alerts(root: Section) -> AlertSettings:
+    targets = list(_read_targets(root["notification_targets"]))
+    users: set[str] = set()
+    for user in root["users"]:
+        user.allow_only(*_USER_KEYS)
+        name = user["username"].read(str, "")
+        if not name or name in users:
+            raise user["username"].error(f"'{name}' is listed twice." if name else "a user needs a username.")
+        users.add(name)
+        targets += _read_targets(user["notification_targets"], name, user["email"].read(str, ""))
+
+    options, defaults = root["alerts"], AlertSettings()
+    options.allow_only("include_rows", "remind_every", "digest_hour", "timeout")
+    digest_hour = options["digest_hour"].read(int, defaults.digest_hour)
+    if not 0 <= digest_hour <= 23:
+        raise options["digest_hour"].error("give an hour of the day in UTC, from 0 to 23.")
+    timeout = options["timeout"].read(float, defaults.timeout)
+    if not 0 < timeout <= 60:
+        raise options["timeout"].error("give a number of seconds, above 0 and at most 60.")
+    return AlertSettings(
+        targets=tuple(targets),
+        users=frozenset(users),
+        username=root["username"].read(str, "") or None,
+        include_rows=options["include_rows"].read(bool, defaults.include_rows),
+        remind_every=defaults.remind_every if options["remind_every"].value is None else _span(options["remind_every"]),
+        digest_hour=digest_hour,
+        timeout=timeout,
+    )
+
+
+def _read_targets(sections: Section, user: str | None = None, email: str = "") -> Iterator[Target]:
+    for section in sections:
+        notify_on = _read_events(section["notify_on"])
+        if blank := _left_blank(section):
+            log.warning("%s: %s is empty, so this target is off.", blank.at, blank.name)
+            continue
+        yield Target(
+            channel=read_channel(section, "notify_on", "tags", "environments", recipients=email),
+            notify_on=notify_on,
+            tags=frozenset(item.read(str).lower() for item in _one_or_many(section["tags"])),
+            environments=frozenset(item.read(str).lower() for item in _one_or_many(section["environments"])),
+            user=user,
+        )
+
+
+def _left_blank(section: Section) -> Section | None:
+    """`url: "{{ env_var('HOOK', '') }}"` is how a SQLMesh project turns a target off on a laptop."""
+    given = dict(section.items())
+    channel = CHANNELS.get(str(section["type"].value))
+    for key in ("url", "token", "host"):
+        if channel and key in channel.required and key in given and not (given[key].value or section["conn_id"].value):
+            return given[key]
+    return None
+
+
+def _read_events(section: Section) -> frozenset[str]:
+    if section.value is None:
+        return FAILURE_KINDS | {"recovered"}
+    for item in _one_or_many(section):
+        if item.read(str) not in KINDS:
+            raise item.error(f"unknown event '{item.value}'. {did_you_mean(item.value, KINDS)}")
+    return frozenset(item.value for item in _one_or_many(section))
+
+
+def _one_or_many(section: Section) -> list[Section]:
+    return [section] if isinstance(section.value, str) else list(section)
+
+
+def _span(section: Section) -> timedelta | None:
+    if section.value == "never":
+        return None
+    if match := re.fullmatch(r"([1-9]\d{0,5}) ?(s|m|h|d|seconds?|minutes?|hours?|days?)", str(section.value)):
+        return timedelta(**{_UNITS[match[2][0]]: int(match[1])})
+    raise section.error("give a span such as 30m, 4h or 1d, or `never`.")

@@ -1,0 +1,1 @@
+"""Alerts under Airflow: its callbacks, its Variables, its connections and its notifiers."""

@@ -1,0 +1,118 @@
+"""Each channel as an ordinary Airflow notifier, for a callback of any DAG or task."""
+
+import traceback
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from airflow.sdk import BaseNotifier, Context
+from airflow.sdk._shared.secrets_masker import redact
+
+from airflow_provider_mesh.core.alerts.channels import read_channel
+from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
+from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, EventKind, Failure
+from airflow_provider_mesh.core.alerts.text import clean_event, short_hash
+from airflow_provider_mesh.core.documents import Section
+from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.notifications.connections import find_connection
+
+_KIND_BY_STATE: dict[str, EventKind] = {"success": "run_end", "skipped": "run_end", "running": "run_start"}
+
+
+class ChannelNotifier(BaseNotifier):
+    """Takes the settings of its target in `config.yaml` as keyword arguments.
+
+    :param message: Text to send along. It is not a template.
+    :param event: What to report. By default it follows from the state of the task or the run.
+    :param environment: Shown beside the DAG's id.
+    """
+
+    # Airflow renders template fields, which would run any Jinja that an error's text holds.
+    template_fields = ()
+    type: ClassVar[str]
+
+    def __init__(
+        self,
+        *,
+        message: str = "",
+        event: EventKind | None = None,
+        environment: str = "prod",
+        timeout: float = 10,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        if event is not None and event not in KINDS:
+            raise MeshError(f"unknown event '{event}'. {did_you_mean(event, KINDS)}")
+        self.message = message
+        self.event = event
+        self.environment = environment
+        self.timeout = timeout
+        try:
+            self.channel = read_channel(Section(settings | {"type": self.type}, Location(""), type(self).__name__))
+        except MeshError as error:
+            raise MeshError(error.message) from None
+
+    def notify(self, context: Context) -> None:
+        event = clean_event(self._event(context), include_rows=False)
+        parcel = Parcel(self.channel, Alert(id=short_hash(event), event=event))
+        deliver([parcel], find_connection, self.timeout)
+        if parcel.problem:
+            raise MeshError(f"could not send {event.kind} to {self.channel.label}: {parcel.problem}")
+
+    def _event(self, context: Context) -> Event:
+        # Only a DAG's callback has a reason. The task in its context is just the last one, not the one that failed.
+        reason = context.get("reason")
+        task = None if reason else context.get("ti")
+        error = context.get("exception")
+        state = getattr(task, "state", None)
+        outcome = "failed" if error else reason or getattr(state, "value", state)
+        kind = self.event or _KIND_BY_STATE.get(str(outcome), "run_failure")
+        dag_id = context["dag"].dag_id
+        raised = isinstance(error, BaseException)
+        failure = Failure(
+            subject=task.task_id if task else dag_id,
+            cause=str(redact(f"{type(error).__name__}: {error}" if raised else str(error or reason or "It failed."))),
+            traceback=str(redact("".join(traceback.format_exception(error))))
+            if isinstance(error, BaseException)
+            else "",
+            log_url=getattr(task, "log_url", None),
+        )
+        return Event(
+            kind=kind,
+            project=dag_id,
+            environment=self.environment,
+            at=datetime.now(UTC),
+            run_id=context.get("run_id", ""),
+            summary=self.message or (f"Task {task.task_id}." if task and kind not in FAILURE_KINDS else ""),
+            failures=(failure,) if kind in FAILURE_KINDS else (),
+        )
+
+
+class SmtpNotifier(ChannelNotifier):
+    type = "smtp"
+
+
+class SlackWebhookNotifier(ChannelNotifier):
+    type = "slack_webhook"
+
+
+class SlackApiNotifier(ChannelNotifier):
+    type = "slack_api"
+
+
+class WebhookNotifier(ChannelNotifier):
+    type = "webhook"
+
+
+class AppriseNotifier(ChannelNotifier):
+    type = "apprise"
+
+
+class ConsoleNotifier(ChannelNotifier):
+    type = "console"
+
+
+class GenericNotifier(ChannelNotifier):
+    type = "generic"
+
+    def __init__(self, path: str, **settings: Any) -> None:
+        super().__init__(**{"class": path, **settings})
