@@ -54,6 +54,12 @@ def test_a_sqlmesh_config_loads_and_its_secrets_are_remembered(caplog):
     assert settings.unknown_owners(["sales", "ops", "ops"]) == ["ops"]
 
 
+@pytest.mark.parametrize("url, recovers", [("pagerduty://key@token", False), ("feishu://token", True)])
+def test_what_a_target_hears_by_default(url, recovers):
+    [only] = read(target(f"type: apprise\nurl: {url}")).targets
+    assert ("run_failure" in only.notify_on, "recovered" in only.notify_on) == (True, recovers)
+
+
 def test_no_config_means_no_alerts():
     settings = read("")
     assert (settings.is_empty, settings.include_rows, settings.unknown_owners(["ops"])) == (True, False, [])

@@ -24,7 +24,7 @@ from airflow_provider_mesh.core.secrets import log
 
 # A failed audit or migration leaves the run going, so it does not say how the run ended.
 _VERDICTS = ("run_failure", "apply_failure")
-_VERDICT_KEPT = timedelta(days=2)
+_VERDICT_KEPT = timedelta(hours=6)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from airflow_provider_mesh.core.alerts.channels import CHANNELS, read_channel
 from airflow_provider_mesh.core.alerts.channels.base import Channel
-from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS
+from airflow_provider_mesh.core.alerts.events import KINDS
 from airflow_provider_mesh.core.documents import Section
 from airflow_provider_mesh.core.errors import did_you_mean
 from airflow_provider_mesh.core.secrets import log
@@ -81,9 +81,10 @@ def _read_targets(sections: Section, user: str | None = None, email: str = "") -
         if blank := _left_blank(section):
             log.warning("%s: %s is empty, so this target is off.", blank.at, blank.name)
             continue
+        channel = read_channel(section, "notify_on", "tags", "environments", recipients=email)
         yield Target(
-            channel=read_channel(section, "notify_on", "tags", "environments", recipients=email),
-            notify_on=notify_on,
+            channel=channel,
+            notify_on=channel.default_events if section["notify_on"].value is None else notify_on,
             tags=frozenset(item.read(str).lower() for item in _one_or_many(section["tags"])),
             environments=frozenset(item.read(str).lower() for item in _one_or_many(section["environments"])),
             user=user,
@@ -101,8 +102,6 @@ def _left_blank(section: Section) -> Section | None:
 
 
 def _read_events(section: Section) -> frozenset[str]:
-    if section.value is None:
-        return FAILURE_KINDS | {"recovered"}
     for item in _one_or_many(section):
         if item.read(str) not in KINDS:
             raise item.error(f"unknown event '{item.value}'. {did_you_mean(item.value, KINDS)}")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError, Unavailable
 from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of, remember_url
-from airflow_provider_mesh.core.alerts.events import Alert
+from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.text import LONGEST, defuse
 
@@ -24,6 +24,11 @@ class Apprise(RemoteChannel, frozen=True, kw_only=True):
     @property
     def destination(self) -> tuple[object, ...]:
         return (self.url,)
+
+    @property
+    def default_events(self) -> frozenset[str]:
+        # To PagerDuty every message is an incident, and good news should wake nobody.
+        return FAILURE_KINDS if self.url.startswith("pagerduty:") else super().default_events
 
     def remember_secrets(self) -> None:
         remember_url(self.url)
@@ -58,11 +63,12 @@ class Apprise(RemoteChannel, frozen=True, kw_only=True):
 
     def _service(self) -> Any:
         try:
-            import apprise
+            # AppriseResult is absent from the 1.x releases, which take an error inside a 200 reply for success.
+            from apprise import Apprise, AppriseResult  # noqa: F401
         except ImportError:
-            raise SettingError("type", "this needs an extra: pip install 'airflow-provider-mesh[apprise]'") from None
+            raise SettingError("type", "this needs Apprise: pip install 'apprise>=2.5'") from None
         mask_logs_of("apprise", "urllib3.connectionpool")
-        service = apprise.Apprise.instantiate(self.url)
+        service = Apprise.instantiate(self.url)
         if service is None:
             raise SettingError("url", "Apprise cannot read this URL. Compare it with the form in Apprise's manual.")
         return service

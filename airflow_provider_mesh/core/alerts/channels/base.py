@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from msgspec import Struct
 
-from airflow_provider_mesh.core.alerts.events import Alert
+from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.text import short_hash
 
 
@@ -67,6 +67,10 @@ class Channel(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         return short_hash(self.type, self.destination)
+
+    @property
+    def default_events(self) -> frozenset[str]:
+        return FAILURE_KINDS | {"recovered"}
 
     def remember_secrets(self) -> None:
         pass

@@ -13,7 +13,8 @@ _TOKEN = re.compile(r"[\w%+-]{16,}")
 def remember_url(url: str) -> None:
     remember(url)
     # A reply or a library may quote only the part that matters.
-    for part in _TOKEN.findall(url) + re.findall(r"://[^/:@]*:([^/@]+)@", url):
+    without_host = re.sub(r"^https?://[^/?]*", "", url)
+    for part in _TOKEN.findall(without_host) + re.findall(r"://[^/:@]*:([^/@]+)@", url):
         remember(part)
         remember(unquote(part))
 
