@@ -106,7 +106,7 @@ def _refuse_deep_nesting(text: str, path: str) -> None:
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
-            raise MeshError(f"nested more than {MAX_DEPTH} deep.", Location(path, event.start_mark.line + 1))
+            raise MeshError(f"nested more than {MAX_DEPTH} deep.", Location(path, event.start_mark.line + 1))  # type: ignore[union-attr]
 
 
 def _refuse_repeats_and_bombs(root: yaml.Node, path: str) -> None:

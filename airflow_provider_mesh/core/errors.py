@@ -1,7 +1,8 @@
 """The one error that users see, so that the terminal, a task's log and an alert read alike."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -31,6 +32,16 @@ class MeshError(Exception):
 
     def __str__(self) -> str:
         return f"{self.at}: {self.message}" if self.at else self.message
+
+
+@contextmanager
+def located(at: Location) -> Iterator[None]:
+    """Gives a place to the errors that have none."""
+    try:
+        yield
+    except MeshError as error:
+        error.at = error.at if error.at and error.at.path else at
+        raise
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -6,7 +6,9 @@ import re
 MASK = "***"
 # Masking "a" or "123" would shred every message, and show the secret by where the holes are.
 _SHORTEST = 4
-_SECRET_NAME = re.compile(r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)pwd?$", re.I)
+_SECRET_NAME = re.compile(
+    r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)pwd?$", re.I
+)
 
 _secrets: set[str] = set()
 

@@ -1,0 +1,31 @@
+"""`mesh init`. The files beside this one are the starter project."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airflow_provider_mesh.cli.app import app
+from airflow_provider_mesh.cli.terminal import say
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.project.files import CONFIG_NAMES
+
+
+@app.command()
+def init(context: typer.Context, warehouse: Annotated[str, typer.Argument()] = "duckdb") -> None:
+    """Write a small starter project into the folder."""
+    if warehouse.lower() != "duckdb":
+        raise MeshError("the starter project runs on duckdb. Run `mesh init duckdb`, and then change its gateway.")
+    root, here = context.obj.root.resolve(), Path(__file__).parent
+    paths = sorted(file.relative_to(here) for file in here.rglob("*") if file.suffix in (".sql", ".csv", ".yaml"))
+    if taken := [path for path in (*paths, *CONFIG_NAMES) if (root / path).exists()]:
+        raise MeshError(f"{taken[0]} already exists, so nothing was written. Start in an empty folder.")
+    for path in paths:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        text = (
+            (here / path).read_text(encoding="utf-8").replace("project: starter", f"project: {json.dumps(root.name)}")
+        )
+        (root / path).write_text(text, encoding="utf-8")
+        say(f"wrote {path}")
+    say("Next: mesh plan", "success")

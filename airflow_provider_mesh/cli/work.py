@@ -1,0 +1,84 @@
+"""Runs the engine's verbs for a command, showing progress and raising events."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import typer
+
+from airflow_provider_mesh.cli import terminal
+from airflow_provider_mesh.core.alerts.events import Event, EventKind
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.execution.carry_out import carry_out
+from airflow_provider_mesh.core.execution.outcome import Outcome, failure_of
+from airflow_provider_mesh.core.execution.report import Reporter, tally
+from airflow_provider_mesh.core.planning.plan import Plan, start
+from airflow_provider_mesh.core.project.config import Config
+from airflow_provider_mesh.core.session import Session, open_session
+
+RUN: tuple[EventKind, EventKind, EventKind] = ("run_start", "run_end", "run_failure")
+APPLY: tuple[EventKind, EventKind, EventKind] = ("apply_start", "apply_end", "apply_failure")
+
+
+class Work:
+    def __init__(self, config: Config, environment: str, kinds: tuple[EventKind, EventKind, EventKind] = RUN) -> None:
+        self.config, self.environment, self._kinds = config, environment, kinds
+        self.run_id = f"cli__{uuid.uuid4().hex[:12]}"
+        self.reporter = Reporter(config.title, environment, self.run_id)
+
+    def session(self, *, read_only: bool = False) -> AbstractContextManager[Session]:
+        def announce(kind: EventKind, summary: str) -> None:
+            self.send(self.reporter.migration(kind, summary))
+
+        return open_session(self.config, environment=self.environment, read_only=read_only, announce=announce)
+
+    def send(self, *events: Event) -> None:
+        if events and not self.config.alerts.is_empty:
+            from airflow_provider_mesh.core.alerts.memory import FileMemory
+            from airflow_provider_mesh.core.alerts.router import Router
+
+            Router(self.config.alerts, FileMemory(alert_folder(self.config)), personal=True).send(*events)
+
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (typer.Exit, typer.Abort):
+            raise
+        except Exception as error:
+            self.send(self.reporter.event(self._kinds[2], failures=(failure_of("plan", error),)))
+            raise
+
+    def execute(self, session: Session, plan: Plan) -> None:
+        self.send(self.reporter.event(self._kinds[0]))
+        start(session, plan)
+        self.resume(session, plan.run.id, len(plan.forecast.builds))
+
+    def resume(self, session: Session, run_id: str, models: int = 0) -> None:
+        with terminal.progress(models) as advance:
+
+            def listen(outcome: Outcome) -> None:
+                terminal.show_outcome(outcome)
+                advance()
+                self.send(*self.reporter.audits(outcome))
+
+            outcomes, promotion = carry_out(session, run_id, listen)
+        ending = self.reporter.ending(
+            self._kinds[1:], [Outcome(model="plan"), Outcome(model="promote"), *outcomes], tally(outcomes)
+        )
+        self.send(ending)
+        if ending.failures:
+            kept = f" Nothing was promoted to {self.environment}." if promotion.withheld or promotion.stale else ""
+            terminal.say(f"Failed: {ending.summary}.{kept}", "failure")
+            raise typer.Exit(1)
+        promoted = (
+            f" Promoted {len(promotion.published)} model(s) to {self.environment}." if promotion.published else ""
+        )
+        terminal.say(f"Done: {ending.summary}.{promoted}", "success")
+
+
+def alert_folder(config: Config) -> Path:
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return home / "airflow-provider-mesh" / digest([str(config.root), config.gateway])

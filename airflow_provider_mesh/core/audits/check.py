@@ -1,0 +1,27 @@
+"""An audit as SQL."""
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+
+
+@dataclass(frozen=True)
+class Check:
+    offenders: exp.Query
+    """The audit fails if this returns a row."""
+    rows: exp.Expr | None = None
+    tally: exp.Expr | None = None
+    """An aggregate over `rows` that is above zero if there are offenders. Tallies of the same rows share a scan."""
+    probe: exp.Query | None = None
+    """A cheaper query that returns a row if `offenders` does."""
+
+
+def no_row(rows: exp.Expr, is_bad: exp.Expr) -> Check:
+    return Check(sql.everything(rows).where(is_bad), rows, exp.Count(this=exp.case().when(is_bad, "1")))
+
+
+def not_overall(rows: exp.Expr, is_bad: exp.Expr, **shown: exp.Expr) -> Check:
+    figures = sql.select([figure.as_(name) for name, figure in shown.items()], rows)
+    return Check(figures.having(is_bad), rows, exp.case().when(is_bad, "1").else_("0"))

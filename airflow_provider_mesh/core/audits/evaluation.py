@@ -1,0 +1,99 @@
+"""Runs a model's audits over some rows, with as few scans as their rules allow."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import secrets, sql
+from airflow_provider_mesh.core.audits.builtin import builtin_check
+from airflow_provider_mesh.core.audits.check import Check
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.model import Audit
+from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.state.records import Verdict
+from airflow_provider_mesh.core.warehouse import Warehouse
+
+SAMPLE_ROWS = 5
+_SAMPLE_WIDTH = 200
+
+
+def check_for(audit: Audit, rendering: Rendering, rows: exp.Expr) -> Check:
+    if audit.query:
+        return Check(rendering.audit_query(audit, rows))
+    arguments = {name: rendering.parse(text, audit.at) for name, text in audit.arguments.items()}
+    return builtin_check(audit.name, rows, arguments)
+
+
+def evaluate(
+    warehouse: Warehouse, rendering: Rendering, audited: Iterable[tuple[Audit, exp.Expr]], *, fused: bool = True
+) -> list[Verdict]:
+    """The verdicts of the audits that fail. An audit that cannot run has failed.
+
+    An error inside a transaction spoils it, so there the first one ends the evaluation. An error in a shared scan
+    names no audit: in a transaction it is raised, for the caller to try again with `fused=False`.
+    """
+    audited = list(audited)
+    try:
+        passed = _passed_in_shared_scans(warehouse, rendering, audited) if fused else set()
+    except MeshError:
+        if warehouse.in_transaction:
+            raise
+        passed = set()
+    verdicts = []
+    for audit, rows in audited:
+        if audit.label not in passed and (verdict := _judge(warehouse, rendering, audit, rows)):
+            verdicts.append(verdict)
+            if verdict.error and warehouse.in_transaction:
+                break
+    return verdicts
+
+
+def _passed_in_shared_scans(
+    warehouse: Warehouse, rendering: Rendering, audited: list[tuple[Audit, exp.Expr]]
+) -> set[str]:
+    scans: dict[exp.Expr, dict[str, exp.Expr]] = defaultdict(dict)
+    passed = set()
+    for audit, rows in audited:
+        if audit.query:
+            continue
+        check = check_for(audit, rendering, rows)
+        if check.rows and check.tally:
+            scans[check.rows][audit.label] = check.tally
+        elif check.probe and not warehouse.fetch(sql.everything(check.probe).limit(1, copy=False)):
+            passed.add(audit.label)
+    for rows, tallies in scans.items():
+        [counts] = warehouse.fetch(sql.select(tallies.values(), rows))
+        passed.update(label for label, count in zip(tallies, counts, strict=True) if not count)
+    return passed
+
+
+def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.Expr) -> Verdict | None:
+    count, text, sample, problem = 0, "", [], ""
+    try:
+        offenders = check_for(audit, rendering, rows).offenders
+        text = secrets.mask(offenders.sql(warehouse.dialect, pretty=True))
+        [(count,)] = warehouse.fetch(sql.select([sql.count()], offenders))
+        if not count:
+            return None
+        sample = sample_of(warehouse, offenders)
+    except MeshError as error:
+        problem = str(error)
+    return Verdict(
+        audit=audit.label,
+        key=audit.key,
+        blocking=audit.blocking,
+        span=rendering.span if rendering.model.windowed else None,
+        rows=count,
+        sql=text,
+        sample=tuple(sample),
+        error=problem,
+    )
+
+
+def sample_of(warehouse: Warehouse, query: exp.Query) -> list[dict[str, str | None]]:
+    names, rows = warehouse.fetch_text(sql.everything(query).limit(SAMPLE_ROWS, copy=False))
+    return [
+        {name: value and secrets.mask(value)[:_SAMPLE_WIDTH] for name, value in zip(names, row, strict=True)}
+        for row in rows
+    ]

@@ -1,0 +1,125 @@
+"""Drops what no environment has used for a while. It touches only what state says that we made."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.state.records import Environment, Version
+from airflow_provider_mesh.core.state.state import State
+from airflow_provider_mesh.core.time.spans import DAY
+from airflow_provider_mesh.core.warehouse import WarehouseError
+
+GRACE = 7 * DAY
+RUN_MEMORY = 31 * DAY
+_LAST_SWEEP = "janitor"
+
+
+@dataclass
+class Sweep:
+    dropped: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    """Unused, but holding history that prod once showed and that cannot be rebuilt."""
+    stuck: dict[str, str] = field(default_factory=dict)
+
+
+def invalidate(session: Session, name: str) -> None:
+    state = session.state
+    known = state.environments.within("")
+    if name == names.PROD:
+        raise MeshError("prod cannot be invalidated.")
+    if name not in known:
+        raise MeshError(f"no environment is named '{name}'. {did_you_mean(name, known)}")
+    with state.transaction():
+        state.environments.put("", name, replace(known[name], invalidated=True, revision=known[name].revision + 1))
+
+
+def sweep_if_due(session: Session, now: int) -> Sweep:
+    if int(session.state.notes.get("", _LAST_SWEEP) or 0) + DAY > now:
+        return Sweep()
+    return sweep(session, now, drop_history=False)
+
+
+def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = False) -> Sweep:
+    state, config, result = session.state, session.config, Sweep()
+    grace = 0 if ignore_ttl else config.duration("snapshot_ttl") or GRACE
+    lifetime = config.duration("environment_ttl")
+    pinned = {names.PROD, *config.settings["pinned_environments"].read(list[str], [])}
+    for environment in state.environments.within("").values():
+        has_expired = lifetime and environment.name not in pinned and environment.used_at + lifetime < now
+        if environment.invalidated or has_expired:
+            _remove_environment(session, environment, result)
+    used = _used_versions(state, now - grace)
+    unused = [version for key, version in state.versions.all().items() if key not in used]
+    for version in sorted(unused, key=lambda one: (state.model(one.definition).kind.stores_rows, one.table)):
+        model = state.model(version.definition)
+        if version.was_live and (model.keeps_history or model.forward_only) and not drop_history:
+            result.kept.append(version.table)
+        else:
+            _drop_version(session, version, result)
+    with state.transaction():
+        _forget_unused_records(state, now - max(grace, RUN_MEMORY))
+        state.notes.put("", _LAST_SWEEP, str(now))
+    return result
+
+
+def _remove_environment(session: Session, environment: Environment, result: Sweep) -> None:
+    views = [names.published(name, environment.name) for name in environment.views]
+    if all([_drop(session, "VIEW", view, result) for view in views]):  # noqa: C419 - each is tried
+        with session.state.transaction():
+            session.state.environments.put("", environment.name, None)
+
+
+def _used_versions(state: State, since: int) -> set[tuple[str, str]]:
+    lineups = {
+        lineup for run in state.runs.within("").values() if run.created_at > since for lineup in (run.lineup, run.base)
+    }
+    for environment in state.environments.within("").values():
+        lineups |= {environment.lineup, environment.previous if environment.promoted_at > since else ""}
+    return {(name, binding.version) for lineup in lineups for name, binding in state.lineup(lineup).items()}
+
+
+def _drop_version(session: Session, version: Version, result: Sweep) -> None:
+    state = session.state
+    kind = state.model(version.definition).kind
+    # Forgotten as built first: a crash after the drop must not leave a ledger that promises rows.
+    with state.transaction():
+        state.ledgers.put(version.model, version.id, None)
+    if not kind.has_relation or _drop(session, "TABLE" if kind.stores_rows else "VIEW", version.table, result):
+        with state.transaction():
+            state.versions.put(version.model, version.id, None)
+
+
+def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
+    try:
+        session.warehouse.execute(sql.drop(kind, names.table(key)))
+    except WarehouseError as error:
+        result.stuck[key] = error.message
+        return False
+    result.dropped.append(key)
+    return True
+
+
+def _forget_unused_records(state: State, runs_since: int) -> None:
+    runs = state.runs.within("")
+    planned = {run.lineup for run in runs.values()}
+    broken = {one for one in planned if any(not state.versions.get(n, b.version) for n, b in state.lineup(one).items())}
+    for run in runs.values():
+        is_broken = run.lineup in broken
+        if run.created_at <= runs_since or (is_broken and run.revision == state.environment(run.environment).revision):
+            state.runs.put("", run.id, None)
+    runs = state.runs.within("")
+    lineups = {one for run in runs.values() for one in (run.lineup, run.base)}
+    lineups |= {one for found in state.environments.within("").values() for one in (found.lineup, found.previous)}
+    definitions = {binding.definition for lineup in lineups for binding in state.lineup(lineup).values()}
+    definitions |= {version.definition for version in state.versions.all().values()}
+    files = {file for definition in definitions for file in state.model(definition).files.values()}
+    for collection, kept in ((state.lineups, lineups), (state.definitions, definitions), (state.files, files)):
+        for scope, name in collection.keys():  # noqa: SIM118
+            if name not in kept:
+                collection.put(scope, name, None)
+    for run_id, name in state.steps.keys():  # noqa: SIM118
+        if run_id not in runs:
+            state.steps.put(run_id, name, None)

@@ -1,0 +1,215 @@
+"""The fourth verb: publishes what passed, in one transaction, and then brings what is published up to date."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlglot import exp
+
+from airflow_provider_mesh.core import graph, names, sql
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.errors import MeshError, located
+from airflow_provider_mesh.core.execution.build import finish_columns
+from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.execution.walk import Listener, walk
+from airflow_provider_mesh.core.planning import schedule
+from airflow_provider_mesh.core.planning.review import taken_names, views_of
+from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.state.records import Lineup
+from airflow_provider_mesh.core.time.spans import Span
+
+
+class Promotion(Struct, kw_only=True, omit_defaults=True):
+    published: tuple[str, ...] = ()
+    withheld: dict[str, str] = {}
+    """The changes that were not published, each with the reason."""
+    stale: bool = False
+    outcomes: tuple[Outcome, ...] = ()
+    """The work that no task had done."""
+
+
+def promote(
+    session: Session,
+    run_id: str,
+    *,
+    failed: Collection[str] = (),
+    untasked: Collection[str] = (),
+    files_are_old: bool = False,
+    listen: Listener = lambda _: None,
+) -> Promotion:
+    """`failed` names the models whose own task or sensor failed; `untasked` those for which the DAG has no task."""
+    job = Job(session, run_id)
+    failed = set(failed)
+    outcomes = walk(job, untasked, failed=failed, listen=listen) if untasked else []
+    failed |= {outcome.model for outcome in outcomes if outcome.failed}
+    tried = {name: job.lineup[name] for name in failed if name in job.lineup and name not in job.refused}
+    with session.warehouse.lock(f"environment {job.environment}"):
+        promotion = _publish_what_passed(Job(session, run_id), failed, files_are_old)
+    if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
+        return promotion
+    published = Job(session, run_id, published_only=True)
+    still_failed = {name for name, binding in tried.items() if published.lineup.get(name) == binding}
+    differing = {name for name, binding in published.lineup.items() if binding != job.lineup.get(name)}
+    untried = graph.reach(graph.reverse(published.parents), {*differing, *job.refused, *job.deferred})
+    chosen = {name for name in published.lineup if published.includes(name)}
+    if behind := untried & chosen - graph.reach(graph.reverse(published.waits_for), still_failed):
+        with session.state.transaction():
+            schedule.look_back_and_forecast(published, behind, job.run.wanted, job.run.now)
+        outcomes += walk(published, behind, failed=still_failed, listen=listen)
+    session.run_hooks("after_all", job.environment, job.run.now, session.state.environment(job.environment).views)
+    return replace(promotion, outcomes=tuple(outcomes))
+
+
+def _publish_what_passed(job: Job, failed: set[str], files_are_old: bool) -> Promotion:
+    run, state = job.run, job.state
+    planned = state.lineup(run.lineup)
+    changed = {name for name in planned.keys() | job.live.keys() if planned.get(name) != job.live.get(name)}
+    if job.is_superseded or files_are_old:
+        return Promotion(stale=bool(changed) and run.lineup != run.base)
+    withheld = _withheld(job, changed, failed)
+    if run.all_or_nothing and (withheld or failed):
+        return Promotion(withheld=dict.fromkeys(sorted(changed), "another model failed") | withheld)
+    lineup = {name: binding for name, binding in planned.items() if name not in withheld}
+    lineup |= {name: job.live[name] for name in withheld if name in job.live}
+    _switch(job, lineup, withheld.keys())
+    return Promotion(published=() if run.cosmetic else tuple(sorted(changed - withheld.keys())), withheld=withheld)
+
+
+def _withheld(job: Job, changed: set[str], failed: set[str]) -> dict[str, str]:
+    """The fewest changes to keep back so that every published model reads the published version of its parents."""
+    withheld = {}
+    blocked = graph.reach(graph.reverse(job.waits_for), failed)
+    for name in sorted(changed & job.lineup.keys()):
+        old, new = job.live.get(name), job.lineup[name]
+        is_itself_new = not old or (old.version, old.definition) != (new.version, new.definition)
+        if name in job.refused and (job.is_candidate(name) or not old):
+            withheld[name] = "it was refused"
+        elif is_itself_new and name in blocked and (job.is_candidate(name) or name in failed):
+            withheld[name] = "it failed" if name in failed else "it waits for a model that failed"
+        elif is_itself_new and (reason := job.shortfall(name)):
+            withheld[name] = reason
+    waiting = list(withheld)
+    children = graph.reverse(job.parents)
+    while waiting:
+        name = waiting.pop()
+        old = job.live.get(name)
+        readers = children[name] if job.is_candidate(name) else []
+        parents = (
+            [p for p, stamp in old.reads.items() if stamp and p in job.lineup and job.is_candidate(p)] if old else []
+        )
+        for other in [*readers, *parents]:
+            if other in changed and other not in withheld:
+                withheld[other] = f"it goes together with {name}"
+                waiting.append(other)
+    return withheld
+
+
+def _switch(job: Job, lineup: Lineup, withheld: Collection[str]) -> None:
+    run, state = job.run, job.state
+    environment, now = state.environment(run.environment), int(time.time())
+    after = replace(environment, used_at=now)
+    if run.files:
+        earlier = environment.applied.get(run.dag, {})
+        applied = {name: one for name, one in run.files.items() if name not in withheld}
+        applied |= {name: earlier[name] for name in withheld if name in earlier}
+        after = replace(after, applied=environment.applied | {run.dag: applied})
+    is_same = (lineup, run.window, run.include_unmodified) == (
+        job.live,
+        environment.window,
+        environment.include_unmodified,
+    )
+    if (is_same and not environment.invalidated) or not (lineup or job.live):
+        with state.transaction():
+            state.environments.put("", environment.name, after)
+        return
+    catalog = Catalog(job.session, lineup, run.environment)
+    views = views_of(catalog, include_unmodified=run.include_unmodified)
+    by_catalog: dict[str, list[str]] = defaultdict(list, {"": []})
+    for name in sorted({*views, *environment.views}):
+        if lineup.get(name) != job.live.get(name) or (name in views) != (name in environment.views):
+            by_catalog["" if job.warehouse.commits_with_state(name) else names.split(name)[0]].append(name)
+    taken = taken_names(catalog, views)
+    for elsewhere in sorted(by_catalog.keys() - {""}):
+        with job.warehouse.transaction():
+            _switch_views(job, catalog, by_catalog[elsewhere], views, taken)
+    with state.transaction():
+        _switch_views(job, catalog, by_catalog[""], views, taken)
+        _note_live_versions(job, catalog)
+        after = replace(
+            after,
+            revision=environment.revision + 1,
+            lineup=state.put_lineup(lineup),
+            previous=environment.previous if run.cosmetic else environment.lineup,
+            views=tuple(views),
+            window=run.window,
+            include_unmodified=run.include_unmodified,
+            promoted_at=now,
+            invalidated=False,
+        )
+        state.environments.put("", environment.name, after)
+        state.runs.put("", run.id, replace(run, revision=after.revision, deferred=()))
+
+
+def _switch_views(
+    job: Job, catalog: Catalog, chosen: list[str], views: Collection[str], taken: Mapping[str, str]
+) -> None:
+    warehouse, environment, shown = job.warehouse, job.environment, set(views)
+    for beside in {
+        names.split(key)[:2]: key for key in (names.published(n, environment) for n in chosen if n in shown)
+    }.values():
+        warehouse.create_schema_of(beside)
+    for name in filter(set(chosen).__contains__, [*catalog.order, *sorted(job.live.keys() - catalog.lineup.keys())]):
+        key = names.published(name, environment)
+        if name not in shown:
+            warehouse.execute(sql.drop("VIEW", names.table(key)))
+            continue
+        model, old = catalog.model(name), job.live.get(name)
+        is_kept = old and old.version == catalog.lineup[name].version and environment == names.PROD
+        if is_kept and model.kind.stores_rows and not model.seed and job.is_candidate(name):
+            finish_columns(job, name)
+        if name in taken:
+            _move_aside(job, key, taken[name])
+        warehouse.publish(key, catalog.table(name))
+        log.info("%s now shows %s.", key, catalog.table_key(name))
+        _run_on_publish(catalog, name, job.run.now)
+
+
+def _move_aside(job: Job, key: str, kind: str) -> None:
+    if not job.run.take_over:
+        raise MeshError(f"{key} was created by someone else while this plan ran. Plan again.")
+    aside = exp.table_(names.split(names.moved_aside(key))[2], quoted=True)
+    job.warehouse.execute(sql.alter(kind, names.table(key), exp.AlterRename(this=aside)))
+
+
+class _Views(Catalog):
+    """Statements that run as a view is published speak of views, not of the tables behind them."""
+
+    def table(self, name: str) -> exp.Table:
+        return names.table(names.published(name, names.PROD if self.is_shared_with_prod(name) else self.environment))
+
+
+def _run_on_publish(catalog: Catalog, name: str, now: int) -> None:
+    if (model := catalog.model(name)).on_publish and not catalog.is_shared_with_prod(name):
+        rendering = _Views(catalog.session, catalog.lineup, catalog.environment).render(
+            name, Span(now - 1, now), now, "promoting"
+        )
+        with located(model.on_publish[0].at):
+            rendering.before  # noqa: B018 - it may define macros
+            for statement in rendering.statements(model.on_publish):
+                catalog.warehouse.execute(statement)
+
+
+def _note_live_versions(job: Job, catalog: Catalog) -> None:
+    for name, binding in catalog.lineup.items():
+        if binding != job.live.get(name) and not catalog.is_shared_with_prod(name):
+            version = catalog.version(name)
+            read = {parent: catalog.lineup[parent].version for parent, stamp in binding.reads.items() if stamp}
+            inputs = {
+                parent: tuple(dict.fromkeys([*version.inputs.get(parent, ()), one])) for parent, one in read.items()
+            }
+            was_live = version.was_live or job.environment == names.PROD
+            job.state.update_version(name, version.id, definition=binding.definition, inputs=inputs, was_live=was_live)

@@ -1,0 +1,76 @@
+"""Turns what happened in a run into the events that end it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.alerts.events import Event, EventKind, Failure
+from airflow_provider_mesh.core.execution.outcome import Outcome
+
+
+@dataclass(frozen=True)
+class Reporter:
+    project: str
+    environment: str
+    run_id: str
+    url: str | None = None
+
+    def event(self, kind: EventKind, summary: str = "", **details: Any) -> Event:
+        at = datetime.now(UTC)
+        return Event(
+            kind=kind,
+            project=self.project,
+            environment=self.environment,
+            at=at,
+            run_id=self.run_id,
+            url=self.url,
+            summary=summary,
+            **details,
+        )
+
+    def migration(self, kind: EventKind, summary: str) -> Event:
+        failures = (Failure(subject="migration", cause=summary),) if kind == "migration_failure" else ()
+        return self.event(kind, summary, failures=failures)
+
+    def audits(self, outcome: Outcome) -> list[Event]:
+        return [self.event("audit_failure", failures=(failure,)) for failure in outcome.failures if failure.audit]
+
+    def ending(self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str) -> Event:
+        """`kinds` are those for success and for failure."""
+        failures = failures_of(outcomes)
+        failed = {failure.subject for failure in failures}
+        passed = {outcome.model for outcome in outcomes if not outcome.blocked_by} - failed
+        audits = {(outcome.model, audit) for outcome in outcomes for audit in outcome.passed_audits}
+        audits -= {(one.subject, one.audit) for outcome in outcomes for one in outcome.failures}
+        return self.event(
+            kinds[bool(failures)],
+            summary,
+            failures=failures,
+            passed=tuple(sorted(passed)),
+            passed_audits=tuple(sorted(audits)),
+        )
+
+
+def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:
+    """The blocking ones, each with the models that it blocked."""
+    return tuple(
+        replace(
+            failure, blocked=tuple(sorted({other.model for other in outcomes if outcome.model in other.blocked_by}))
+        )
+        for outcome in outcomes
+        for failure in outcome.failures
+        if failure.blocking
+    )
+
+
+def tally(outcomes: Iterable[Outcome]) -> str:
+    outcomes = list(outcomes)
+    counts = {
+        "built": {outcome.model for outcome in outcomes if outcome.built},
+        "failed": {outcome.model for outcome in outcomes if outcome.failed},
+        "blocked": {outcome.model for outcome in outcomes if outcome.blocked_by},
+    }
+    return ", ".join(f"{len(models)} {word}" for word, models in counts.items() if models) or "nothing to do"

@@ -1,0 +1,59 @@
+"""Builds and audits many models in one process, parents first. A failure stops only what depends on it."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from airflow_provider_mesh.core.execution.audit import audit
+from airflow_provider_mesh.core.execution.build import build
+from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.planning import intervals
+
+Listener = Callable[[Outcome], None]
+
+
+def walk(
+    job: Job, chosen: Iterable[str], *, failed: Collection[str] = (), listen: Listener = lambda _: None
+) -> list[Outcome]:
+    """`failed` names the models that are known to have failed already."""
+    chosen, outcomes = set(chosen), []
+    causes: dict[str, set[str]] = {name: {name} for name in failed}
+
+    def finish(outcome: Outcome) -> None:
+        if outcome.failed:
+            causes[outcome.model] = {outcome.model}
+        if outcome.built or outcome.failures or outcome.passed_audits or outcome.blocked_by:
+            outcomes.append(outcome)
+            listen(outcome)
+
+    for name in job.order:
+        if name in causes:
+            continue
+        if upstream := {cause for parent in job.waits_for[name] for cause in causes.get(parent, ())}:
+            causes[name] = upstream
+            if name in chosen and job.model(name).kind.has_relation:
+                finish(Outcome(model=name, blocked_by=tuple(sorted(upstream))))
+        elif name in chosen and _has_work(job, name):
+            finish(_build_and_audit(job, name))
+    for name in job.order:
+        late = job.lineup[name].late
+        if labels := [label for label, reads in late.items() if name in chosen and not causes.keys() & {name, *reads}]:
+            finish(audit(job, name, labels))
+    return outcomes
+
+
+def _has_work(job: Job, name: str) -> bool:
+    if name in job.refused:
+        return True
+    model, ledger = job.model(name), job.ledger(name)
+    if not job.includes(name) or not (model.kind.has_relation or model.audits):
+        return False
+    return bool(job.is_candidate(name) or job.owed(name) or intervals.unchecked(model, ledger))
+
+
+def _build_and_audit(job: Job, name: str) -> Outcome:
+    outcome = build(job, name)
+    if outcome.awaits_audit and not outcome.failures:
+        audited = audit(job, name)
+        outcome.failures, outcome.awaits_audit = audited.failures, False
+        outcome.passed_audits += audited.passed_audits
+    return outcome

@@ -1,0 +1,189 @@
+"""Writes one model's batches into its table. The caller holds the transaction."""
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import names, references, sql
+from airflow_provider_mesh.core.audits.evaluation import sample_of
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.kinds import Full, Seed
+from airflow_provider_mesh.core.kinds.base import SOURCE, Load
+from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, declared_columns, first_columns, fits
+from airflow_provider_mesh.core.python.models import python_rows
+from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.seeds import seed_query
+from airflow_provider_mesh.core.time.spans import Span
+
+
+class Writer:
+    def __init__(self, job: Job, name: str) -> None:
+        self._job, self._warehouse = job, job.warehouse
+        self._name, self._model, self._table = name, job.model(name), job.table(name)
+        ledger = job.ledger(name)
+        self._exists, self._is_first = ledger.created, not ledger.loaded or ledger.reset
+        self._temporary: list[exp.Table] = []
+        self.now = max(job.run.now, ledger.executed_at) if self._model.keeps_history else job.run.now
+
+    def load(self, span: Span) -> int:
+        """Returns the number of rows that the last statement wrote."""
+        model, is_new = self._model, not self._exists
+        rendering = self._job.render(self._name, span, self.now)
+        if not model.kind.has_relation:
+            return 0
+        self._prepare(rendering)
+        rows, columns = self._rows(rendering)
+        if model.kind.stores_rows and (not isinstance(model.kind, Full) or (self._exists and model.forward_only)):
+            columns = self._fit_table(columns, rows)
+        if model.kind.stages and isinstance(rows, exp.Query):
+            rows = self._stage(rows)
+        load = Load(
+            self._table, rows, columns, span, self.now, self._is_first, self._warehouse.dialect, rendering.parse
+        )
+        self._refuse_duplicate_keys(load)
+        written = [self._run(statement) for statement in model.kind.statements(load)]
+        self._exists, self._is_first = True, False
+        self._finish(rendering, is_new)
+        return written[-1]
+
+    def shape(self, span: Span, *, final: bool = False) -> None:
+        """Creates the table empty, or fits its columns to the query. Only a `final` fitting drops any."""
+        model = self._model
+        rendering = self._job.render(self._name, span, self.now, "creating")
+        if not model.kind.has_relation or not (model.has_sql or model.columns):
+            return
+        self._prepare(rendering)
+        if model.has_sql:
+            rows, columns = as_declared(rendering.query, model, self._warehouse)
+        else:
+            columns = declared_columns(model, self._warehouse.dialect)
+            rows = sql.empty_table(columns, self._warehouse.dialect)
+        if model.kind.stores_rows:
+            self._fit_table(columns, rows, final=final)
+        else:
+            self._run(sql.create("VIEW", self._table, rows, replace=True))
+
+    def empty(self) -> None:
+        self._run(sql.delete(self._table))
+
+    def copy(self, source: str) -> None:
+        self._warehouse.create_schema_of(self._job.table_key(self._name))
+        self._run(sql.create("TABLE", self._table, sql.everything(names.table(source)), replace=True))
+
+    def _prepare(self, rendering: Rendering) -> None:
+        model, dialect = self._model, self._warehouse.dialect
+        mentions_itself = any(one.name == self._table.name for s in rendering.before for one in references.tables(s))
+        if not self._exists:
+            self._warehouse.create_schema_of(self._job.table_key(self._name))
+            if model.kind.stores_rows and (model.reads_itself or mentions_itself) and (model.has_sql or model.columns):
+                columns = (
+                    first_columns(rendering, self._table, self._warehouse)
+                    if model.has_sql
+                    else declared_columns(model, dialect)
+                )
+                self._fit_table(columns, sql.empty_table(columns, dialect))
+        for statement in rendering.before:
+            self._run(statement)
+
+    def _rows(self, rendering: Rendering) -> tuple[exp.Expr, sql.Columns]:
+        model = self._model
+        if model.has_sql:
+            rows: exp.Expr = rendering.query
+        elif isinstance(model.kind, Seed):
+            with seed_query(model, self._job.session.library) as query:
+                self._warehouse.stage(rows := self._temporary_table(), query)
+        else:
+            rows = python_rows(rendering, self._warehouse, self._temporary_table)
+        return as_declared(rows, model, self._warehouse)
+
+    def _finish(self, rendering: Rendering, is_new: bool) -> None:
+        after = rendering.statements(self._model.after)
+        if is_new and self._model.after:
+            creating = self._job.render(self._name, rendering.span, self.now, "creating")
+            creating.before  # noqa: B018 - it may define macros
+            after = [one for one in creating.statements(self._model.after) if one not in after] + after
+        for statement in after:
+            self._run(statement)
+        while self._temporary:
+            self._warehouse.execute(sql.drop("TABLE", self._temporary.pop()))
+
+    def _fit_table(self, columns: sql.Columns, rows: exp.Expr, *, final: bool = False) -> sql.Columns:
+        """Returns those of the columns that the table has afterwards."""
+        model, dialect = self._model, self._warehouse.dialect
+        wanted = model.kind.stored_columns(columns, dialect)
+        if not self._exists:
+            self._run(sql.create("TABLE", self._table, self._no_rows(wanted, columns, rows), replace=True))
+            self._exists = True
+            return columns
+        needed = Alteration.between(self._warehouse.columns(self._table), wanted, dialect)
+        for statement in self._permitted(needed.heeded_by(model), final).statements(self._table, dialect):
+            self._run(statement)
+        return {
+            name: kind
+            for name, kind in columns.items()
+            if model.on_additive_change != "ignore" or name not in needed.added
+        }
+
+    def _no_rows(self, wanted: sql.Columns, columns: sql.Columns, rows: exp.Expr) -> exp.Query:
+        """The query's own columns keep types that cannot be spelt, such as an enum's."""
+        empty = sql.empty_table(wanted, self._warehouse.dialect)
+        own = [
+            sql.column(name) if name in columns and "(" in kind else empty.expressions[n]
+            for n, (name, kind) in enumerate(wanted.items())
+        ]
+        return sql.select(own, rows).limit(0) if any(isinstance(one, exp.Column) for one in own) else empty
+
+    def _permitted(self, needed: Alteration, final: bool) -> Alteration:
+        job, name, model, dialect = self._job, self._name, self._model, self._warehouse.dialect
+        is_planned = job.is_candidate(name)
+        widened = {column: pair for column, pair in needed.retyped.items() if fits(*pair, dialect)}
+        clashing = {
+            c: pair
+            for c, pair in needed.retyped.items()
+            if c not in widened and (final or not fits(*pair[::-1], dialect))
+        }
+        # Without a `*`, a column that only the table has was put there by a change that is not published yet.
+        dropped = needed.dropped if is_planned or model.starred else ()
+        refusal = Alteration(needed.added, dropped, clashing).refusal(
+            model,
+            allow_destructive=is_planned and name in job.run.allow_destructive,
+            allow_additive=name in job.run.allow_additive,
+        )
+        if refusal:
+            drift = "The columns of its source have changed. Change its `stamp` to plan for that. "
+            raise MeshError(refusal if is_planned else drift + refusal)
+        is_private = job.environment != names.PROD
+        may_retype = final or is_private or name not in job.deferred
+        return Alteration(
+            needed.added, dropped if final or is_private else (), widened | (clashing if may_retype else {})
+        )
+
+    def _stage(self, rows: exp.Expr) -> exp.Table:
+        table = self._temporary_table()
+        self._run(sql.create("TABLE", table, rows, temporary=True))
+        return table
+
+    def _temporary_table(self) -> exp.Table:
+        self._temporary.append(exp.table_(f"_mesh_batch_{len(self._temporary)}", quoted=True))
+        return self._temporary[-1].copy()
+
+    def _refuse_duplicate_keys(self, load: Load) -> None:
+        if not (keys := [load.on(SOURCE, key) for key in self._model.kind.unique_by]):
+            return
+        shown = [key.as_(f"key_{position}") for position, key in enumerate(keys)]
+        repeated = (
+            sql.select([*shown, sql.count().as_("times")], load.rows, SOURCE).group_by(*keys).having(sql.count() > 1)
+        )
+        if sample := sample_of(self._warehouse, repeated):
+            listed = "; ".join(
+                f"({', '.join(str(v) for v in list(row.values())[:-1])}) {row['times']} times" for row in sample
+            )
+            raise MeshError(
+                f"duplicate values of the unique key ({', '.join(self._model.kind.unique_by)}) in one batch: {listed}. "
+                "Keep one row for each key, for instance with QUALIFY ROW_NUMBER() OVER (...) = 1."
+            )
+
+    def _run(self, statement: exp.Expr) -> int:
+        text = self._warehouse.text(statement)
+        log.info("%s", text)
+        return self._warehouse.execute(text)

@@ -1,0 +1,175 @@
+"""How two definitions of a model differ. Both are rendered by today's parser, so upgrading it changes nothing."""
+
+import difflib
+import re
+from enum import StrEnum
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from sqlglot import exp
+
+from airflow_provider_mesh.core import names, references
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.macros.lexer import lexer_for
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.rendering import Library, Rendering
+
+_METADATA = (
+    *("cron", "cron_tz", "start", "end", "batch_size", "allow_partials", "signals", "forward_only"),
+    *("disable_restatement", "on_destructive_change", "on_additive_change", "auto_restatement_cron"),
+    *("auto_restatement_intervals", "display_name", "owner", "description", "tags", "grains", "lint"),
+)
+
+
+class Category(StrEnum):
+    NONE = "unchanged"
+    METADATA = "metadata"
+    NON_BREAKING = "non-breaking"
+    FORWARD_ONLY = "forward-only"
+    BREAKING = "breaking"
+
+
+class Essence:
+    """A definition without its layout, comments and case."""
+
+    def __init__(self, model: Model, library: Library, dialect: str) -> None:
+        self.model, self._library, self._dialect = model, library, dialect
+        self._rendering = Rendering(model, library)
+
+    @cached_property
+    def query(self) -> exp.Expr | None:
+        return self._normal(self._rendering.query) if self.model.has_sql else None
+
+    @cached_property
+    def query_text(self) -> str:
+        return self.text(self.query) if self.query else ""
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """All that decides its rows, besides the query."""
+        model, rendering = self.model, self._rendering
+        self.query  # noqa: B018 - rendering it fills the trace
+        statements = [self.text(self._normal(one)) for one in rendering.before + rendering.statements(model.after)]
+        code = self._library.code(model).essence([*rendering.trace.python_macros, *filter(None, [model.function])])
+        undecided = " ".join([*rendering.trace.choices, *code, *re.findall(r"@\w+", repr(model.kind))]).lower()
+        mentioned = set(re.findall(r"\w+", undecided))
+        kind = msgspec.to_builtins(model.kind)
+        for option in kind.keys() & {"when_matched", "merge_filter"}:
+            kind[option] = lexer_for(model.dialect).essence(kind[option])
+        for option in kind.keys() & {"unique_key", "watched", "partitioned_by"}:
+            kind[option] = list(map(lexer_for(model.dialect).essence, kind[option]))
+        return {
+            "kind": kind,
+            "interval_unit": str(model.unit),
+            "lookback": model.lookback,
+            "stamp": model.stamp,
+            "columns": [(name.lower(), kind) for name, kind in model.columns.items()],
+            "partitioned_by": [one.lower() for one in model.partitioned_by],
+            "seed": model.files.get(model.seed),
+            "statements": statements,
+            "branches": list(rendering.trace.choices),
+            "python": code,
+            "variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
+        }
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        model, essence = self.model, lexer_for(self.model.dialect).essence
+        signals = [signal.name for signal in model.signals]
+        return {field: msgspec.to_builtins(getattr(model, field)) for field in _METADATA} | {
+            "audits": [f"{audit.label} {audit.key[:6]}" for audit in model.audits],
+            "on_virtual_update": [essence(statement.text) for statement in model.on_publish],
+            "depends_on": model.parents,
+            "signal code": self._library.code(model).essence(signals),
+        }
+
+    def text(self, tree: exp.Expr, *, pretty: bool = False) -> str:
+        return tree.sql(self._dialect, comments=False, identify=not pretty, pretty=pretty)
+
+    def _normal(self, tree: exp.Expr) -> exp.Expr:
+        for table in references.tables(tree):
+            for part, value in names.table(self._rendering.key(table)).args.items():
+                table.set(part, value and exp.to_identifier(value.name))
+        for identifier in tree.find_all(exp.Identifier):
+            # A struct's keys show in its values.
+            if not identifier.quoted and not isinstance(identifier.parent, exp.PropertyEQ):
+                identifier.set("this", identifier.name.lower())
+        return tree
+
+
+def categorise(old: Essence, new: Essence) -> Category:
+    try:
+        same_settings = old.settings == new.settings
+        if same_settings and old.query_text == new.query_text:
+            return Category.NONE if old.metadata == new.metadata else Category.METADATA
+    except MeshError:
+        # The stored source no longer renders, so nothing shows that its rows are still right.
+        return Category.BREAKING
+    return Category.NON_BREAKING if _only_adds_columns(old, new) else Category.BREAKING
+
+
+def difference(old: Essence, new: Essence) -> str:
+    try:
+        before, after = _lines(old), _lines(new)
+    except MeshError as error:
+        return str(error)
+    return "\n".join(
+        line for line in list(difflib.unified_diff(before, after, lineterm="", n=2))[2:] if line[:2] != "@@"
+    )
+
+
+def _lines(essence: Essence) -> list[str]:
+    described = {name: value for name, value in (essence.settings | essence.metadata).items() if value}
+    for long in ("python", "signal code", "branches"):
+        if long in described:
+            described[long] = f"digest {digest(described[long])[:6]}"
+    query = essence.text(essence.query, pretty=True).splitlines() if essence.query else []
+    return [f"{name}: {value}" for name, value in described.items()] + query
+
+
+def _only_adds_columns(old: Essence, new: Essence) -> bool:
+    if not isinstance(old.query, exp.Select) or not isinstance(new.query, exp.Select):
+        return False
+    kept = [old.text(column) for column in old.query.expressions]
+    added = [column for column in new.query.expressions if new.text(column) not in kept]
+    added_names = {column.output_name.lower() for column in added}
+    declared = [column for column in new.settings["columns"] if column[0] not in added_names]
+    rest = new.query.copy()
+    rest.set("expressions", [column for column in rest.expressions if new.text(column) in kept])
+    if not added or new.text(rest) != old.query_text or new.settings | {"columns": declared} != old.settings:
+        return False
+    appended = new.query.expressions[-len(added) :] == added
+    return not _may_change_rows(old.query, added, appended)
+
+
+def _may_change_rows(old: exp.Select, added: list[exp.Expr], appended: bool) -> bool:
+    group, order = old.args.get("group"), old.args.get("order")
+    keys = [*(group.expressions if group else ()), *(key.this for key in (order.expressions if order else ()))]
+    by_all = (group and group.args.get("all")) or any(key.name.lower() == "all" for key in keys)
+    if old.args.get("distinct") or by_all or (not appended and any(key.is_int for key in keys)):
+        return True
+    mentioned = {column.name.lower() for column in old.find_all(exp.Column) if not column.table}
+    for column in added:
+        # An unknown function may be an aggregate or return many rows, and a new alias may hide a column.
+        if column.is_star or column.find(
+            exp.Explode, exp.Unnest, exp.UDTF, exp.Anonymous, exp.Columns, exp.ExplodingGenerateSeries
+        ):
+            return True
+        if not group and _aggregates(column) and not any(map(_aggregates, old.expressions)):
+            return True
+        if (
+            isinstance(column, exp.Alias)
+            and column.alias.lower() in mentioned
+            and column.unalias().output_name != column.alias
+        ):
+            return True
+    return False
+
+
+def _aggregates(column: exp.Expr) -> bool:
+    return any(
+        function.parent_select is column.parent and not function.find_ancestor(exp.Window)
+        for function in column.find_all(exp.AggFunc)
+    )

@@ -1,0 +1,230 @@
+"""The first verb: files, state and a request in; a `Plan` out. Nothing is written until `start`."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core import graph, names, selectors
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.planning import intervals, schedule
+from airflow_provider_mesh.core.planning.acceptance import accept
+from airflow_provider_mesh.core.planning.changes import Category
+from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.review import Review, review
+from airflow_provider_mesh.core.planning.versions import Change, Effect, Versioner
+from airflow_provider_mesh.core.project.loader import Project
+from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.state.records import Environment, Lineup, Run
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: Run
+    changes: tuple[Change, ...]
+    applies: bool
+    """The environment will differ afterwards, if only in layout."""
+    forecast: schedule.Forecast
+    notes: tuple[str, ...]
+
+
+def plan(session: Session, request: Request, project: Project | None) -> Plan:
+    """Without a project, the plan runs what the environment already has."""
+    state = session.state
+    for collection in (state.definitions, state.versions, state.ledgers):
+        collection.all()
+    environment = state.environment(request.environment)
+    base = state.lineup(environment.lineup)
+    lineup, changes, effects = _choose_lineup(session, request, project, environment)
+    catalog = Catalog(session, lineup, request.environment)
+    _register_readers(catalog, base)
+    is_manual_apply = project is not None and not request.dag
+    window = request.window if is_manual_apply else environment.window
+    include_unmodified = request.include_unmodified or environment.include_unmodified
+    chosen = _chosen(catalog, request, project)
+    allowed = [tuple(sorted(catalog.select(given))) for given in (request.allow_destructive, request.allow_additive)]
+    wanted = schedule.wanted_spans(catalog, request, request.window or window)
+    run = Run(
+        id=request.run_id,
+        environment=request.environment,
+        revision=environment.revision,
+        lineup=state.put_lineup(lineup),
+        base=environment.lineup,
+        created_at=time.time(),
+        now=request.now,
+        wanted=wanted,
+        selected=None if chosen == lineup.keys() else tuple(sorted(chosen)),
+        allow_destructive=allowed[0],
+        allow_additive=allowed[1],
+        take_over=request.take_over,
+        cosmetic=not changes,
+        window=window,
+        include_unmodified=include_unmodified,
+        dag=request.dag,
+        files=_file_digests(project, environment.applied.get(request.dag)) if project and request.dag else {},
+        all_or_nothing=not request.dag,
+    )
+    found = review(catalog, run, project) if project or request.rollback else Review()
+    if found.refused and not request.dag:
+        raise MeshError("\n".join(dict.fromkeys(found.refused.values())))
+    forward = [
+        name
+        for name in base
+        if effects.get(name) is Effect.NEW_FROM_NOW_ON and base[name].version == lineup[name].version
+    ]
+    deferred = forward if run.all_or_nothing and request.environment == names.PROD else []
+    left_alone = _mark_owed(catalog, request, chosen)
+    forecast = schedule.look_back_and_forecast(catalog, chosen, wanted, request.now)
+    forecast.builds = dict.fromkeys(sorted(chosen & found.altered), ()) | forecast.builds
+    if request.recompute:
+        found.notes += [
+            _why_left_alone(catalog, name) for name in sorted((left_alone | forecast.left_alone) & lineup.keys())
+        ]
+    applies = lineup != base or window != environment.window or include_unmodified != environment.include_unmodified
+    run = replace(run, refused=found.refused, deferred=tuple(deferred))
+    return Plan(run, tuple(changes), applies, forecast, tuple(found.notes))
+
+
+def start(session: Session, plan: Plan) -> None:
+    """Pins the plan's versions, and what it found owed, for the tasks that follow."""
+    run = plan.run
+    with session.state.transaction():
+        session.state.runs.put("", run.id, run)
+    session.run_hooks("before_all", run.environment, run.now, session.state.lineup(run.lineup))
+
+
+def _choose_lineup(
+    session: Session, request: Request, project: Project | None, environment: Environment
+) -> tuple[Lineup, list[Change], dict[str, Effect]]:
+    state = session.state
+    base = state.lineup(environment.lineup)
+    if request.rollback:
+        return _previous_lineup(session, environment)
+    if project is None:
+        return Catalog.published(session, environment.name).lineup, [], {}
+    versioner = Versioner(session, request, _definitions(session, request, project, environment))
+    lineup = versioner.lineup
+    changes = [change for change in versioner.changes if lineup[change.model] != base.get(change.model)]
+    prod = state.published(names.PROD)
+    listed = {change.model for change in changes}
+    reverted = [
+        name for name in lineup if name in base and lineup[name].stamp != base[name].stamp and name not in listed
+    ]
+    changes += [Change(name, "indirect", Category.NON_BREAKING) for name in reverted]
+    changes += [Change(name, "removed", Category.BREAKING) for name in sorted((base or prod).keys() - lineup.keys())]
+    if not (changes or base or request.include_unmodified or request.dag):
+        if environment.name == names.PROD:
+            raise MeshError("the project has no models. Add a .sql file under models/.")
+        raise MeshError(
+            f"nothing differs from prod, so {environment.name} would be empty. Edit, or add --include-unmodified."
+        )
+    return lineup, changes, versioner.effects
+
+
+def _previous_lineup(session: Session, environment: Environment) -> tuple[Lineup, list[Change], dict[str, Effect]]:
+    state = session.state
+    if not environment.previous:
+        raise MeshError(f"{environment.name} has no earlier promotion to go back to.")
+    base, previous = state.lineup(environment.lineup), state.lineup(environment.previous)
+    if gone := [name for name, binding in previous.items() if not state.versions.get(name, binding.version)]:
+        raise MeshError(f"the janitor has dropped the earlier table of {gone[0]}. Revert the files and plan instead.")
+    changes, effects = (
+        [Change(name, "removed", Category.BREAKING) for name in sorted(base.keys() - previous.keys())],
+        {},
+    )
+    for name, binding in previous.items():
+        if name not in base:
+            changes.append(Change(name, "added", Category.BREAKING))
+        elif binding.version != base[name].version:
+            changes.append(Change(name, "direct", Category.BREAKING))
+        elif binding.definition != base[name].definition:
+            is_forward = binding.stamp != base[name].stamp
+            changes.append(Change(name, "direct", Category.FORWARD_ONLY if is_forward else Category.METADATA))
+            effects[name] = Effect.NEW_FROM_NOW_ON if is_forward else Effect.NONE
+    return previous, changes, effects
+
+
+def _definitions(session: Session, request: Request, project: Project, environment: Environment) -> dict[str, str]:
+    """Which definition each model is to have: its file's, or the one that is published."""
+    state = session.state
+    published = {
+        name: one.definition for name, one in (state.lineup(environment.lineup) or state.published(names.PROD)).items()
+    }
+    taken: Iterable[str] = project.models
+    definitions: dict[str, str] = {}
+    if request.dag:
+        # Only a file that changed since this DAG last applied it, so that a hotfix from the command line stays.
+        applied = environment.applied.get(request.dag, {}) if environment.lineup else {}
+        definitions, taken = (
+            published,
+            [name for name, model in project.models.items() if digest(model) != applied.get(name)],
+        )
+    elif request.take:
+        models = {name: state.model(definition) for name, definition in published.items()} | project.models
+        tags = {name: model.tags for name, model in models.items()}
+        named = selectors.select(request.take, {name: model.parents for name, model in models.items()}, tags)
+        needed = graph.reach({name: model.parents for name, model in project.models.items()}, named) - published.keys()
+        definitions = {name: definition for name, definition in published.items() if name not in named}
+        taken = (named | needed) & project.models.keys()
+    stored_files = {name for _, name in state.files.keys()}  # noqa: SIM118
+    for name in taken:
+        definitions[name] = state.put_model(project.models[name])
+        for file in set(project.models[name].files.values()) - stored_files:
+            state.put_file(file, project.library.read_file(file))
+            stored_files.add(file)
+    return definitions
+
+
+def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str, str]:
+    broken = {name: one for name, one in (applied or {}).items() if name in project.problems}
+    return broken | {name: digest(model) for name, model in project.models.items()}
+
+
+def _register_readers(catalog: Catalog, base: Lineup) -> None:
+    readers: dict[str, dict[str, str]] = {}
+    for name, binding in catalog.lineup.items():
+        if binding != base.get(name) and not catalog.is_shared_with_prod(name):
+            for parent in binding.reads:
+                readers.setdefault(parent, {})[binding.version] = name
+    for parent, new in readers.items():
+        version = catalog.version(parent)
+        catalog.state.update_version(parent, version.id, readers=version.readers | new)
+
+
+def _chosen(catalog: Catalog, request: Request, project: Project | None) -> set[str]:
+    if not request.select and not request.exclude:
+        return set(catalog.lineup)
+    models = {name: catalog.model(name) for name in catalog.lineup}
+    parents = dict.fromkeys(project.problems if project else (), ()) | {name: m.parents for name, m in models.items()}
+    tags = {name: model.tags for name, model in models.items()}
+    return selectors.choose(request.select, request.exclude, parents, tags) & models.keys()
+
+
+def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]:
+    """Returns the models that were asked for but are left alone."""
+    state = catalog.state
+    for name, step in state.steps.within(request.run_id).items():
+        # This run was planned before, and cleared.
+        if name in catalog.lineup and catalog.model(name).can_recompute and catalog.may_write(name):
+            intervals.owe(state, catalog.version(name), step.built)
+        state.steps.put(request.run_id, name, None)
+    for name in sorted(catalog.select(request.accept)):
+        accept(catalog, name, request.user)
+    if request.scheduled:
+        schedule.auto_restate(catalog, chosen, request.now)
+    if request.repeat_latest:
+        schedule.repeat_latest(catalog, chosen, request)
+    if not request.recompute:
+        return set()
+    named = catalog.select(request.recompute_select, sources=True) if request.recompute_select else chosen
+    if not named:
+        raise MeshError(f"no model matches {', '.join(request.recompute_select)}.")
+    return schedule.recompute(catalog, named, request.recompute, from_nothing=request.from_nothing)
+
+
+def _why_left_alone(catalog: Catalog, name: str) -> str:
+    why = "its history cannot be rebuilt" if catalog.model(name).keeps_history else "it has disable_restatement"
+    return f"{name} is not recomputed, because {why}."

@@ -1,0 +1,59 @@
+"""A plan in words, for a terminal and a task's log alike, and as data for a pull request."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from airflow_provider_mesh.core.planning.plan import Plan
+from airflow_provider_mesh.core.time.spans import Spans, describe, instant
+
+_HEADINGS = {"added": "Added", "removed": "Removed", "direct": "Directly modified", "indirect": "Indirectly modified"}
+
+
+def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each line with its role: heading, added, removed, warning or nothing."""
+    run = plan.run
+    if not plan.changes:
+        yield "", f"No changes to {run.environment}."
+    for how, heading in _HEADINGS.items():
+        if changes := [change for change in plan.changes if change.how == how]:
+            yield "heading", f"{heading}:"
+        for change in changes:
+            yield how, f"  {change.model}" + (f" ({change.category})" if how in ("direct", "indirect") else "")
+            for line in change.diff.splitlines():
+                yield {"+": "added", "-": "removed"}.get(line[:1], ""), f"      {line}"
+    if plan.forecast.builds:
+        yield "heading", "To compute:"
+    else:
+        yield "", "Nothing to compute."
+    for name, spans in plan.forecast.builds.items():
+        yield (
+            "",
+            f"  {name}: {'the whole table' if spans and name in plan.forecast.whole else describe(spans) or 'no rows'}",
+        )
+    if audits := sorted(plan.forecast.audits - plan.forecast.builds.keys()):
+        yield "", f"To audit: {', '.join(audits)}"
+    for note in [*plan.notes, *dict.fromkeys(run.refused.values())]:
+        yield "warning", note
+
+
+def as_data(plan: Plan) -> dict[str, Any]:
+    return {
+        "environment": plan.run.environment,
+        "changes": [
+            {"model": c.model, "change": c.how, "category": str(c.category), "diff": c.diff} for c in plan.changes
+        ],
+        "compute": [
+            {
+                "model": name,
+                "whole": name in plan.forecast.whole,
+                "intervals": [] if name in plan.forecast.whole else _intervals(spans),
+            }
+            for name, spans in plan.forecast.builds.items()
+        ],
+        "audit": sorted(plan.forecast.audits),
+        "notes": list(plan.notes),
+    }
+
+
+def _intervals(spans: Spans) -> list[list[str]]:
+    return [[instant(at).isoformat() for at in span] for span in spans]

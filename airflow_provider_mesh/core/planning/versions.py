@@ -1,0 +1,199 @@
+"""Decides, parents first, whether each model keeps prod's table, takes up an earlier one, or gets a new one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import count
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core import graph, names, references
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.kinds import External, Seed, TimeRange, Unmanaged
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.ordering import AuditOrder, order_audits
+from airflow_provider_mesh.core.planning.changes import Category, Essence, categorise, difference
+from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.state.records import Binding, Ledger, Lineup, Version
+from airflow_provider_mesh.core.time.spans import LATEST, Span, subtract
+
+
+class Effect(IntEnum):
+    """What a model's readers feel, from least to most."""
+
+    NONE = 0
+    SAME_ROWS = 1
+    MORE_COLUMNS = 2
+    NEW_FROM_NOW_ON = 3
+    OTHER_ROWS = 4
+
+
+_CATEGORIES = {Effect.NEW_FROM_NOW_ON: Category.FORWARD_ONLY, Effect.OTHER_ROWS: Category.BREAKING}
+
+
+@dataclass(frozen=True)
+class Change:
+    model: str
+    how: str
+    """added, removed, direct or indirect"""
+    category: Category
+    diff: str = ""
+
+
+class Versioner:
+    """Compares with prod, whichever environment is planned. New records are put into the state, not committed."""
+
+    def __init__(self, session: Session, request: Request, definitions: Mapping[str, str]) -> None:
+        self._session, self._state, self._request = session, session.state, request
+        self._is_prod = request.environment == names.PROD
+        self._prod = self._state.published(names.PROD)
+        self._essences: dict[str, Essence] = {}
+        self._models = {name: self._state.model(definition) for name, definition in definitions.items()}
+        self.effects: dict[str, Effect] = {}
+        self.lineup: Lineup = {}
+        self.changes: list[Change] = []
+        parents = {name: model.parents for name, model in self._models.items()}
+        for cycle in graph.cycles(parents):
+            raise MeshError(f"with what is published, these models would read each other: {' -> '.join(cycle)}.")
+        orders = order_audits(self._models)
+        for name in graph.in_order(parents):
+            self.lineup[name] = self._bind(self._models[name], definitions[name], orders[name])
+
+    def _bind(self, model: Model, definition: str, order: AuditOrder) -> Binding:
+        name, old = model.name, self._prod.get(model.name)
+        reads = {parent: self._stamp_of(parent, model) for parent in model.parents if parent in self.lineup}
+        own = self._categorise(old.definition, definition) if old else Category.BREAKING
+        keeps, effect = self._decide(model, definition, own, reads) if old else (False, Effect.OTHER_ROWS)
+        if old and own is Category.NONE and not self._is_prod:
+            definition = old.definition
+        if old and keeps and (self._is_prod or effect is not Effect.NEW_FROM_NOW_ON or not model.kind.stores_rows):
+            version = old.version
+        else:
+            version = self._find_version(model, definition, reads, previewed=old if keeps else None)
+        self.effects[name] = effect
+        stamp = old.stamp if old and effect is Effect.NONE else digest([version, definition if keeps else "", reads])
+        self._note(name, old, definition, own, effect)
+        return Binding(
+            version=version, definition=definition, stamp=stamp, reads=reads, after=order.after, late=order.late
+        )
+
+    def _stamp_of(self, parent: str, reader: Model) -> str:
+        """What is declared of a source matters only to a `*` over it."""
+        model = self._models[parent]
+        if isinstance(model.kind, External) and not (model.columns and parent in reader.starred):
+            return ""
+        return self.lineup[parent].stamp
+
+    def _decide(self, model: Model, definition: str, own: Category, reads: Mapping[str, str]) -> tuple[bool, Effect]:
+        """Whether the model keeps prod's table, and what its readers feel."""
+        old = self._prod[model.name]
+        moved = [parent for parent, stamp in reads.items() if stamp != old.reads.get(parent, "")]
+        effect = {Category.BREAKING: Effect.OTHER_ROWS, Category.NON_BREAKING: Effect.MORE_COLUMNS}.get(
+            own, Effect.NONE
+        )
+        felt = [self._felt(model, definition, parent) for parent in moved if own is not Category.BREAKING]
+        rebuilds = effect or {Effect.MORE_COLUMNS, Effect.OTHER_ROWS} & set(felt)
+        effect = max([effect, *felt])
+        if not rebuilds:
+            reads_new_tables = any(
+                p not in self._prod or self.lineup[p].version != self._prod[p].version for p in moved
+            )
+            return model.kind.stores_rows or not reads_new_tables, effect
+        asked = self._request.forward_only or self._was_previewed_forward_only(model, definition)
+        if not model.kind.stores_rows or isinstance(model.kind, Seed):
+            return False, Effect.NEW_FROM_NOW_ON if asked else effect
+        if (asked or model.forward_only) and self._state.model(old.definition).kind.name == model.kind.name:
+            return True, Effect.NEW_FROM_NOW_ON
+        return False, effect
+
+    def _felt(self, model: Model, definition: str, parent: str) -> Effect:
+        effect = self.effects[parent]
+        if parent not in self._prod[model.name].reads and not isinstance(self._models[parent].kind, External):
+            return Effect.OTHER_ROWS if parent not in self._prod else max(effect, Effect.SAME_ROWS)
+        if effect is not Effect.MORE_COLUMNS:
+            return max(effect, Effect.SAME_ROWS)
+        if parent not in model.starred:
+            return Effect.SAME_ROWS
+        query = self._essence(definition).query
+        return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
+
+    def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Binding | None) -> str:
+        inputs = {parent: self.lineup[parent].version for parent, stamp in reads.items() if stamp}
+        preview = f"of {previewed.stamp}" if previewed else self._why_prod_cannot_use(model, inputs)
+        stored = self._state.versions.within(model.name)
+        fitting = [
+            version
+            for version in stored.values()
+            if version.preview == preview
+            and all(one in version.inputs.get(parent, ()) for parent, one in inputs.items())
+        ]
+        for version in sorted(fitting, key=lambda version: version.definition != definition):
+            if self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA):
+                return version.id
+        ids = (digest([self._state.project, definition, inputs, preview, salt])[:12] for salt in count())
+        version = Version(
+            id=next(one for one in ids if one not in stored),
+            model=model.name,
+            definition=definition,
+            inputs={parent: (one,) for parent, one in inputs.items()},
+            preview=preview,
+            previews_forward_only=bool(previewed) and self._request.forward_only,
+        )
+        self._state.versions.put(
+            model.name, version.id, self._as_preview(model, version, previewed) if previewed else version
+        )
+        return version.id
+
+    def _why_prod_cannot_use(self, model: Model, inputs: Mapping[str, str]) -> str:
+        if self._is_prod:
+            return ""
+        if model.auto_restatement_cron or any(self._state.version(*parent).preview for parent in inputs.items()):
+            return "restated or previewed"
+        fills_its_gaps = isinstance(model.kind, TimeRange) or not model.kind.stores_rows
+        if self._request.window and not fills_its_gaps:
+            ancestors = graph.reach({name: binding.reads for name, binding in self.lineup.items()}, inputs)
+            changed = [name for name in ancestors if self.effects[name] >= Effect.MORE_COLUMNS]
+            if model.keeps_history or any(self._models[name].windowed for name in changed):
+                return f"from {tuple(self._request.window)}"
+        return ""
+
+    def _as_preview(self, model: Model, version: Version, live: Binding) -> Version:
+        """A copy of prod's table, whose latest intervals the new query loads again."""
+        ledger, window = self._state.ledger(model.name, live.version), self._request.window
+        start = model.unit.shift(ledger.end, -1)
+        if window and window.start > 0:
+            start = min(model.unit.floor(window.start), start) if not model.windowed else model.unit.floor(window.start)
+        loaded = subtract(ledger.loaded, [Span(start, LATEST)])
+        self._state.ledgers.put(model.name, version.id, Ledger(loaded=loaded, audited=ledger.audited))
+        # Appending to a copy would show each of those intervals twice.
+        copied = ledger.created and not isinstance(model.kind, Unmanaged)
+        return replace(version, copy_of=names.physical(model.name, live.version) if copied else "")
+
+    def _was_previewed_forward_only(self, model: Model, definition: str) -> bool:
+        live = self._prod[model.name]
+        return any(
+            self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA)
+            for version in self._state.versions.within(model.name).values()
+            if version.previews_forward_only and version.preview == f"of {live.stamp}" and definition != live.definition
+        )
+
+    def _note(self, name: str, old: Binding | None, definition: str, own: Category, effect: Effect) -> None:
+        category = _CATEGORIES.get(effect, Category.NON_BREAKING) if effect else own
+        if old is None:
+            self.changes.append(Change(name, "added", Category.BREAKING))
+        elif own is not Category.NONE:
+            diff = difference(self._essence(old.definition), self._essence(definition))
+            self.changes.append(Change(name, "direct", category, diff))
+        elif effect:
+            self.changes.append(Change(name, "indirect", category))
+
+    def _categorise(self, old: str, new: str) -> Category:
+        return Category.NONE if old == new else categorise(self._essence(old), self._essence(new))
+
+    def _essence(self, definition: str) -> Essence:
+        if definition not in self._essences:
+            model = self._state.model(definition)
+            self._essences[definition] = Essence(model, self._session.library, self._session.warehouse.dialect)
+        return self._essences[definition]

@@ -1,0 +1,125 @@
+"""Renders a draft once, to learn what it reads and which variables, macros and files it needs."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from airflow_provider_mesh.core import references
+from airflow_provider_mesh.core.audits.evaluation import check_for
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError, did_you_mean, located
+from airflow_provider_mesh.core.macros.lexer import lexer_for
+from airflow_provider_mesh.core.model import Audit, Model
+from airflow_provider_mesh.core.project.shared import Shared
+from airflow_provider_mesh.core.rendering import Rendering
+
+_WINDOW_MACRO = re.compile(r"(start|end)_(ds|date|ts|dtntz|tstz|dt|epoch|millis|hour)")
+_ROWS = "__rows__"
+
+
+def analyse(draft: Model, shared: Shared) -> Model:
+    config = shared.config
+    model = _with_needs(draft, shared, set())
+    rendering = Rendering(replace(model, variables=_open_variables(shared, config.variables)), shared.library)
+    with located(draft.at):
+        read = references.tables(rendering.query) if model.has_sql else []
+        starred = references.starred_tables(rendering.query) if model.has_sql else []
+        rendering.before + rendering.statements([*model.after, *model.on_publish])
+        for key in model.kind.unique_by:
+            rendering.parse(key)
+        _check_signals(model, shared)
+    trace = rendering.trace
+    described = {rendering.key(table) for table in trace.described}
+    parents = {*model.parents, *map(rendering.key, read), *described, *trace.located}
+    uses_window = any(map(_WINDOW_MACRO.fullmatch, _words(_texts(model, shared, audits=False))))
+    audits = tuple(_analyse_audit(audit, rendering) for audit in model.audits)
+    return replace(
+        _with_needs(draft, shared, trace.variables)
+        if trace.variables & config.variables.keys() - model.variables.keys()
+        else model,
+        parents=tuple(sorted(parents)),
+        starred=tuple(sorted({*map(rendering.key, starred), *described})),
+        uses_window=uses_window or bool(model.function and not model.function_returns_sql),
+        audits=audits,
+    )
+
+
+def _with_needs(draft: Model, shared: Shared, also: set[str]) -> Model:
+    """The draft with whatever its text mentions. A branch that is not taken today may need it tomorrow."""
+    words = _words(_texts(draft, shared))
+    jinja: dict[str, str] = {}
+    is_jinja = any(
+        one and one.jinja
+        for one in (draft.query, *draft.before, *draft.after, *draft.on_publish, *(a.query for a in draft.audits))
+    )
+    while is_jinja and (
+        new := {name: text for name, text in shared.jinja_macros.items() if name.lower() in words and name not in jinja}
+    ):
+        jinja |= new
+        words |= _words(new.values())
+    code = shared.library.code_of(shared.python_files)
+    calls_python = draft.signals or (shared.python_files and words & code.macro_names())
+    stored = (shared.python_files if calls_python else {}) | draft.files
+    if calls_python:
+        words |= _words(code.sources.values())
+    used = sorted((words | also) & shared.config.variables.keys())
+    return replace(
+        draft,
+        jinja_macros=dict(sorted(jinja.items())),
+        files=stored,
+        variables=_open_variables(shared, used),
+        secret_variables=tuple(name for name in used if name in shared.config.secret_variables),
+    )
+
+
+def _open_variables(shared: Shared, used: Iterable[str]) -> dict[str, object]:
+    return {name: shared.config.variables[name] for name in used if name not in shared.config.secret_variables}
+
+
+def _texts(model: Model, shared: Shared, *, audits: bool = True) -> list[str]:
+    fragments = [model.query, *model.before, *model.after, *model.on_publish]
+    texts = [repr(model.kind), *model.blueprint.values(), *model.jinja_macros.values()]
+    texts += [value for signal in model.signals for value in signal.arguments.values()]
+    for audit in model.audits if audits else ():
+        fragments += [audit.query, *audit.preamble]
+        texts += audit.arguments.values()
+    code = [shared.contents[name].decode() for path, name in model.files.items() if path != model.seed]
+    return [*texts, *code, *(fragment.text for fragment in fragments if fragment)]
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(texts).lower()))
+
+
+def _check_signals(model: Model, shared: Shared) -> None:
+    code = shared.library.code(model)
+    for signal in model.signals:
+        if not code.signal(signal.name):
+            raise MeshError(f"unknown signal '{signal.name}'. {did_you_mean(signal.name, code.registry.signals)}")
+
+
+def _analyse_audit(audit: Audit, rendering: Rendering) -> Audit:
+    essence = lexer_for(audit.dialect).essence
+    written = [
+        audit.query.text if audit.query else "",
+        *(one.text for one in audit.preamble),
+        *sorted(audit.arguments.values()),
+    ]
+    with located(audit.at):
+        if audit.query:
+            trees: list[exp.Expr] = [check_for(audit, rendering, exp.table_(_ROWS)).offenders]
+        else:
+            trees = [rendering.parse(text, audit.at) for text in audit.arguments.values()]
+    reads = {rendering.key(table) for tree in trees for table in references.tables(tree)} - {_ROWS}
+    words = _words(written)
+    variables = {name: value for name, value in sorted(rendering.model.variables.items()) if name in words}
+    rule = [
+        audit.name,
+        audit.blocking,
+        sorted((k, essence(v)) for k, v in audit.arguments.items()),
+        essence(written[0]),
+    ]
+    key = digest([*rule, [essence(one.text) for one in audit.preamble], variables])
+    return replace(audit, key=key, reads=tuple(sorted(reads)))

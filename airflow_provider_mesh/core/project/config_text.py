@@ -1,0 +1,90 @@
+"""A config file's text as a document: Jinja first, then YAML.
+
+What `{{ env_var('X') }}` prints is put in after the YAML is read, so that no character in it can break the document.
+"""
+
+import getpass
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+from airflow_provider_mesh.core import secrets
+from airflow_provider_mesh.core.documents import Section, read_yaml
+from airflow_provider_mesh.core.errors import Location, MeshError
+
+_PLACEHOLDER = re.compile(r"meshenv(\d+)x")
+
+
+class _EnvValue(str):
+    name: str
+
+
+class ConfigReader:
+    def __init__(self) -> None:
+        self.variables_read: set[str] = set()
+        self._printed: list[str] = []
+
+    def read(self, text: str, path: str) -> Section:
+        if "{{" in text or "{%" in text:
+            from airflow_provider_mesh.core.macros.jinja import ENVIRONMENT, render_template
+            from airflow_provider_mesh.core.macros.lexer import Fragment
+
+            values = {"env_var": self._env_var, "user": getpass.getuser}
+            environment = ENVIRONMENT.overlay(finalize=self._placeholder)
+            text = render_template(Fragment(text, Location(path)), values, environment)
+        document = read_yaml(text, path)
+        document.read(dict[Any, Any], {})
+        return document
+
+    def filled(self, section: Section, *, typed: bool = False) -> Section:
+        """The section with its environment variables in place. Only now is a missing one an error."""
+        value = section.value
+        if isinstance(value, dict):
+            value = {self._fill(str(key), section): self.filled(section[key], typed=typed).value for key in value}
+        elif isinstance(value, list):
+            value = [self.filled(item, typed=typed).value for item in section]
+        elif isinstance(value, str):
+            is_bare = typed and _PLACEHOLDER.fullmatch(value) and not getattr(section.node, "style", "")
+            value = self._fill(value, section)
+            if secrets.names_a_secret(section.name.rpartition(".")[2]):
+                secrets.remember(value)
+            elif is_bare:
+                value = scalar(value)
+        return replace(section, value=value)
+
+    def _fill(self, text: str, section: Section) -> str:
+        def value_of(placeholder: re.Match[str]) -> str:
+            if (name := self._printed[int(placeholder[1])]) not in os.environ:
+                fix = f"Set it, or give a default: env_var('{name}', '...')."
+                raise MeshError(f"the environment variable {name} is not set. {fix}", section.at)
+            return os.environ[name]
+
+        return _PLACEHOLDER.sub(value_of, text)
+
+    def _env_var(self, name: str, default: Any = None) -> Any:
+        self.variables_read.add(name)
+        if name not in os.environ and default is not None:
+            return default
+        value = _EnvValue(os.environ.get(name, ""))
+        value.name = name
+        if secrets.names_a_secret(name):
+            secrets.remember(str(value))
+        return value
+
+    def _placeholder(self, value: Any) -> Any:
+        if not isinstance(value, _EnvValue):
+            return value
+        self._printed.append(value.name)
+        return f"meshenv{len(self._printed) - 1}x"
+
+
+def scalar(text: str) -> Any:
+    """A number or a flag where YAML would read one; otherwise the text."""
+    return read_yaml(text, "").value if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?|(?i:true|false)", text) else text
+
+
+def merged(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: merged(base.get(key), value) for key, value in over.items()}
+    return base if over is None else over

@@ -1,0 +1,216 @@
+"""Reads each kind of model file into drafts: models that do not know yet what they read."""
+
+import ast
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core.documents import Section, read_yaml
+from airflow_provider_mesh.core.errors import Location, MeshError
+from airflow_provider_mesh.core.kinds import External, Seed
+from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for, unquote
+from airflow_provider_mesh.core.model import Audit, Model
+from airflow_provider_mesh.core.project import files
+from airflow_provider_mesh.core.project.as_properties import as_call, as_property
+from airflow_provider_mesh.core.project.audit_files import Definitions, define_audit, use_audits
+from airflow_provider_mesh.core.project.directives import read_directives
+from airflow_provider_mesh.core.project.model_properties import kind_options, read_model
+from airflow_provider_mesh.core.project.shared import Shared
+from airflow_provider_mesh.core.project.sql_file import Block, read_blocks, read_statements
+from airflow_provider_mesh.core.properties import Properties, read_pairs
+from airflow_provider_mesh.core.python.registry import Declaration
+
+PLAIN_SCHEMA = "models"
+PLAIN_CRON = "0 */4 * * *"
+_DECLARED_DIALECT = re.compile(r"\A(?:[^;]*?)\bMODEL\s*\([^;]*?[(,\s]dialect\s+['\"]?(\w+)['\"]?\s*[,)]", re.I)
+_STATEMENT_DEFAULTS = {"pre_statements": "before", "post_statements": "after", "on_virtual_update": "on_publish"}
+_RESOLVES_TABLE = ("resolve_table", "table")
+
+
+def sql_drafts(shared: Shared, path: str) -> Iterator[Model]:
+    file = Fragment(files.read_text(shared.config.root, path), Location(path))
+    declared = _DECLARED_DIALECT.match(file.text)
+    try:
+        lexer = lexer_for(declared[1].lower() if declared else shared.config.dialect)
+    except MeshError:
+        lexer = lexer_for(shared.config.dialect)
+    if not (blocks := read_blocks(file, lexer)):
+        return
+    block, *audit_blocks = blocks
+    if len(blocks) == 1 and not block.keyword:
+        yield _plain_draft(shared, file, block)
+        return
+    if misplaced := next((one for one in blocks if (one.keyword == "model") != (one is block)), None):
+        raise misplaced.header.error("a model's file begins with one MODEL block. Only AUDIT blocks may follow it.")
+    pairs = read_pairs(block.header, lexer)
+    lead = file.text[: re.search(r"^\s*model\s*\(|\Z", file.text, re.I | re.M).start()]  # type: ignore[union-attr]
+    for properties, blueprint in _with_blueprints(shared, pairs, block.header.at):
+        inline = dict(define_audit(one, properties.parse(one.header)) for one in audit_blocks)
+        source: dict[str, Any] = {"description": "\n".join(lexer.comments(lead)), "blueprint": blueprint}
+        if kind_options(properties)[0] == "SEED":
+            source |= _seed_source(shared, properties, path)
+        elif kind_options(properties)[0] != "EXTERNAL":
+            source["query"] = block.require_query()
+        source |= {"before": tuple(block.before), "after": tuple(block.after), "on_publish": tuple(block.on_publish)}
+        yield _draft(shared, properties, inline, source)
+
+
+def python_drafts(shared: Shared, path: str) -> Iterator[Model]:
+    stored = shared.python_files | shared.with_imports([path])
+    code = shared.library.code_of(stored)
+    module = code.load(path)
+    for declaration in code.registry.models:
+        if declaration.function.__module__ == module.__name__:
+            yield from _declared_drafts(shared, declaration, path, stored)
+
+
+def external_drafts(shared: Shared, path: str) -> Iterator[Model]:
+    for entry in read_yaml(files.read_text(shared.config.root, path), path):
+        entry.allow_only(
+            "name", "description", "columns", "audits", "gateway", "owner", "tags", "grain", "cron", "dialect"
+        )
+        if entry["gateway"].read(str, shared.config.gateway).lower() != shared.config.gateway:
+            continue
+        given = {key: value for key, value in entry.read(dict[str, Any]).items() if key not in ("audits", "gateway")}
+        pairs = _as_pairs(shared, given | {"kind": "EXTERNAL"}, entry.at)
+        properties = shared.properties(shared.defaults("cron", "cron_tz") | pairs, entry.at)
+        calls = [_audit_call(audit) for audit in entry["audits"]]
+        yield replace(
+            read_model(properties, shared.library.catalog), audits=use_audits(calls, shared.audits, properties)
+        )
+
+
+def standalone_draft(shared: Shared, audit: Audit, properties: Properties) -> Model:
+    """An audit that belongs to no model runs on its own cron, as the only audit of a table that is not there."""
+    pairs = {key: value for key, value in properties.values.items() if key in ("cron", "cron_tz", "owner", "tags")}
+    pairs |= _as_pairs(shared, {"name": f"audit.{audit.name}", "kind": "EXTERNAL"}, audit.at)
+    model = read_model(shared.properties(pairs, audit.at), shared.library.catalog)
+    return replace(model, audits=(replace(audit, blocking=False),))
+
+
+def _draft(shared: Shared, properties: Properties, inline: Definitions, source: dict[str, Any]) -> Model:
+    defaults, lexer = shared.config.settings["model_defaults"], properties.lexer
+    gateway = properties.text("gateway", shared.config.gateway).lower()
+    if gateway != shared.config.gateway:
+        raise properties.values["gateway"].error(
+            "a model cannot have a gateway of its own. Give it a project of its own."
+        )
+    own = properties.raw("audits")
+    calls = [*map(_audit_call, defaults["audits"]), *(lexer.items(own) if own else ())]
+    for setting, field in _STATEMENT_DEFAULTS.items():
+        source[field] = (*statements_of(defaults[setting], lexer.dialect), *source.get(field, ()))
+    audits = use_audits(calls, {**shared.audits, **inline}, properties)
+    return read_model(properties, shared.library.catalog, audits=audits, **source)
+
+
+def statements_of(section: Section, dialect: str) -> list[Fragment]:
+    texts = [Fragment(item.read(str), item.at) for item in section]
+    return [statement for text in texts for statement, _ in read_statements(text, lexer_for(dialect))]
+
+
+def _with_blueprints(
+    shared: Shared, pairs: dict[str, Fragment], at: Location
+) -> Iterator[tuple[Properties, dict[str, str]]]:
+    """The properties of each enabled model that a block makes."""
+    if "name" not in pairs and shared.config.settings["model_naming"]["infer_names"].read(bool, False):
+        inferred = names.join(*PurePosixPath(at.path).with_suffix("").parts[1:][-3:])
+        pairs = pairs | {"name": Fragment(names.table(inferred).sql(shared.config.dialect), at)}
+    pairs = shared.defaults() | pairs
+    general = shared.properties(pairs, at)
+    lexer, blueprints = general.lexer, []
+    if given := general.get("blueprints"):
+        items = lexer.items(given)
+        for item in items if all(map(lexer.inside, items)) else [given]:
+            blueprints.append({key: value.text for key, value in read_pairs(lexer.inside(item) or item, lexer).items()})
+    for blueprint in blueprints or [{}]:
+        properties = shared.properties(pairs, at, blueprint) if blueprint else general
+        if properties.flag("enabled", True):
+            yield properties, blueprint
+
+
+def _seed_source(shared: Shared, properties: Properties, model_path: str) -> dict[str, Any]:
+    options, root = kind_options(properties)[1], shared.config.root
+    given = options.require("path", "'../seeds/file.csv'")
+    written = unquote(given.text)
+    place = (
+        root / written.removeprefix("$root/") if written.startswith("$root/") else (root / model_path).parent / written
+    )
+    path = os.path.relpath(place, root)
+    if not place.is_file():
+        raise given.error(f"the seed {path} does not exist. Its path counts from the model's folder, or from $root.")
+    text = files.decode(files.read_bytes(root, path, files.MAX_SEED_BYTES), path, Seed.read(options).encoding)
+    return {"seed": path, "files": {path: shared.keep(text.encode())}}
+
+
+def _plain_draft(shared: Shared, file: Fragment, block: Block) -> Model:
+    query = block.require_query()
+    if extra := block.before + block.after:
+        raise extra[0].error("a file without a MODEL block holds one SELECT and nothing else.")
+    directives = read_directives(file)
+    given = {key: value.text for key, value in directives.values.items()}
+    name = names.join(unquote(given.get("schema", PLAIN_SCHEMA)), PurePosixPath(file.at.path).stem)
+    kind = (
+        f"INCREMENTAL_BY_UNIQUE_KEY (unique_key ({given['unique_key'].strip('[]()')}))"
+        if "unique_key" in given
+        else "FULL"
+    )
+    own = {
+        "name": names.table(name).sql(shared.config.dialect),
+        "kind": kind,
+        "forward_only": str("unique_key" in given),
+    }
+    pairs = {"cron": Fragment(f"'{PLAIN_CRON}'", file.at)} | shared.defaults()
+    properties = shared.properties(pairs | {key: Fragment(text, file.at) for key, text in own.items()}, file.at)
+    lint = {rule: level.text.lower() for rule, level in directives.lint.items()}
+    return _draft(
+        shared, properties, {}, {"query": query, "plain": True, "display_name": given.get("name", ""), "lint": lint}
+    )
+
+
+def _declared_drafts(shared: Shared, declaration: Declaration, path: str, stored: dict[str, str]) -> Iterator[Model]:
+    function, given = declaration.function, dict(declaration.properties)
+    at, dialect = Location(path, function.__code__.co_firstlineno), given.get("dialect") or shared.config.dialect
+    returns_sql = bool(given.pop("is_sql", False))
+    source: dict[str, Any] = {"function": function.__name__, "function_returns_sql": returns_sql, "files": stored}
+    for setting, field in _STATEMENT_DEFAULTS.items():
+        texts = [one if isinstance(one, str) else one.sql(dialect) for one in given.pop(setting, None) or ()]
+        source[field] = tuple(statements_of(Section(texts, at), dialect))
+    if not returns_sql:
+        given["depends_on"] = [*sorted(given.get("depends_on") or ()), *_resolved_tables(shared, path, stored)]
+    pairs = _as_pairs(shared, given, at)
+    if not returns_sql and "kind" not in shared.defaults():
+        pairs.setdefault("kind", Fragment("FULL", at))
+    for properties, blueprint in _with_blueprints(shared, pairs, at):
+        draft = _draft(shared, properties, {}, source | {"blueprint": blueprint, "description": function.__doc__ or ""})
+        if not returns_sql and not (draft.kind.stores_rows or isinstance(draft.kind, External)):
+            raise MeshError(f"a Python model that returns frames cannot be of kind {draft.kind.name}.", at)
+        yield draft
+
+
+def _resolved_tables(shared: Shared, path: str, stored: Mapping[str, str]) -> list[str]:
+    calls = [node for node in ast.walk(ast.parse(shared.library.read_file(stored[path]))) if isinstance(node, ast.Call)]
+    return [
+        str(argument.value)
+        for call in calls
+        if isinstance(call.func, ast.Attribute) and call.func.attr in _RESOLVES_TABLE
+        if call.func.attr != "table" or ast.unparse(call.func.value) in ("context", "ctx")
+        for argument in (*call.args[:1], *(keyword.value for keyword in call.keywords))
+        if isinstance(argument, ast.Constant)
+    ]
+
+
+def _as_pairs(shared: Shared, given: Mapping[str, Any], at: Location) -> dict[str, Fragment]:
+    dialect = given.get("dialect") or shared.config.dialect
+    return {key: Fragment(as_property(key, value, dialect), at) for key, value in given.items() if value is not None}
+
+
+def _audit_call(section: Section) -> Fragment:
+    if isinstance(section.value, str):
+        return Fragment(section.value.strip(), section.at)
+    given = {key: value for key, value in section.read(dict[str, Any]).items() if key != "name"}
+    return Fragment(as_call(section["name"].read(str), given, ""), section.at)

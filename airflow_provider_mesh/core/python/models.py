@@ -1,0 +1,90 @@
+"""Runs a Python model, and a model's signals."""
+
+import inspect
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.macros.evaluator import literal_value
+from airflow_provider_mesh.core.python.context import ExecutionContext
+from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.time.spans import Span, Spans, instant, intersect, union
+from airflow_provider_mesh.core.warehouse import Warehouse
+
+
+def python_rows(rendering: Rendering, warehouse: Warehouse, new_table: Callable[[], exp.Table]) -> exp.Expr:
+    """Stages each frame that the function returns or yields, and gives a query for them all."""
+    model, span, now = rendering.model, rendering.span, instant(rendering.now)
+    context = ExecutionContext(rendering, warehouse)
+    times = {
+        "start": instant(span.start),
+        "end": instant(span.end) - timedelta(microseconds=1),
+        "execution_time": now,
+        "latest": now,
+    }
+    given = {name: context.var(name) for name in (*model.variables, *model.secret_variables, *model.blueprint)}
+    code = rendering.library.code(model)
+    staged = None
+    with code.running():
+        result = _call(getattr(code.load(model.at.path), model.function), given | times, context)
+        for part in result if inspect.isgenerator(result) else [result]:
+            if part is None:
+                raise MeshError("the function returned nothing. Return a frame, or `yield from ()` for no rows.")
+            table = _stage(part, rendering, warehouse, new_table())
+            if staged is None:
+                staged = table
+            else:
+                columns = warehouse.columns(table)
+                warehouse.execute(sql.insert(staged, columns, sql.everything(table)))
+    if staged is None and not model.columns:
+        raise MeshError("the function gave no frame, and the model declares no columns. Add columns={...}.")
+    return staged or sql.empty_table(model.columns, model.dialect)
+
+
+def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Table) -> exp.Table:
+    model = rendering.model
+    if isinstance(part, str | exp.Expr):
+        query = rendering.parse(part if isinstance(part, str) else part.sql(model.dialect))
+        warehouse.execute(sql.create("TABLE", table, query, temporary=True))
+        return table
+    present = {str(name).lower() for name in getattr(part, "columns", ())}
+    # Declared types are applied to each frame, as pandas may guess them differently from one to the next.
+    casts = [
+        sql.cast(sql.column(name), sql.data_type(kind, model.dialect)).as_(name, quoted=True)
+        for name, kind in model.columns.items()
+        if name.lower() in present
+    ]
+    if not present and model.columns:
+        warehouse.stage(table, sql.empty_table(model.columns, model.dialect))
+    else:
+        warehouse.stage(table, sql.select(casts or [exp.Star()], exp.table_("_frame")), {"_frame": part})
+    return table
+
+
+def signalled(rendering: Rendering, warehouse: Warehouse, spans: Spans) -> Spans:
+    """Those of the spans for which every signal says that the data is ready."""
+    model, code = rendering.model, rendering.library.code(rendering.model)
+    for signal in model.signals:
+        function = code.signal(signal.name)
+        if not function or not spans:
+            return ()
+        pieces = [one for span in spans for one in model.unit.cut(span, 1)] if model.windowed else [spans[-1]]
+        batch = [(instant(piece.start), instant(piece.end)) for piece in pieces]
+        given = {name: literal_value(rendering.parse(text)) for name, text in signal.arguments.items()}
+        ready = _call(function, given | {"context": ExecutionContext(rendering, warehouse)}, batch)
+        if isinstance(ready, list) and model.windowed:
+            spans = intersect(spans, union(Span(int(start.timestamp()), int(end.timestamp())) for start, end in ready))
+        elif not ready:
+            return ()
+    return spans
+
+
+def _call(function: Callable[..., Any], offered: dict[str, Any], first: Any) -> Any:
+    """Passes only what the function asks for."""
+    first_name, *others = parameters = inspect.signature(function).parameters
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return function(first, **{k: v for k, v in offered.items() if k != first_name and (takes_all or k in others)})

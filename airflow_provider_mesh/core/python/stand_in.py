@@ -1,0 +1,70 @@
+"""Answers a project's `from sqlmesh... import x`. The name decides the answer; the module's path does not."""
+
+import importlib.abc
+import importlib.util
+from datetime import date, datetime
+from enum import StrEnum
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.kinds import KINDS
+from airflow_provider_mesh.core.macros.evaluator import Evaluator
+from airflow_provider_mesh.core.macros.scope import Sql
+from airflow_provider_mesh.core.python.context import ExecutionContext
+from airflow_provider_mesh.core.python.registry import Registry
+from airflow_provider_mesh.core.time.moments import read_start
+from airflow_provider_mesh.core.time.spans import instant
+
+
+def _to_datetime(value: Any) -> datetime:
+    if isinstance(value, datetime):
+        return value if value.tzinfo else value.replace(tzinfo=instant(0).tzinfo)
+    return instant(read_start(str(value), int(datetime.now().astimezone().timestamp())))
+
+
+_NAMES: dict[str, Any] = {
+    "ExecutionContext": ExecutionContext,
+    "MacroEvaluator": Evaluator,
+    "SQL": Sql,
+    "exp": exp,
+    "ModelKindName": StrEnum("ModelKindName", {name: name for name in KINDS}),
+    "RuntimeStage": StrEnum("RuntimeStage", ["LOADING", "CREATING", "EVALUATING", "PROMOTING", "AUDITING", "TESTING"]),
+    "DatetimeRanges": list[tuple[datetime, datetime]],
+    "TimeLike": date | datetime | str | int | float,
+    "SQLMeshError": MeshError,
+    "ConfigError": MeshError,
+    "to_datetime": _to_datetime,
+    "to_date": lambda value: _to_datetime(value).date(),
+    "to_ds": lambda value: _to_datetime(value).date().isoformat(),
+    "to_ts": lambda value: _to_datetime(value).replace(tzinfo=None).isoformat(" "),
+}
+
+
+class _Module(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the package sqlmesh.core.model must not hide the decorator of that name.
+        if not (isinstance(value, ModuleType) and name in vars(self)):
+            super().__setattr__(name, value)
+
+
+class StandIn(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, registry: Registry) -> None:
+        self._names = _NAMES | {"macro": registry.macro, "model": registry.model, "signal": registry.signal}
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        top, *rest = fullname.split(".")
+        if top != "sqlmesh":
+            return None
+        if rest and not rest[-1].islower():
+            raise ImportError(f"'{rest[-1]}' is a part of SQLMesh that is not supported here")
+        return importlib.util.spec_from_loader(fullname, self, is_package=True)
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _Module(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module).update(self._names)

@@ -1,0 +1,114 @@
+"""Finds the tables that a query reads, and points them elsewhere."""
+
+from collections.abc import Callable, Iterator
+
+from sqlglot import exp
+
+
+def tables(tree: exp.Expr) -> list[exp.Table]:
+    """Without references to CTEs, table functions and files."""
+    return [
+        table
+        for table in tree.find_all(exp.Table)
+        if isinstance(table.this, exp.Identifier) and not _cte_named_by(table) and not _is_file(table)
+    ]
+
+
+def redirect(tree: exp.Expr, find: Callable[[exp.Table], exp.Expr | None]) -> exp.Expr:
+    """Puts another table, or a query, in place of each table for which `find` has one. Changes the tree."""
+    moves = [(table, target, _alias(table)) for table in tables(tree) if (target := find(table))]
+    for table, target, alias in moves:
+        if alias:
+            _requalify(table, alias)
+            table.set("alias", exp.TableAlias(this=alias))
+        if isinstance(target, exp.Table):
+            for part in ("this", "db", "catalog"):
+                table.set(part, target.args.get(part))
+        else:
+            kept = {part: table.args.get(part) for part in ("alias", "joins", "laterals", "pivots", "sample")}
+            table.replace(exp.Subquery(this=target, **kept))
+    return tree
+
+
+def starred_tables(query: exp.Expr) -> list[exp.Table]:
+    """The tables to which an added column may change this query's result."""
+    if any(_compares_whole_rows(node) for node in query.walk()):
+        return tables(query)
+    return list(_reaching_output(query, set()))
+
+
+def rows_depend_on_columns(query: exp.Expr) -> bool:
+    """Whether one more column under a `*` may change which rows there are."""
+    return any(_compares_whole_rows(node) for node in query.walk())
+
+
+def _compares_whole_rows(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Select) and node.is_star:
+        group, order = node.args.get("group"), node.args.get("order")
+        by_position = order and any(key.this.is_int or key.this.name.lower() == "all" for key in order.expressions)
+        return bool(node.args.get("distinct") or group or by_position or isinstance(node.parent, exp.SetOperation))
+    if isinstance(node, exp.Column) and isinstance(node.this, exp.Star):
+        return not isinstance(node.parent, exp.Select)
+    if isinstance(node, exp.Column) and not node.table and (select := node.parent_select):
+        return any(source.alias_or_name.lower() == node.name.lower() for source in _sources(select))
+    return isinstance(node, exp.Columns | exp.Pivot | exp.PositionalColumn) or (
+        isinstance(node, exp.Join) and node.method == "NATURAL"
+    )
+
+
+def _sources(select: exp.Select) -> list[exp.Expr]:
+    return [clause.this for clause in (select.args.get("from_"), *select.args.get("joins", ())) if clause]
+
+
+def _reaching_output(node: exp.Expr, seen: set[int]) -> Iterator[exp.Table]:
+    if id(node) in seen:
+        return
+    seen.add(id(node))
+    if isinstance(node, exp.Table):
+        yield from _reaching_output(cte.this, seen) if (cte := _cte_named_by(node)) else tables(node)
+    elif isinstance(node, exp.Select):
+        stars = {getattr(star, "table", "").lower() for star in node.expressions if star.is_star}
+        for source in _sources(node):
+            if stars & {"", source.alias_or_name.lower()}:
+                yield from _reaching_output(source, seen)
+    elif isinstance(node, exp.Subquery | exp.Lateral | exp.SetOperation):
+        for part in filter(None, (node.this, node.expression)):
+            yield from _reaching_output(part, seen)
+
+
+def _cte_named_by(table: exp.Table) -> exp.CTE | None:
+    if table.db:
+        return None
+    node: exp.Expr = table
+    while parent := node.parent:
+        if isinstance(parent, exp.With):
+            visible = parent.expressions if parent.args.get("recursive") else parent.expressions[: node.index]
+        else:
+            ctes = parent.args.get("with_")
+            visible = ctes.expressions if ctes and ctes is not node else []
+        if found := next((cte for cte in visible if cte.alias.lower() == table.name.lower()), None):
+            return found
+        node = parent
+    return None
+
+
+def _is_file(table: exp.Table) -> bool:
+    return not table.db and bool(table.this.quoted) and any(mark in table.name for mark in "./")
+
+
+def _alias(table: exp.Table) -> exp.Identifier | None:
+    """The name under which the rest of the query knows a table that has no alias."""
+    if table.alias or not isinstance(table.parent, exp.From | exp.Join):
+        return None
+    select = table.parent_select
+    twins = [source for source in _sources(select) if source.alias_or_name == table.name] if select else []
+    return exp.to_identifier(f"{table.db}__{table.name}") if len(twins) > 1 else table.this.copy()  # type: ignore[no-any-return]
+
+
+def _requalify(table: exp.Table, alias: exp.Identifier) -> None:
+    if table.db and (select := table.parent_select):
+        for column in select.find_all(exp.Column):
+            if (column.db.lower(), column.table.lower()) == (table.db.lower(), table.name.lower()):
+                column.set("table", alias.copy())
+                column.set("db", None)
+                column.set("catalog", None)

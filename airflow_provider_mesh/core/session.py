@@ -1,0 +1,61 @@
+"""An open warehouse, with the project's state in it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+
+from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core.alerts.events import EventKind
+from airflow_provider_mesh.core.errors import MeshError, located
+from airflow_provider_mesh.core.project.config import Config
+from airflow_provider_mesh.core.rendering import Library
+from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.state import migrations
+from airflow_provider_mesh.core.state.state import State
+from airflow_provider_mesh.core.warehouse import Warehouse
+
+Announce = Callable[[EventKind, str], None]
+
+
+class Session:
+    def __init__(self, config: Config, warehouse: Warehouse, state: State) -> None:
+        self.config, self.warehouse, self.state = config, warehouse, state
+        self.library = Library(config.root, config.connection.catalog, state.file, config.secret_variables)
+
+    def run_hooks(
+        self, stage: str, environment: str, now: int, views: Iterable[str] = (), *, set_up: bool = False
+    ) -> None:
+        """Runs `before_all` or `after_all`. With `set_up`, only the part that each new connection needs."""
+        if not self.config.settings[stage].value:
+            return
+        from airflow_provider_mesh.core.project.hooks import render_hooks, sets_up_a_session
+
+        with located(self.config.settings[stage].at):
+            for text in map(self.warehouse.text, render_hooks(self.config, stage, environment, now, views)):
+                if stage != "before_all" or sets_up_a_session(text) == set_up:
+                    log.info("%s: %s", stage, text)
+                    self.warehouse.execute(text)
+
+
+@contextmanager
+def open_session(
+    config: Config, *, environment: str = names.PROD, read_only: bool = False, announce: Announce = lambda *_: None
+) -> Iterator[Session]:
+    with closing(config.connection.open(config.root, read_only=read_only)) as warehouse:
+        found, newest = migrations.stored_format(warehouse), len(migrations.MIGRATIONS)
+        if found < newest and not read_only:
+            _migrate(warehouse, f"state format {found} to {newest}", announce)
+        elif 0 < found < newest:
+            raise MeshError("the state has an older format, and this command may not write. Run: mesh migrate")
+        session = Session(config, warehouse, State(warehouse, config.name, exists=bool(found) or not read_only))
+        session.run_hooks("before_all", environment, 0, set_up=True)
+        yield session
+
+
+def _migrate(warehouse: Warehouse, summary: str, announce: Announce) -> None:
+    announce("migration_start", summary)
+    try:
+        migrations.migrate(warehouse)
+    except Exception as error:
+        announce("migration_failure", f"{summary}: {error}")
+        raise
+    announce("migration_end", summary)

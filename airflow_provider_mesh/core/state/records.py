@@ -1,0 +1,168 @@
+"""What state stores. A change to any of these, or to `Model`, is a new format: see `migrations`."""
+
+from msgspec import Struct
+
+from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Version(Record, frozen=True, kw_only=True):
+    """One table of one model."""
+
+    id: str
+    model: str
+    definition: str
+    """The digest of the model that fills it. A forward-only change moves it on."""
+    inputs: dict[str, tuple[str, ...]] = {}
+    """For each parent, the versions whose rows its own agree with."""
+    readers: dict[str, str] = {}
+    """The model of each version that reads it."""
+    preview: str = ""
+    """Why prod may not use it."""
+    copy_of: str = ""
+    """The table whose rows it starts with."""
+    previews_forward_only: bool = False
+    was_live: bool = False
+
+    @property
+    def table(self) -> str:
+        return names.physical(self.model, self.id)
+
+
+class Verdict(Record, frozen=True, kw_only=True):
+    """An audit that failed."""
+
+    audit: str
+    key: str
+    blocking: bool = True
+    span: Span | None = None
+    rows: int = 0
+    sql: str = ""
+    sample: tuple[dict[str, str | None], ...] = ()
+    error: str = ""
+
+    def __str__(self) -> str:
+        outcome = f"failed: {self.error}" if self.error else f"found {self.rows:,} bad row{'s' * (self.rows != 1)}"
+        return f"{'' if self.blocking else 'non-blocking '}audit {self.audit} {outcome}"
+
+
+class Hold(Record, frozen=True, kw_only=True):
+    """A batch that was rolled back, and why."""
+
+    span: Span
+    verdicts: tuple[Verdict, ...]
+    run: str
+    reported: tuple[str, ...] = ()
+
+
+class Acceptance(Record, frozen=True, kw_only=True):
+    key: str
+    audit: str
+    span: Span
+    by: str
+    at: int
+    spent: bool = False
+
+
+class Ledger(Record, frozen=True, kw_only=True):
+    """What a version's table holds. It commits with the rows."""
+
+    created: bool = False
+    loaded: Spans = ()
+    stale: Spans = ()
+    """Loaded, but owed again."""
+    partial_until: int = EARLIEST
+    reset: bool = False
+    """The next batch starts from an empty table."""
+    hold: Hold | None = None
+    accepted: tuple[Acceptance, ...] = ()
+    audited: tuple[str, ...] = ()
+    """The audits that have passed all loaded rows, except those in `unchecked`."""
+    unchecked: dict[str, tuple[Span, ...]] = {}
+    """By audit, the batches that its sensor has yet to pass."""
+    failing: tuple[Verdict, ...] = ()
+    """What the sensor found when it last ran."""
+    restated_at: int = 0
+    executed_at: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.loaded[-1].end if self.loaded else EARLIEST
+
+
+class Binding(Record, frozen=True, kw_only=True):
+    """Which version and definition of a model an environment or a run uses."""
+
+    version: str
+    definition: str
+    stamp: str
+    """Changes whenever its query, or that of any ancestor, does."""
+    reads: dict[str, str] = {}
+    """The stamp of each parent that is a model."""
+    after: tuple[str, ...] = ()
+    """Other models that its audits read, which are built first."""
+    late: dict[str, tuple[str, ...]] = {}
+    """The audits that read a descendant, with the models that each waits for."""
+
+
+Lineup = dict[str, Binding]
+
+
+class Environment(Record, frozen=True, kw_only=True):
+    name: str
+    revision: int = 0
+    lineup: str = ""
+    previous: str = ""
+    views: tuple[str, ...] = ()
+    """The models that have a view here."""
+    window: Span | None = None
+    include_unmodified: bool = False
+    applied: dict[str, dict[str, str]] = {}
+    """For each DAG, the definitions that its files had when it last applied them."""
+    promoted_at: int = 0
+    used_at: int = 0
+    invalidated: bool = False
+
+
+class Run(Record, frozen=True, kw_only=True):
+    """What one plan decided. Its tasks read this, never the files."""
+
+    id: str
+    environment: str
+    revision: int
+    """The environment's, when this was planned or last promoted."""
+    lineup: str
+    base: str
+    created_at: float
+    now: int
+    wanted: dict[str, Span]
+    """For each model, its start and how far this run takes it."""
+    selected: tuple[str, ...] | None = None
+    refused: dict[str, str] = {}
+    allow_destructive: tuple[str, ...] = ()
+    allow_additive: tuple[str, ...] = ()
+    deferred: tuple[str, ...] = ()
+    """Live tables that get their new query only once it is promoted."""
+    take_over: bool = False
+    cosmetic: bool = False
+    """Nothing differs but layout, so there is nothing to roll back."""
+    window: Span | None = None
+    include_unmodified: bool = False
+    dag: str = ""
+    """Empty for the command line."""
+    files: dict[str, str] = {}
+    """The definitions that the DAG's files had."""
+    all_or_nothing: bool = False
+
+
+class Step(Record, frozen=True, kw_only=True):
+    """What one run did to one model."""
+
+    attempt: int = 0
+    built: Spans = ()
+    rows: int = 0
+    seconds: float = 0

@@ -1,0 +1,84 @@
+"""One project's state: what was planned, what ran, and what is published."""
+
+import base64
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.state.records import Binding, Environment, Ledger, Lineup, Run, Step, Version
+from airflow_provider_mesh.core.state.store import Collection, Store
+from airflow_provider_mesh.core.warehouse import Warehouse
+
+T = TypeVar("T")
+
+
+class State(Store):
+    def __init__(self, warehouse: Warehouse, project: str, *, exists: bool = True) -> None:
+        super().__init__(warehouse, project, exists=exists)
+        self.definitions = Collection(self, "definitions", Model)
+        self.files = Collection(self, "files", str)
+        self.lineups = Collection(self, "lineups", dict[str, Binding])
+        self.environments = Collection(self, "environments", Environment)
+        self.runs = Collection(self, "runs", Run)
+        self.notes = Collection(self, "notes", str)
+        # These two are scoped by model and named by version; steps are scoped by run and named by model.
+        self.versions = Collection(self, "versions", Version)
+        self.ledgers = Collection(self, "ledgers", Ledger)
+        self.steps = Collection(self, "steps", Step)
+
+    def model(self, definition: str) -> Model:
+        return _present(self.definitions.get("", definition), "definition", definition)
+
+    def put_model(self, model: Model) -> str:
+        self.definitions.put("", name := digest(model), model)
+        return name
+
+    def file(self, name: str) -> bytes:
+        return zlib.decompress(base64.b64decode(_present(self.files.get("", name), "file", name)))
+
+    def put_file(self, name: str, content: bytes) -> None:
+        self.files.put("", name, base64.b64encode(zlib.compress(content, 1)).decode())
+
+    def lineup(self, name: str) -> Lineup:
+        return _present(self.lineups.get("", name), "lineup", name) if name else {}
+
+    def put_lineup(self, lineup: Lineup) -> str:
+        name = digest(ordered := dict(sorted(lineup.items())))
+        if self.lineups.get("", name) is None:
+            self.lineups.put("", name, ordered)
+        return name
+
+    def environment(self, name: str) -> Environment:
+        """One that was never planned has revision 0."""
+        return self.environments.get("", name) or Environment(name=name)
+
+    def views_of_other_projects(self, environment: str) -> dict[str, str]:
+        """The project that publishes each."""
+        others = self.environments.in_all_projects("", environment).items()
+        return {view: project for project, found in others if project != self.project for view in found.views}
+
+    def published(self, environment: str) -> Lineup:
+        return self.lineup(self.environment(environment).lineup)
+
+    def version(self, model: str, version: str) -> Version:
+        return _present(self.versions.get(model, version), "version", f"{model} {version}")
+
+    def update_version(self, model: str, version: str, **changes: Any) -> None:
+        self.versions.put(model, version, replace(self.version(model, version), **changes))
+
+    def ledger(self, model: str, version: str) -> Ledger:
+        return self.ledgers.get(model, version) or Ledger()
+
+    def amend(self, model: str, version: str, change: Callable[[Ledger], Ledger]) -> None:
+        self.ledgers.put(model, version, change(self.ledger(model, version)))
+
+
+def _present(record: T | None, kind: str, name: str) -> T:
+    if record is None:
+        raise MeshError(f"the state no longer has the {kind} {name}. Plan again.")
+    return record

@@ -1,0 +1,42 @@
+"""When a cron ticks."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+from croniter import CroniterError, croniter
+
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.time.units import Unit
+
+
+@lru_cache(maxsize=1024)
+def latest_tick(cron: str, zone: str, at: int) -> int:
+    """The last tick at or before `at`."""
+    return int(croniter(cron, datetime.fromtimestamp(at + 1, ZoneInfo(zone))).get_prev(float))
+
+
+def next_tick(cron: str, zone: str, after: int) -> int:
+    return int(croniter(cron, datetime.fromtimestamp(after, ZoneInfo(zone))).get_next(float))
+
+
+@lru_cache(maxsize=256)
+def unit_of(cron: str) -> Unit:
+    """The largest unit that fits between any two ticks.
+
+    >>> [str(unit_of(cron)) for cron in ("@weekly", "0 0 1 */3 *", "0 6,7 * * *")]
+    ['day', 'month', 'hour']
+    """
+    try:
+        schedule = croniter(cron, datetime(2001, 1, 1, tzinfo=UTC))
+        ticks = [schedule.get_next(float) for _ in range(30)]
+    except CroniterError:
+        raise MeshError(
+            f"'{cron}' is not a cron that ticks. Write five fields, as in '0 6 * * *', or '@daily'."
+        ) from None
+    gap = min(later - earlier for earlier, later in pairwise(ticks))
+    for unit in Unit:
+        if unit.shortest <= gap:
+            return unit
+    raise MeshError(f"cron '{cron}' ticks more often than every five minutes, which is the shortest interval.")

@@ -1,0 +1,104 @@
+"""What the engine asks of a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, ClassVar
+
+from sqlglot import ErrorLevel, exp
+
+from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core.errors import MeshError
+
+Row = tuple[Any, ...]
+Statement = exp.Expr | str
+"""Text only where it is a constant, or is the user's own."""
+
+
+class WarehouseError(MeshError):
+    """The database refused a statement, or cannot be reached."""
+
+
+class Warehouse(ABC):
+    dialect: ClassVar[str]
+    address: str
+    """Where it is, fit for a log."""
+    catalog: str
+    in_transaction = False
+
+    def text(self, statement: Statement) -> str:
+        if isinstance(statement, str):
+            return statement
+        return statement.sql(self.dialect, comments=False, unsupported_level=ErrorLevel.IGNORE)
+
+    @abstractmethod
+    def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]: ...
+
+    @abstractmethod
+    def execute(self, statement: Statement, parameters: Sequence[Any] = ()) -> int:
+        """Returns the number of rows written."""
+
+    @abstractmethod
+    def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
+        """The columns' names, and the rows with each value as text."""
+
+    @abstractmethod
+    def fetch_frame(self, query: Statement) -> Any:
+        """A pandas frame."""
+
+    @abstractmethod
+    def describe(self, query: Statement) -> list[tuple[str, str]]:
+        """Each column's name and type. The query is bound, not run."""
+
+    @abstractmethod
+    def relations(self, beside: str) -> dict[str, str]:
+        """TABLE or VIEW, by key, for everything in the same schema as the key `beside`."""
+
+    @abstractmethod
+    def stage(self, table: exp.Table, query: exp.Query, frames: Mapping[str, Any] | None = None) -> None:
+        """Fills a temporary table from a DuckDB query over local files or the named frames."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Keeps other processes away from a model or an environment. It dies with its holder."""
+        return nullcontext()
+
+    def commits_with_state(self, key: str) -> bool:
+        """Whether one transaction can write both this table and the state."""
+        return True
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        self.in_transaction = True
+        try:
+            yield
+            self.in_transaction = False
+            self.execute("COMMIT")
+        finally:
+            if self.in_transaction:
+                self.in_transaction = False
+                self.execute("ROLLBACK")
+
+    def columns(self, rows: exp.Expr) -> sql.Columns:
+        described = self.describe(rows if isinstance(rows, exp.Query) else exp.select("*").from_(rows))
+        lower = [name.lower() for name, _ in described]
+        if len(set(lower)) < len(lower):
+            twice = next(name for name in lower if lower.count(name) > 1)
+            raise MeshError(f"two columns are named '{twice}'. Give one of them another name.")
+        return dict(described)
+
+    def relation_kind(self, key: str) -> str | None:
+        return self.relations(key).get(key)
+
+    def create_schema_of(self, key: str) -> None:
+        catalog, schema, _ = names.split(key)
+        name = exp.Table(
+            db=exp.to_identifier(schema, quoted=True), catalog=exp.to_identifier(catalog or None, quoted=True)
+        )
+        self.execute(exp.Create(this=name, kind="SCHEMA", exists=True))
+
+    def publish(self, key: str, table: exp.Table) -> None:
+        self.execute(sql.create("VIEW", names.table(key), exp.select("*").from_(table), replace=True))

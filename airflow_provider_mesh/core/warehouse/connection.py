@@ -1,0 +1,119 @@
+"""A gateway's `connection`, checked. Reading one opens nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from airflow_provider_mesh.core.documents import Section
+from airflow_provider_mesh.core.errors import did_you_mean
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+
+MEMORY = ":memory:"
+DEFAULT_FILE = "warehouse.duckdb"
+TUNING = ("type", "concurrent_tasks", "register_comments", "pre_ping", "pretty_sql")
+"""SQLMesh's settings for every type of connection. None of them changes a result."""
+
+
+Locate = Callable[[str, bool], Path]
+"""The place of a file, from its path in the config and whether it is the warehouse itself."""
+
+
+class Connection(Protocol):
+    @property
+    def dialect(self) -> str: ...
+
+    @property
+    def catalog(self) -> str:
+        """The one that names mean when they have none."""
+
+    @property
+    def file(self) -> Path | None:
+        """Where the warehouse is, if it is a file on this machine."""
+
+    def open(self, root: Path, *, read_only: bool = False) -> Warehouse: ...
+
+
+@dataclass(frozen=True)
+class Attachment:
+    path: str
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_local_file(self) -> bool:
+        return self.path.startswith("/") and "type" not in self.options
+
+
+@dataclass(frozen=True)
+class DuckDBConnection:
+    catalogs: dict[str, Attachment]
+    """The first is the default one, and holds the state."""
+    extensions: list[dict[str, Any]] = field(default_factory=list)
+    connector_config: dict[str, Any] = field(default_factory=dict)
+    secrets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    dialect = "duckdb"
+
+    @classmethod
+    def read(cls, section: Section, locate: Locate) -> "DuckDBConnection":
+        section.allow_only(*TUNING, "database", "catalogs", "extensions", "connector_config", "secrets")
+        if section["database"].value and section["catalogs"].value:
+            raise section["catalogs"].error("set either database or catalogs, not both.")
+        catalogs = {name: _attachment(one, locate, n == 0) for n, (name, one) in enumerate(section["catalogs"].items())}
+        if not catalogs:
+            database = section["database"].read(str, DEFAULT_FILE)
+            name = "memory" if database == MEMORY else Path(database.removeprefix("md:")).name.split(".")[0]
+            catalogs = {name or "warehouse": Attachment(_located(database, locate, True))}
+        extensions = [{"name": one.value} if isinstance(one.value, str) else one.value for one in section["extensions"]]
+        secrets = section["secrets"]
+        listed = {f"secret_{n}": one for n, one in enumerate(secrets)} if isinstance(secrets.value, list) else None
+        return cls(
+            catalogs=catalogs,
+            extensions=extensions,
+            connector_config=section["connector_config"].read(dict[str, Any], {}),
+            secrets={name: one.read(dict[str, Any]) for name, one in (listed or secrets).items()},
+        )
+
+    @property
+    def catalog(self) -> str:
+        return next(iter(self.catalogs))
+
+    @property
+    def main(self) -> Attachment:
+        return self.catalogs[self.catalog]
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.main.path) if self.main.is_local_file else None
+
+    def open(self, root: Path, *, read_only: bool = False) -> Warehouse:
+        from airflow_provider_mesh.core.warehouse.duckdb import DuckDB
+
+        return DuckDB(self, root, read_only=read_only)
+
+
+IN_MEMORY = DuckDBConnection({"memory": Attachment(MEMORY)})
+_TYPES: dict[str, Callable[[Section, Locate], Connection]] = {"duckdb": DuckDBConnection.read}
+
+
+def read_connection(section: Section, locate: Locate) -> Connection:
+    kind = section["type"].read(str, "duckdb").lower()
+    if kind not in _TYPES:
+        raise section["type"].error(f"'{kind}' is not a supported warehouse. {did_you_mean(kind, _TYPES)}")
+    return _TYPES[kind](section, locate)
+
+
+def _attachment(section: Section, locate: Locate, is_main: bool) -> Attachment:
+    if isinstance(section.value, str):
+        return Attachment(_located(section.value, locate, is_main))
+    options = {name: value for name, value in section.read(dict[str, Any]).items() if value not in (None, False)}
+    options.pop("path", None)
+    kind, path = options.pop("type", "duckdb"), section["path"].read(str)
+    if kind == "ducklake":
+        return Attachment("ducklake:" + _located(path.removeprefix("ducklake:"), locate, is_main), options)
+    if kind in ("duckdb", "motherduck"):
+        return Attachment(_located(path, locate, is_main), options)
+    return Attachment(_located(path, locate, is_main) if kind == "sqlite" else path, options | {"type": kind})
+
+
+def _located(path: str, locate: Locate, is_main: bool) -> str:
+    return path if ":" in path.partition("/")[0] else str(locate(path, is_main))

@@ -1,0 +1,158 @@
+"""A DuckDB file. It has one writer, so processes queue for it."""
+
+import fcntl
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.warehouse.base import Row, Statement, Warehouse, WarehouseError
+from airflow_provider_mesh.core.warehouse.connection import MEMORY, Attachment, DuckDBConnection
+
+READER_PATIENCE_SECONDS = 1800
+_RELATIONS = """
+SELECT table_name, 'TABLE' FROM duckdb_tables() WHERE lower(database_name) = $1 AND lower(schema_name) = $2
+UNION ALL
+SELECT view_name, 'VIEW' FROM duckdb_views() WHERE lower(database_name) = $1 AND lower(schema_name) = $2
+"""
+
+
+class DuckDB(Warehouse):
+    dialect = "duckdb"
+
+    def __init__(self, connection: DuckDBConnection, root: Path, *, read_only: bool = False) -> None:
+        self.catalog = connection.catalog
+        self.address = connection.main.path
+        self._resources = ExitStack()
+        try:
+            with _translated():
+                self._open(connection, root, read_only)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, connection: DuckDBConnection, root: Path, read_only: bool) -> None:
+        main = connection.main
+        if main.is_local_file and read_only and not Path(main.path).exists():
+            main = Attachment(path=MEMORY)
+        elif main.is_local_file:
+            self._take_turn(Path(main.path))
+        self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
+        settings = {"file_search_path": str(root), **connection.connector_config, "TimeZone": "UTC"}
+        for extension in connection.extensions:
+            self._load_extension(extension)
+        for name, value in settings.items():
+            self.execute(f"SET {exp.to_identifier(name, quoted=True).sql()} = {exp.convert(value).sql(self.dialect)}")
+        for name, options in connection.secrets.items():
+            self.execute(f"CREATE SECRET {exp.to_identifier(name, quoted=True).sql()} {_options(options)}")
+        for name, attachment in (connection.catalogs | {self.catalog: main}).items():
+            if name != "memory":
+                self._attach(name, attachment, read_only and attachment is main and main.is_local_file)
+        self.execute(exp.Use(this=exp.table_(self.catalog, quoted=True)))
+
+    def _take_turn(self, path: Path) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            turn = self._resources.enter_context(path.with_name(f"{path.name}.lock").open("a"))
+        except OSError as error:
+            raise WarehouseError(f"cannot open the warehouse {path}: {error.strerror}.") from None
+        try:
+            fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for a turn on %s.", path)
+            fcntl.flock(turn, fcntl.LOCK_EX)
+
+    def _load_extension(self, extension: Mapping[str, Any]) -> None:
+        try:
+            self._db.load_extension(extension["name"])
+        except duckdb.IOException:
+            repository = extension.get("repository")
+            self._db.install_extension(extension["name"], repository=None if repository == "core" else repository)
+            self._db.load_extension(extension["name"])
+
+    def _attach(self, name: str, attachment: Attachment, read_only: bool) -> None:
+        options = attachment.options | ({"read_only": True} if read_only else {})
+        path, alias = exp.convert(attachment.path).sql(self.dialect), exp.to_identifier(name, quoted=True).sql()
+        deadline, told = time.monotonic() + READER_PATIENCE_SECONDS, False
+        while True:
+            try:
+                self._db.execute(f"ATTACH {path} AS {alias} {_options(options)}").fetchall()
+                return
+            except duckdb.IOException as error:
+                if (
+                    "lock" not in str(error).lower()
+                    or "conflict" not in str(error).lower()
+                    or time.monotonic() > deadline
+                ):
+                    raise
+                if not told:
+                    log.warning("Waiting for another program to close the warehouse. %s", error)
+                    told = True
+                time.sleep(0.1)
+
+    def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]:
+        with _translated():
+            return self._db.execute(self.text(statement), parameters or None).fetchall()
+
+    def execute(self, statement: Statement, parameters: Sequence[Any] = ()) -> int:
+        with _translated():
+            result = self._db.execute(self.text(statement), parameters or None)
+            counted = [column[0] for column in result.description or ()] == ["Count"]
+            rows = result.fetchall()
+        return int(rows[0][0]) if counted and rows else 0
+
+    def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
+        with _translated():
+            if (result := self._db.sql(self.text(query))) is None:
+                return [], []
+            as_text = ", ".join(f"#{position + 1}::TEXT" for position in range(len(result.columns)))
+            return list(result.columns), result.project(as_text).fetchall()
+
+    def fetch_frame(self, query: Statement) -> Any:
+        with _translated():
+            return self._db.execute(self.text(query)).df()
+
+    def describe(self, query: Statement) -> list[tuple[str, str]]:
+        with _translated():
+            result = self._db.sql(self.text(query))
+            # A column of bare NULLs has a type that can hold nothing else.
+            types = [str(kind).replace('"NULL"', "INTEGER") for kind in result.types]
+            return list(zip(result.columns, types, strict=True))
+
+    def relations(self, beside: str) -> dict[str, str]:
+        catalog, schema, _ = names.split(beside)
+        found = self.fetch(_RELATIONS, [catalog or self.catalog.lower(), schema])
+        return {names.join(catalog, schema, name): kind for name, kind in found}
+
+    def stage(self, table: exp.Table, query: exp.Query, frames: Mapping[str, Any] | None = None) -> None:
+        with _translated():
+            for name, frame in (frames or {}).items():
+                self._db.register(name, frame)
+        self.execute(sql.create("TABLE", table, query, replace=True, temporary=True))
+        for name in frames or ():
+            self._db.unregister(name)
+
+    def commits_with_state(self, key: str) -> bool:
+        return not names.split(key)[0]
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def _options(options: Mapping[str, Any]) -> str:
+    pairs = (f"{exp.to_identifier(name).sql()} {exp.convert(value).sql('duckdb')}" for name, value in options.items())
+    return f"({', '.join(pairs)})" if options else ""
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise WarehouseError(str(error).split("\n\nLINE ")[0].strip()) from error
