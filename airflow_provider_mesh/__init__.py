@@ -1,3 +1,17 @@
-"""Turns a folder of SQL models into an audited, alerting Apache Airflow DAG."""
+"""Turns a folder of SQL models into an audited, alerting Airflow DAG."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+__all__ = ["MeshDag", "MeshTaskGroup"]
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.dag_factory import MeshDag, MeshTaskGroup
+
+
+def __getattr__(name: str) -> Any:
+    # Imported when asked for, so that the command line never loads Airflow.
+    if name in __all__:
+        return getattr(import_module("airflow_provider_mesh.dag_factory"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

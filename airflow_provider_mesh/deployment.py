@@ -1,0 +1,39 @@
+"""What the tasks of one project in one DAG share."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from airflow_provider_mesh.core.project.manifest import Manifest
+from airflow_provider_mesh.hooks.mesh import MeshHook
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Deployment:
+    name: str
+    """The DAG's id, and the task group's if there is one."""
+    root: Path
+    manifest: Manifest
+    environment: str
+    gateway: str | None
+    conn_id: str | None
+    select: tuple[str, ...]
+    exclude: tuple[str, ...]
+    auto_apply: bool
+    group_id: str | None
+    steps: dict[str, str] = field(default_factory=dict)
+    """The task id of plan, promote and report."""
+    models: dict[str, str] = field(default_factory=dict)
+    """The model of each model's task and of each sensor, by task id."""
+
+    def hook(self) -> MeshHook:
+        return MeshHook(self.root, gateway=self.gateway, conn_id=self.conn_id, environment=self.environment)
+
+    def run_key(self, run_id: str) -> str:
+        return f"{self.name}/{run_id}"
+
+    def __deepcopy__(self, _memo: Any) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"Deployment({self.name})"

@@ -1,0 +1,81 @@
+"""The callbacks through which tasks and DAGs hand their events to the router."""
+
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from airflow.sdk import Context
+
+from airflow_provider_mesh.compat import conf
+from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.execution.report import Reporter
+from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.deployment import Deployment
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.alerts.router import Router
+
+
+def reporter_for(deployment: Deployment, context: Context) -> Reporter:
+    base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
+    url = f"{base.rstrip('/')}/dags/{context['dag'].dag_id}/runs/{quote(context['run_id'])}"
+    return Reporter(deployment.manifest.project, deployment.environment, context["run_id"], url)
+
+
+def send(deployment: Deployment, *events: Event) -> None:
+    if events and (router := _router(deployment)):
+        router.send(*events)
+
+
+def send_events(context: Context) -> None:
+    """Sends what a task of ours left for it."""
+    task: Any = context["task"]
+    events, task.events = task.events, []
+    send(task.deployment, *events)
+
+
+class RunFailed:
+    """The DAG's failure callback. It speaks only if `report` could not."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self.deployment = deployment
+
+    def __call__(self, context: Context) -> None:
+        deployment = self.deployment
+        if not (router := _router(deployment)) or (deployment.group_id and self._report_passed(context)):
+            return
+        why = (
+            "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else "its report task did not finish"
+        )
+        reporter = reporter_for(deployment, context)
+        failure = Failure(
+            subject="run",
+            cause=f"The run failed: {why}.",
+            log_url=reporter.url,
+            next_step="Open the run and look for red tasks.",
+        )
+        router.send_unless_told(reporter.event("run_failure", failures=(failure,)))
+
+    def _report_passed(self, context: Context) -> bool:
+        """A host DAG may fail for reasons of its own."""
+        if "ti" not in context or context.get("reason") == "timed_out":
+            return False
+        report, run_id = self.deployment.steps["report"], context["run_id"]
+        states = context["ti"].get_task_states(context["dag"].dag_id, task_ids=[report], run_ids=[run_id])
+        return states.get(run_id, {}).get(report) in ("success", "skipped")
+
+
+def _router(deployment: Deployment) -> "Router | None":
+    from airflow_provider_mesh.notifications.settings import alert_settings
+
+    try:
+        settings = alert_settings(deployment)
+    except Exception as error:
+        log.error("No alert can be sent, as the notification targets cannot be read: %s", error)
+        return None
+    if settings.is_empty:
+        return None
+    from airflow_provider_mesh.core.alerts.router import Router
+    from airflow_provider_mesh.notifications.connections import find_connection
+    from airflow_provider_mesh.notifications.memory import VariableMemory
+
+    return Router(settings, VariableMemory(f"mesh.{deployment.name}.alerts"), connections=find_connection)

@@ -1,0 +1,68 @@
+"""What every task of ours does: it leaves its outcome in an XCom, and its events for a callback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import msgspec
+from airflow.sdk import BaseOperator, Context
+
+from airflow_provider_mesh.compat import AirflowException, AirflowSkipException
+from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.execution.outcome import Outcome, failure_of
+from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.notifications.callbacks import send_events
+
+T = TypeVar("T")
+
+OUTCOME = "outcome"
+
+
+class MeshOperator(BaseOperator):
+    sends_events = True
+
+    def __init__(self, *, deployment: Deployment, subject: str, **kwargs: Any) -> None:
+        """`subject` is the model's name, or the step's."""
+        super().__init__(**kwargs)
+        self.deployment, self.subject = deployment, subject
+        self.events: list[Event] = []
+        if self.sends_events:
+            self.on_success_callback = [send_events, *self.on_success_callback]
+            self.on_failure_callback = [send_events, *self.on_failure_callback]
+
+    def push(self, context: Context, key: str, value: object) -> None:
+        context["ti"].xcom_push(key, msgspec.json.decode(msgspec.json.encode(value)))
+
+    def pull(self, context: Context, task_id: str, key: str, kind: type[T]) -> T | None:
+        value = context["ti"].xcom_pull(task_ids=task_id, key=key)
+        return None if value is None else msgspec.convert(value, kind)
+
+    def states(self, context: Context, *task_ids: str) -> dict[str, str | None]:
+        """Of these tasks in this run, or of all."""
+        run_id = context["run_id"]
+        found = context["ti"].get_task_states(self.dag_id, task_ids=list(task_ids) or None, run_ids=[run_id])
+        return dict(found.get(run_id, {}))
+
+    def skip_if_host_skipped_plan(self, context: Context) -> None:
+        plan = self.deployment.steps["plan"]
+        if self.deployment.group_id and self.states(context, plan).get(plan) == "skipped":
+            raise AirflowSkipException("The plan was skipped.")
+
+    @contextmanager
+    def reporting_errors(self, context: Context) -> Iterator[None]:
+        """Leaves the cause for `report`, which cannot read this task's log."""
+        try:
+            yield
+        except BaseException as error:
+            failure = failure_of(self.subject, error)
+            self.push(context, OUTCOME, Outcome(model=self.subject, failures=(failure,)))
+            if not isinstance(error, Exception):
+                raise
+            if not isinstance(error, MeshError):
+                self.log.error("%s", failure.traceback)
+            raise AirflowException(failure.cause) from None
+
+    def log_failure(self, failure: Failure) -> None:
+        details = [failure.cause, failure.interval and f"Interval: {failure.interval}", failure.sql, failure.next_step]
+        (self.log.error if failure.blocking else self.log.warning)("%s", "\n".join(filter(None, details)))

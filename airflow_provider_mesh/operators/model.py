@@ -1,0 +1,27 @@
+"""One model's task: builds the batches that it owes."""
+
+from airflow.sdk import Context
+
+from airflow_provider_mesh.compat import AirflowException, AirflowFailException
+from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
+
+
+class MeshModelOperator(MeshOperator):
+    ui_color = "#dcfce7"
+    sends_events = False
+
+    def execute(self, context: Context) -> None:
+        from airflow_provider_mesh.core.execution.build import build
+        from airflow_provider_mesh.core.execution.job import Job
+
+        self.skip_if_host_skipped_plan(context)
+        # A retry and a clear both raise the try number, but only a clear raises max_tries.
+        attempt = (context["ti"].max_tries or 0) - (self.retries or 0)
+        with self.reporting_errors(context), self.deployment.hook().session() as session:
+            job = Job(session, self.deployment.run_key(context["run_id"]))
+            outcome = build(job, self.subject, attempt=attempt)
+        self.push(context, OUTCOME, outcome)
+        for failure in outcome.failures:
+            self.log_failure(failure)
+            is_final = self.subject in job.refused or failure.audit
+            raise (AirflowFailException if is_final else AirflowException)(failure.cause)

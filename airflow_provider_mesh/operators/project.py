@@ -1,0 +1,33 @@
+"""The whole project in one task, for projects so large that a task for each model would cost more than the SQL."""
+
+from airflow.sdk import Context
+from msgspec.structs import replace
+
+from airflow_provider_mesh.compat import AirflowException
+from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.operators.base import OUTCOME
+from airflow_provider_mesh.operators.plan import PLANNED, MeshPlanOperator, Planned
+from airflow_provider_mesh.operators.promote import wrap_up
+from airflow_provider_mesh.operators.report import conclude
+
+
+class MeshProjectOperator(MeshPlanOperator):
+    def execute(self, context: Context) -> None:
+        from airflow_provider_mesh.core.execution.carry_out import carry_out
+
+        try:
+            plan = self.make_plan(context)
+            with self.reporting_errors(context), self.deployment.hook().session() as session:
+                outcomes, promotion = carry_out(session, plan.run.id, lambda _: None)
+                promoted = wrap_up(self, context, session, replace(promotion, outcomes=tuple(outcomes)))
+        except AirflowException:
+            own, promoted = self.pull(context, self.task_id, OUTCOME, Outcome), None
+        else:
+            own = None
+        outcomes = [own or Outcome(model=self.subject)]
+        ti = context["ti"]
+        if any(one.failed for one in (*outcomes, *(promoted.outcomes if promoted else ()))) and ti.try_number <= (
+            ti.max_tries or 0
+        ):
+            raise AirflowException("Something failed. The next try resumes where this one stopped.")
+        conclude(self, context, outcomes, self.pull(context, self.task_id, PLANNED, Planned), promoted)

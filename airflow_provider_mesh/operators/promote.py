@@ -1,0 +1,81 @@
+"""Publishes what passed, whatever else failed."""
+
+import time
+from typing import TYPE_CHECKING
+
+from airflow.sdk import Context
+from msgspec import Struct
+
+from airflow_provider_mesh.compat import AirflowSkipException
+from airflow_provider_mesh.core import graph
+from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.notifications.callbacks import reporter_for
+from airflow_provider_mesh.operators.base import MeshOperator
+from airflow_provider_mesh.operators.plan import PLANNED, Planned
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.execution.promote import Promotion
+    from airflow_provider_mesh.core.session import Session
+
+PROMOTED = "promoted"
+
+
+class Promoted(Struct, kw_only=True):
+    published: tuple[str, ...]
+    withheld: tuple[str, ...]
+    built: tuple[str, ...]
+    outcomes: tuple[Outcome, ...]
+    """Of the work that no task had done."""
+
+
+class MeshPromoteOperator(MeshOperator):
+    ui_color = "#dbeafe"
+
+    def execute(self, context: Context) -> None:
+        from airflow_provider_mesh.core.execution.job import Job
+        from airflow_provider_mesh.core.execution.promote import promote
+
+        deployment, states = self.deployment, self.states(context)
+        if states.get(deployment.steps["plan"]) != "success":
+            raise AirflowSkipException("There is no plan to promote.")
+        failed = {name for task_id, name in deployment.models.items() if states.get(task_id) == "failed"}
+        tasked = {name for task_id, name in deployment.models.items() if task_id in states}
+        with self.reporting_errors(context), deployment.hook().session() as session:
+            job = Job(session, run_key := deployment.run_key(context["run_id"]))
+            # A model that was just added has no task yet, and one whose file was deleted has none any more.
+            untasked = [n for n in job.lineup.keys() - tasked if job.includes(n) and job.model(n).kind.has_relation]
+            behind = graph.reach(graph.reverse(job.parents), untasked)
+            promotion = promote(
+                session, run_key, failed=failed, untasked=behind, files_are_old=self._files_are_old(context)
+            )
+            promoted = wrap_up(self, context, session, promotion)
+        self.push(context, PROMOTED, promoted)
+
+    def _files_are_old(self, context: Context) -> bool:
+        if not getattr(context["dag_run"], "clear_number", 1):
+            return False
+        planned = self.pull(context, self.deployment.steps["plan"], PLANNED, Planned)
+        return not planned or planned.files != self.deployment.manifest.content
+
+
+def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> Promoted:
+    """Tells of a promotion, and tidies up after it."""
+    from airflow_provider_mesh.core.execution.janitor import sweep_if_due
+
+    if promotion.stale:
+        task.log.warning("Nothing is published: the files or the environment have changed since this run's plan.")
+    task.log.info("Published: %s.", ", ".join(promotion.published) or "no change")
+    for name, why in promotion.withheld.items():
+        task.log.warning("The change to %s is not published: %s.", name, why)
+    reporter = reporter_for(task.deployment, context)
+    outcomes = tuple(outcome.with_log_url(f"{reporter.url}/tasks/{task.task_id}") for outcome in promotion.outcomes)
+    for outcome in outcomes:
+        task.events += reporter.audits(outcome)
+        for failure in outcome.failures:
+            task.log_failure(failure)
+    steps = session.state.steps.within(task.deployment.run_key(context["run_id"]))
+    for table, why in sweep_if_due(session, int(time.time())).stuck.items():
+        task.log.warning("The janitor cannot drop %s: %s", table, why)
+    return Promoted(
+        published=promotion.published, withheld=tuple(promotion.withheld), built=tuple(sorted(steps)), outcomes=outcomes
+    )

@@ -1,0 +1,85 @@
+"""The only leaf: tells how the run went, once, and so decides its state."""
+
+from collections.abc import Mapping
+
+from airflow.sdk import Context
+from msgspec.structs import replace
+
+from airflow_provider_mesh.compat import AirflowFailException, AirflowSkipException
+from airflow_provider_mesh.core import graph
+from airflow_provider_mesh.core.alerts.events import Failure
+from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.execution.report import failures_of
+from airflow_provider_mesh.notifications.callbacks import reporter_for
+from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
+from airflow_provider_mesh.operators.plan import PLANNED, Planned
+from airflow_provider_mesh.operators.promote import PROMOTED, Promoted
+from airflow_provider_mesh.sensors.audit import MeshAuditSensor
+
+_SILENT = "The task ended without a word: it was killed, ran out of memory, or was marked as failed."
+
+
+class MeshReportOperator(MeshOperator):
+    ui_color = "#dbeafe"
+
+    def execute(self, context: Context) -> None:
+        steps, states = self.deployment.steps, self.states(context)
+        if states.get(steps["plan"]) == "skipped":
+            raise AirflowSkipException("The plan was skipped.")
+        planned = self.pull(context, steps["plan"], PLANNED, Planned)
+        promoted = self.pull(context, steps["promote"], PROMOTED, Promoted)
+        subjects = self.deployment.models | {steps[step]: step for step in ("plan", "promote")}
+        outcomes = [
+            self._outcome(context, task_id, subject, states)
+            for task_id, subject in subjects.items()
+            if states.get(task_id) in ("success", "failed") or task_id == steps["plan"]
+        ]
+        conclude(self, context, [*outcomes, *self._blocked(states)], planned, promoted)
+
+    def _outcome(self, context: Context, task_id: str, subject: str, states: Mapping[str, str | None]) -> Outcome:
+        task = self.dag.get_task(task_id)
+        audits = task.audits if isinstance(task, MeshAuditSensor) else {}
+        if states.get(task_id) == "success":
+            left = None if all(audits.values()) else self.pull(context, task_id, OUTCOME, Outcome)
+            return left or Outcome(model=subject, passed_audits=tuple(label for label in audits if audits[label]))
+        outcome = self.pull(context, task_id, OUTCOME, Outcome)
+        if not outcome or not outcome.failed:
+            cause = _SILENT if states.get(task_id) == "failed" else "It did not run, as a task before it failed."
+            outcome = Outcome(model=subject, failures=(Failure(subject=subject, cause=cause),))
+        if node := next((node for node in self.deployment.manifest.nodes if node.name == subject), None):
+            owned = [replace(one, owner=one.owner or node.owner or None, tags=node.tags) for one in outcome.failures]
+            outcome = replace(outcome, failures=tuple(owned))
+        return outcome.with_log_url(f"{reporter_for(self.deployment, context).url}/tasks/{task_id}")
+
+    def _blocked(self, states: Mapping[str, str | None]) -> list[Outcome]:
+        subjects = self.deployment.models | {self.deployment.steps["plan"]: "plan"}
+        downstream = {task_id: self.dag.get_task(task_id).downstream_task_ids for task_id in subjects}
+        return [
+            Outcome(model=subjects[task_id], blocked_by=(subject,))
+            for failed, subject in subjects.items()
+            if states.get(failed) == "failed"
+            for task_id in sorted(graph.reach(downstream, [failed]) & subjects.keys())
+            if states.get(task_id) == "upstream_failed" and subjects[task_id] != subject
+        ]
+
+
+def conclude(
+    task: MeshOperator, context: Context, outcomes: list[Outcome], planned: Planned | None, promoted: Promoted | None
+) -> None:
+    """Leaves the events that end the run, and fails the task if anything failed."""
+    outcomes = [*outcomes, *(promoted.outcomes if promoted else ())]
+    reporter, failures = reporter_for(task.deployment, context), failures_of(outcomes)
+    failed = list(dict.fromkeys(failure.subject for failure in failures))
+    summary = f"{len(promoted.built) if promoted else 0} built" + (f", {len(failed)} failed" if failed else "")
+    if not planned or planned.has_targets:
+        if planned and planned.changes and failures and (not promoted or promoted.withheld):
+            task.events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary))
+        elif promoted and promoted.published:
+            task.events.append(reporter.event("apply_end", f"{len(promoted.published)} model(s) published"))
+        task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary))
+    task.log.info("%s.", summary)
+    for failure in failures:
+        blocked = f" It blocked {', '.join(failure.blocked)}." if failure.blocked else ""
+        task.log.error("%s: %s%s", failure.subject, failure.cause, blocked)
+    if failed:
+        raise AirflowFailException(f"Failed: {', '.join(failed)}")

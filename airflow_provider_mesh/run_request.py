@@ -1,0 +1,79 @@
+"""Reads what a DAG run asks for from how it began."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from airflow.sdk import Context
+
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.time.cron import latest_tick
+from airflow_provider_mesh.core.time.moments import read_window
+from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.deployment import Deployment
+
+
+def request_of(context: Context, deployment: Deployment) -> Request:
+    run, clock = context["dag_run"], int(time.time())
+    form: Mapping[str, Any] = (
+        (run.conf or {}).get(deployment.group_id, {}) if deployment.group_id else context["params"]
+    )
+    until = min(_seconds(run.data_interval_end or run.logical_date or run.run_after), clock)
+    request = Request(
+        run_id=deployment.run_key(run.run_id),
+        now=until,
+        until=until,
+        environment=deployment.environment,
+        dag=deployment.name,
+        user=getattr(run, "triggering_user_name", None) or "airflow",
+        select=deployment.select,
+        exclude=deployment.exclude,
+        recompute_select=_selectors(form, "select"),
+        accept=_selectors(form, "accept"),
+    )
+    if run.run_type == "scheduled":
+        return request
+    window = read_window(_text(form, "start"), _text(form, "end"), clock)
+    if run.run_type == "backfill":
+        window = window or _backfilled(context, until)
+    if window:
+        # Crons are ignored only for a window that has ended: it names its intervals itself.
+        return replace(
+            request, now=clock, until=min(window.end, clock), ignore_cron=window.end < clock, recompute=window
+        )
+    moment = clock if run.run_type == "backfill" else min(_seconds(run.logical_date or run.run_after), clock)
+    return replace(request, now=max(moment, until), repeat_latest=not request.accept)
+
+
+def _backfilled(context: Context, until: int) -> Span | None:
+    run = context["dag_run"]
+    if run.data_interval_start and (start := int(run.data_interval_start.timestamp())) < until - 1:
+        return Span(start, until)
+    # A plain cron gives each run an empty interval. It stands for the time since the tick before.
+    timetable = context["dag"].timetable
+    if isinstance(cron := getattr(timetable, "expression", None), str):
+        zone = getattr(timetable, "timezone", "UTC")
+        return Span(latest_tick(cron, getattr(zone, "name", str(zone)), until - 1), until)
+    delta = getattr(timetable, "delta", None)
+    return Span(until - int(delta.total_seconds()), until) if isinstance(delta, timedelta) else None
+
+
+def _seconds(moment: datetime) -> int:
+    return math.ceil(moment.timestamp())
+
+
+def _text(form: Mapping[str, Any], name: str) -> str | None:
+    if not isinstance(value := form.get(name), str | None):
+        raise MeshError(f"the trigger's '{name}' must be text, such as 2024-01-31.")
+    return value
+
+
+def _selectors(form: Mapping[str, Any], name: str) -> tuple[str, ...]:
+    given = form.get(name) or ()
+    pieces = re.split(r"[,\n]", given) if isinstance(given, str) else given
+    return tuple(filter(None, (str(piece).strip() for piece in pieces)))

@@ -1,0 +1,60 @@
+"""A model's audits: green when no batch is held and no blocking audit fails."""
+
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, Context
+
+from airflow_provider_mesh.compat import AirflowException, AirflowFailException
+from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.notifications.callbacks import reporter_for, send_events
+from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
+
+
+class MeshAuditSensor(MeshOperator, BaseSensorOperator):
+    """With a `timeout` it waits for late data, and builds the held batch again at each poke."""
+
+    ui_color = "#fef9c3"
+
+    def __init__(
+        self,
+        *,
+        audits: dict[str, bool],
+        model_task_id: str | None,
+        timeout: Any = 0,
+        mode: str = "reschedule",
+        **kwargs: Any,
+    ) -> None:
+        """`audits` says of each label whether it blocks."""
+        super().__init__(timeout=timeout, mode=mode if timeout else "poke", **kwargs)
+        self.audits, self.model_task_id = audits, model_task_id
+
+    def poke(self, context: Context) -> bool:
+        built = self.pull(context, self.model_task_id, OUTCOME, Outcome) if self.model_task_id else None
+        if built and not built.awaits_audit:
+            self.log.info("Passed before the rows were committed: %s.", ", ".join(self.audits))
+            return True
+        outcome = self._audit(context)
+        self.push(context, OUTCOME, outcome)
+        reporter = reporter_for(self.deployment, context)
+        self.events = reporter.audits(outcome.with_log_url(f"{reporter.url}/tasks/{self.task_id}"))
+        for failure in outcome.failures:
+            self.log_failure(failure)
+        if not outcome.failed:
+            self.log.info("Passed: %s.", ", ".join(outcome.passed_audits) or "nothing was left to check")
+            return True
+        cause = "; ".join(failure.cause for failure in outcome.failures if failure.blocking)
+        if not any(failure.audit for failure in outcome.failures):
+            raise AirflowException(cause)
+        if not self.timeout:
+            raise AirflowFailException(cause)
+        # Airflow calls no callback for a sensor that goes on waiting.
+        send_events(context)
+        return False
+
+    def _audit(self, context: Context) -> Outcome:
+        from airflow_provider_mesh.core.execution.audit import audit
+        from airflow_provider_mesh.core.execution.job import Job
+
+        self.skip_if_host_skipped_plan(context)
+        with self.reporting_errors(context), self.deployment.hook().session() as session:
+            return audit(Job(session, self.deployment.run_key(context["run_id"])), self.subject, self.audits)

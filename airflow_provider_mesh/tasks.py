@@ -1,0 +1,176 @@
+"""Turns a project's manifest into tasks. The DAG and the task group are two fronts on this."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Literal
+
+from airflow.sdk import BaseOperator, TaskGroup
+
+from airflow_provider_mesh.core import selectors
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.project.manifest import AuditShape, Manifest, Node
+from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.operators.model import MeshModelOperator
+from airflow_provider_mesh.operators.plan import MeshPlanOperator
+from airflow_provider_mesh.operators.project import MeshProjectOperator
+from airflow_provider_mesh.operators.promote import MeshPromoteOperator
+from airflow_provider_mesh.operators.report import MeshReportOperator
+from airflow_provider_mesh.sensors.audit import MeshAuditSensor
+
+PLAIN_TIMEOUT = timedelta(hours=4)
+_SENSOR_ONLY = ("timeout", "poke_interval", "mode", "exponential_backoff", "max_wait")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """How the tasks are laid out. `docs/airflow.md` describes each field."""
+
+    operator_args: Mapping[str, Any] = field(default_factory=dict)
+    model_args: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    sensor_per_audit: bool = False
+    group_by_schema: bool = False
+    mode: Literal["tasks", "single"] = "tasks"
+
+
+def task_id_of(name: str) -> str:
+    """The model's name, where Airflow allows it as an id."""
+    if re.fullmatch(r"\w+(\.\w+)+", name) and len(name) <= 180:
+        return name
+    readable = re.sub(r"[^\w.]+|\.{2,}", "_", name.replace('"', ""))
+    return f"{readable[:170]}-{digest(name)[:6]}"
+
+
+def chosen_nodes(manifest: Manifest, select: Sequence[str], exclude: Sequence[str] = ()) -> list[Node]:
+    parents, tags = ({node.name: getattr(node, part) for node in manifest.nodes} for part in ("parents", "tags"))
+    try:
+        chosen = selectors.choose(select, exclude, parents, tags)
+    except MeshError:
+        # `plan` fails with the same error, where an alert can tell of it.
+        return []
+    return [node for node in manifest.nodes if node.name in chosen]
+
+
+class TaskBuilder:
+    def __init__(self, deployment: Deployment, layout: Layout, group: TaskGroup) -> None:
+        if layout.mode not in ("tasks", "single"):
+            raise ValueError(f"mode must be 'tasks' or 'single', not {layout.mode!r}.")
+        self._deployment, self._layout, self._group = deployment, layout, group
+        self._schemas: dict[str, TaskGroup] = {}
+        self._tasks: list[BaseOperator] = []
+        self._own_args: dict[str, dict[str, Any]] = {}
+        for selector, args in layout.model_args.items():
+            for node in chosen_nodes(deployment.manifest, [selector]):
+                self._own_args.setdefault(node.name, {}).update(args)
+
+    def build(self) -> None:
+        deployment = self._deployment
+        if self._layout.mode == "single":
+            deployment.steps["report"] = self._step(MeshProjectOperator, "run").task_id
+            return
+        plan = self._step(MeshPlanOperator, "plan")
+        self._add_models()
+        promote = self._step(MeshPromoteOperator, "promote", trigger_rule="all_done")
+        report = self._step(MeshReportOperator, "report", trigger_rule="all_done", retries=0)
+        plan.set_downstream([task for task in self._tasks if not task.upstream_task_ids])
+        # Directly, as a skipped task does not pass on the wait for what is above it.
+        promote.set_upstream([plan, *self._tasks])
+        promote.set_downstream(report)
+
+    def _add_models(self) -> None:
+        deployment = self._deployment
+        chosen = {node.name for node in chosen_nodes(deployment.manifest, deployment.select, deployment.exclude)}
+        # For each model, the tasks after which its rows may be read. One without a task stands for its parents.
+        ready: dict[str, list[BaseOperator]] = {}
+        late: list[tuple[BaseOperator, tuple[str, ...]]] = []
+        for node in deployment.manifest.nodes:
+            ready[node.name] = _ready(ready, (*node.parents, *node.after))
+            if node.name not in chosen:
+                continue
+            model = self._model_task(node, ready[node.name]) if node.builds else None
+            audited, blocking = [model] if model else ready[node.name], []
+            for suffix, audits in self._sensor_shares(node):
+                sensor = self._sensor(node, suffix, audits, model, audited)
+                if audits[0].waits_for:
+                    late.append((sensor, (node.name, *audits[0].waits_for)))
+                elif any(audit.blocking for audit in audits):
+                    blocking.append(sensor)
+            ready[node.name] = blocking or audited
+        for sensor, names in late:
+            sensor.set_upstream([task for task in _ready(ready, names) if task.task_id not in sensor.upstream_task_ids])
+
+    def _sensor_shares(self, node: Node) -> list[tuple[str, list[AuditShape]]]:
+        alone = [audit for audit in node.audits if audit.waits_for or self._layout.sensor_per_audit]
+        together = [audit for audit in node.audits if audit not in alone]
+        return [("audits", together)] * bool(together) + [(f"audit-{audit.label}", [audit]) for audit in alone]
+
+    def _model_task(self, node: Node, upstream: list[BaseOperator]) -> BaseOperator:
+        about = [
+            node.description,
+            f"Kind: {node.kind}" * bool(node.kind),
+            f"Tags: {', '.join(node.tags)}" * bool(node.tags),
+            f"File: {node.path}",
+        ]
+        own = {"task_display_name": node.display_name or node.name, "doc": "\n".join(filter(None, about))}
+        if node.plain and "execution_timeout" not in self._group.dag.default_args:
+            own["execution_timeout"] = PLAIN_TIMEOUT  # type: ignore[assignment]
+        args = {key: value for key, value in self._args(node, own).items() if key not in _SENSOR_ONLY}
+        return self._add(MeshModelOperator(task_id=self._id(node, ""), **args), node, upstream)
+
+    def _sensor(
+        self,
+        node: Node,
+        suffix: str,
+        audits: list[AuditShape],
+        model: BaseOperator | None,
+        upstream: list[BaseOperator],
+    ) -> BaseOperator:
+        title = f"{node.display_name or node.name}: {'audits' if suffix == 'audits' else audits[0].label}"
+        sensor = MeshAuditSensor(
+            task_id=self._id(node, f"-{suffix}"),
+            audits={audit.label: audit.blocking for audit in audits},
+            model_task_id=model.task_id if model else None,
+            **self._args(node, {"task_display_name": title, "doc": ", ".join(audit.label for audit in audits)}),
+        )
+        return self._add(sensor, node, upstream)
+
+    def _id(self, node: Node, suffix: str) -> str:
+        task_id = task_id_of(node.name) + suffix
+        # A schema's group adds no prefix of its own, and so drops that of the group around it.
+        is_prefixed = self._layout.group_by_schema and self._group.prefix_group_id and self._group.group_id
+        return f"{self._group.group_id}.{task_id}" if is_prefixed else task_id
+
+    def _args(self, node: Node, own: Mapping[str, Any]) -> dict[str, Any]:
+        group = self._schema_group(node) if self._layout.group_by_schema else self._group
+        args = {"trigger_rule": "none_failed", **({"owner": node.owner} if node.owner else {}), **own}
+        args |= {**self._layout.operator_args, **self._own_args.get(node.name, {})}
+        return args | {"deployment": self._deployment, "subject": node.name, "dag": group.dag, "task_group": group}
+
+    def _schema_group(self, node: Node) -> TaskGroup:
+        schema = re.sub(r"\W", "_", node.name.rpartition(".")[0])
+        if schema not in self._schemas:
+            group_id = f"{schema}-models" if schema in ("plan", "promote", "report") else schema
+            self._schemas[schema] = TaskGroup(
+                group_id, prefix_group_id=False, parent_group=self._group, dag=self._group.dag
+            )
+        return self._schemas[schema]
+
+    def _add(self, task: BaseOperator, node: Node, upstream: list[BaseOperator]) -> BaseOperator:
+        task.set_upstream(upstream)
+        self._tasks.append(task)
+        self._deployment.models[task.task_id] = node.name
+        return task
+
+    def _step(self, kind: type[BaseOperator], name: str, **fixed: Any) -> BaseOperator:
+        args = {key: value for key, value in self._layout.operator_args.items() if key not in _SENSOR_ONLY} | fixed
+        task = kind(
+            task_id=name, deployment=self._deployment, subject=name, dag=self._group.dag, task_group=self._group, **args
+        )
+        self._deployment.steps[name] = task.task_id
+        return task
+
+
+def _ready(ready: Mapping[str, list[BaseOperator]], names: Sequence[str]) -> list[BaseOperator]:
+    return list({task.task_id: task for name in names for task in ready.get(name, ())}.values())

@@ -1,0 +1,73 @@
+"""Runs a DAG on the union of its models' crons, and makes a backfill one run."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+import pendulum
+from airflow.exceptions import AirflowTimetableInvalid
+from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
+
+from airflow_provider_mesh.core.time.cron import latest_tick, next_tick
+from airflow_provider_mesh.core.time.spans import DAY
+
+_HOUR = 3600
+
+
+class MeshTimetable(Timetable):
+    def __init__(self, crons: Iterable[Iterable[str]]) -> None:
+        """Each cron comes with its time zone."""
+        self.crons = sorted({(cron, zone) for cron, zone in crons})
+        self.description = f"Whenever a model is due: {self.summary}"
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(cron if zone == "UTC" else f"{cron} ({zone})" for cron, zone in self.crons)
+
+    def serialize(self) -> dict[str, Any]:
+        return {"crons": [list(cron) for cron in self.crons]}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> "MeshTimetable":
+        return cls(data["crons"])
+
+    def validate(self) -> None:
+        if not self.crons:
+            raise AirflowTimetableInvalid("A MeshTimetable needs at least one cron.")
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        return self._ending_at(self._latest(int(run_after.timestamp())))
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        earliest, latest = (int(at.timestamp()) if at else None for at in (restriction.earliest, restriction.latest))
+        if restriction.catchup and earliest is not None and latest is not None:
+            return None if last_automated_data_interval else self._backfill(earliest, latest)
+        tick = self._latest(int(time.time()))
+        if last_automated_data_interval:
+            tick = max(tick, self._next(int(last_automated_data_interval.end.timestamp())))
+        if earliest is not None:
+            tick = max(tick, self._next(earliest - 1))
+        if latest is not None and tick > latest:
+            return None
+        return DagRunInfo.interval(*self._ending_at(tick))
+
+    def _backfill(self, start: int, last: int) -> DagRunInfo | None:
+        """`last` is inclusive: a date means its whole day, and a time its whole hour."""
+        step = _HOUR if last % DAY else DAY
+        end = min(last // step * step + step, self._latest(int(time.time())))
+        if start >= end:
+            return None
+        # Airflow reuses a run with the same start, and refuses one with the same end.
+        unique = pendulum.duration(microseconds=time.time_ns() // 1000 % 499_999 + 1)
+        return DagRunInfo.interval(pendulum.from_timestamp(start) + unique, pendulum.from_timestamp(end) - unique)
+
+    def _ending_at(self, tick: int) -> DataInterval:
+        return DataInterval(pendulum.from_timestamp(self._latest(tick - 1)), pendulum.from_timestamp(tick))
+
+    def _latest(self, at: int) -> int:
+        return max(latest_tick(cron, zone, at) for cron, zone in self.crons)
+
+    def _next(self, after: int) -> int:
+        return min(next_tick(cron, zone, after) for cron, zone in self.crons)
