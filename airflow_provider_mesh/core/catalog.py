@@ -13,6 +13,7 @@ from airflow_provider_mesh.core.rendering import Rendering, Tables
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Ledger, Lineup, Version
 from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.warehouse import Warehouse
 
 
 class Catalog(Tables):
@@ -89,6 +90,9 @@ class Catalog(Tables):
                 return exp.select(*map(sql.column, model.columns)).from_(names.table(name), copy=False)
             return None
         return self.table(name)
+
+    def open_warehouse(self) -> Warehouse:
+        return self.warehouse
 
     def columns(self, name: str, reader: Rendering) -> dict[str, exp.DataType] | None:
         found = self.warehouse.columns(self.relation(name, reader) or names.table(name))

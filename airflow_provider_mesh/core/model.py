@@ -42,6 +42,8 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     query: Fragment | None = None
     function: str = ""
     """For a Python model, its function in the file `at.path`."""
+    declaration: int = 0
+    """Which of that file's models it is. Their functions may share a name."""
     function_returns_sql: bool = False
     seed: str = ""
     """For a seed, the path of its CSV in `files`."""

@@ -86,8 +86,9 @@ def _cte_named_by(table: exp.Table) -> exp.CTE | None:
         else:
             ctes = parent.args.get("with_")
             visible = ctes.expressions if ctes and ctes is not node else []
-        if found := next((cte for cte in visible if cte.alias.lower() == table.name.lower()), None):
-            return found
+        for cte in visible:
+            if isinstance(cte, exp.CTE) and cte.alias.lower() == table.name.lower():
+                return cte
         node = parent
     return None
 
@@ -102,7 +103,8 @@ def _alias(table: exp.Table) -> exp.Identifier | None:
         return None
     select = table.parent_select
     twins = [source for source in _sources(select) if source.alias_or_name == table.name] if select else []
-    return exp.to_identifier(f"{table.db}__{table.name}") if len(twins) > 1 else table.this.copy()  # type: ignore[no-any-return]
+    own: exp.Identifier = table.this.copy()
+    return exp.to_identifier(f"{table.db}__{table.name}") if len(twins) > 1 else own
 
 
 def _requalify(table: exp.Table, alias: exp.Identifier) -> None:

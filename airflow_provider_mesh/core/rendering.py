@@ -8,8 +8,8 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, references, secrets, sql
-from airflow_provider_mesh.core.errors import Location
+from airflow_provider_mesh.core import names, outputs, references, secrets, sql
+from airflow_provider_mesh.core.errors import Location, MeshError
 from airflow_provider_mesh.core.kinds import Embedded
 from airflow_provider_mesh.core.macros.evaluator import Evaluator
 from airflow_provider_mesh.core.macros.expander import Expander
@@ -18,6 +18,7 @@ from airflow_provider_mesh.core.macros.scope import Scope, Sql, Trace, time_vari
 from airflow_provider_mesh.core.model import Audit, Model
 from airflow_provider_mesh.core.python.code import Code, code_for
 from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.warehouse import Warehouse
 
 # Unlike each other in every spelling, so that swapping one time macro for another is seen as a change.
 _ANY_SPAN, _ANY_TIME = Span(981_173_106, 1_015_218_368), 1_049_522_828
@@ -50,6 +51,9 @@ class Tables:
         return None
 
     def columns(self, name: str, reader: "Rendering") -> dict[str, exp.DataType] | None:
+        return None
+
+    def open_warehouse(self) -> Warehouse | None:
         return None
 
 
@@ -85,7 +89,12 @@ class Rendering:
             query = sql.everything(query)
         if not isinstance(query, exp.Query):
             raise fragment.error(f"expected a SELECT, but found: {fragment.text[:40]}")
+        outputs.name_columns(query, self.model.dialect, keep_case=self.model.plain)
         return self._resolve(query.unnest() if isinstance(query, exp.Subquery) else query)  # type: ignore[return-value]
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        return self.library.code(self.model).declarations(self.model.at.path)[self.model.declaration].function
 
     def statements(self, fragments: Iterable[Fragment]) -> list[exp.Expr]:
         return [
@@ -130,9 +139,10 @@ class Rendering:
         return (relation.subquery() if isinstance(relation, exp.Query) else relation).sql(self.model.dialect)
 
     def _returned_sql(self) -> Fragment:
-        code = self.library.code(self.model)
-        with code.running():
-            result = getattr(code.load(self.model.at.path), self.model.function)(Evaluator(self.expander))
+        with self.library.code(self.model).running():
+            result = self.function(Evaluator(self.expander))
+        if not isinstance(result, str | exp.Expr):
+            raise MeshError("with is_sql=True the function returns SQL, as text or as a sqlglot tree.", self.model.at)
         return Fragment(result if isinstance(result, str) else result.sql(self.model.dialect), self.model.at)
 
     def _resolve(self, tree: exp.Expr) -> exp.Expr:
@@ -157,6 +167,7 @@ class Rendering:
             python_macro=self.library.code(model).macro,
             describe=lambda table: self.tables.columns(self.key(table), self),
             locate=self.locate,
+            warehouse=self.tables.open_warehouse(),
             trace=self.trace,
         )
         return Expander(scope)

@@ -21,6 +21,14 @@ def names_a_secret(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
+def is_secret_setting(name: str) -> bool:
+    """
+    >>> is_secret_setting("api_token"), is_secret_setting("token_table")
+    (True, False)
+    """
+    return names_a_secret(name) and not re.search(r"^PWD$|(?i:_(table|schema|name|type|column|count|symbol)s?$)", name)
+
+
 def remember(secret: str | None) -> None:
     if secret and len(secret) >= _SHORTEST:
         _secrets.update((secret, secret.replace("'", "''")))

@@ -14,6 +14,7 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean, located
 from airflow_provider_mesh.core.kinds import Seed
 from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.outputs import folded
 from airflow_provider_mesh.core.rendering import Library
 from airflow_provider_mesh.core.warehouse import Warehouse, WarehouseError
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
@@ -58,8 +59,11 @@ def seed_query(model: Model, library: Library) -> Iterator[exp.Select]:
         reader = exp.ReadCSV(this=exp.convert(str(file)), expressions=[*settings, exp.column("columns").eq(as_text)])
         is_blank = exp.and_(*(field.is_(exp.null()) for field in fields))
         rows = exp.select("*").from_(exp.Table(this=reader)).where(exp.not_(is_blank))
+        named = {
+            folded(name, model.dialect, quoted=False): one for name, one in zip(header, fields, strict=True) if name
+        }
         try:
-            yield _typed(model, kind, {name: field for name, field in zip(header, fields, strict=True) if name}, rows)
+            yield _typed(model, kind, named, rows)
         except WarehouseError as error:
             line = re.search(r"CSV Error on Line: (\d+)", error.message)
             cause = error.message.split("Possible ")[0].split("\n  file = ")[0].strip()

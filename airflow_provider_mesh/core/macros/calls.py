@@ -9,6 +9,7 @@ from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.errors import MeshError
@@ -31,9 +32,7 @@ def call_macro(name: str, function: Callable[..., Any], expander: "Expander", ar
     for argument in arguments:
         keyword = _KEYWORD.match(argument.text)
         text = expander.expand(argument.part(keyword.end()) if keyword else argument)
-        values = [
-            sql.parse(piece.text, dialect, piece.at) for piece in expander.lexer.split(Fragment(text, argument.at))
-        ]
+        values = [_parse(piece, expander) for piece in expander.lexer.split(Fragment(text, argument.at))]
         if keyword:
             keywords[keyword[1]] = values[0] if len(values) == 1 else exp.Array(expressions=values)
         else:
@@ -46,7 +45,17 @@ def call_macro(name: str, function: Callable[..., Any], expander: "Expander", ar
     for parameter, hint in _hints(function).items():
         if parameter in list(bound.arguments)[1:]:
             bound.arguments[parameter] = _convert_all(bound.arguments[parameter], hint, dialect)
-    return _as_sql(function(*bound.args, **bound.kwargs), expander)
+    try:
+        return _as_sql(function(*bound.args, **bound.kwargs), expander)
+    except (SqlglotError, ValueError, TypeError, AttributeError) as error:
+        raise MeshError(f"@{name} cannot work with these arguments: {error}") from None
+
+
+def _parse(argument: Fragment, expander: "Expander") -> exp.Expr:
+    """A variable that holds a list of one value is still a list."""
+    value = sql.parse(argument.text, expander.scope.dialect, argument.at)
+    is_list = isinstance(value, exp.Paren) and isinstance(value.this, exp.Literal)
+    return exp.Tuple(expressions=[value.this]) if is_list else value
 
 
 def _hints(function: Callable[..., Any]) -> dict[str, Any]:
@@ -73,7 +82,7 @@ def _convert_all(given: Any, hint: Any, dialect: str) -> Any:
         return {key: _convert_all(value, hint, dialect) for key, value in given.items()}
     try:
         return _convert(given, hint, dialect)
-    except (TypeError, ValueError, MeshError):
+    except (TypeError, ValueError, SqlglotError, MeshError):
         # As in SQLMesh, an annotation is a wish: what cannot be converted is passed as it is.
         return given
 

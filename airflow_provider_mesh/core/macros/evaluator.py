@@ -1,16 +1,18 @@
 """The first argument of every Python macro. Its names are those that SQLMesh projects use."""
 
+from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.errors import Location
+from airflow_provider_mesh.core.errors import Location, MeshError
 from airflow_provider_mesh.core.macros.lexer import Fragment
 from airflow_provider_mesh.core.macros.scope import Sql
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core.macros.expander import Expander
+    from airflow_provider_mesh.core.warehouse import Warehouse
 
 
 def literal_value(node: exp.Expr) -> Any:
@@ -22,15 +24,41 @@ def literal_value(node: exp.Expr) -> Any:
     return node.to_py() if isinstance(node, exp.Literal | exp.Boolean | exp.Null) else node
 
 
+class EngineAdapter:
+    def __init__(self, warehouse: "Warehouse") -> None:
+        self._warehouse = warehouse
+        self.dialect = warehouse.dialect
+
+    def execute(self, statement: exp.Expr | str, **_options: Any) -> None:
+        self._warehouse.execute(statement)
+
+    def fetchall(self, query: exp.Expr | str, **_options: Any) -> list[tuple[Any, ...]]:
+        return self._warehouse.fetch(query)
+
+    def fetchone(self, query: exp.Expr | str, **_options: Any) -> tuple[Any, ...] | None:
+        return next(iter(self.fetchall(query)), None)
+
+    def fetchdf(self, query: exp.Expr | str, **_options: Any) -> Any:
+        return self._warehouse.fetch_frame(query)
+
+
 class Evaluator:
     def __init__(self, expander: "Expander") -> None:
         self._expander = expander
         self.scope = expander.scope
         self.dialect = self.scope.dialect
+        self.default_catalog = self.scope.variables.get("default_catalog")
+        self._warehouse = self.scope.warehouse
 
     @property
-    def locals(self) -> dict[str, Any]:
-        return {name: self._as_python(value) for name, value in self.scope.variables.items()}
+    def engine_adapter(self) -> EngineAdapter:
+        if self._warehouse is None:
+            raise MeshError("no warehouse is open while a project loads. Test evaluator.runtime_stage != 'loading'.")
+        return EngineAdapter(self._warehouse)
+
+    @property
+    def locals(self) -> MutableMapping[str, Any]:
+        return _Locals(self)
 
     @property
     def runtime_stage(self) -> str:
@@ -51,6 +79,14 @@ class Evaluator:
     @property
     def this_env(self) -> str:
         return str(self.scope.get("this_env"))
+
+    @property
+    def schemas(self) -> list[str]:
+        return list(self.scope.get("schemas", ()))
+
+    @property
+    def views(self) -> list[str]:
+        return list(self.scope.get("views", ()))
 
     def var(self, name: str, default: Any = None) -> Any:
         return self._as_python(self.scope.get(name, default))
@@ -83,3 +119,27 @@ class Evaluator:
 
     def _as_python(self, value: Any) -> Any:
         return sql.parse(value, self.dialect) if isinstance(value, Sql) and value else value
+
+
+class _Locals(MutableMapping[str, Any]):
+    """What a macro stores here is a variable for the rest of the model."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._variables = evaluator, evaluator.scope.variables
+
+    def __getitem__(self, name: str) -> Any:
+        if name.lower() not in self._variables:
+            raise KeyError(name)
+        return self._evaluator.var(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._variables[name.lower()] = value
+
+    def __delitem__(self, name: str) -> None:
+        del self._variables[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)

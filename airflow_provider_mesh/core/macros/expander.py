@@ -13,6 +13,7 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.macros import helpers
 from airflow_provider_mesh.core.macros.calls import call_macro
+from airflow_provider_mesh.core.macros.evaluator import Evaluator
 from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for, unquote
 from airflow_provider_mesh.core.macros.scope import Scope, Sql
 
@@ -21,9 +22,17 @@ MAX_CALLS = 100_000
 MAX_LENGTH = 10_000_000
 
 _NOTHING = "\0"
-_WITH_ITS_JOINER = re.compile(
-    r"\0\s*(?:,|\b(?:and|or)\b)|(?:,|\b(?:and|or|where|having|qualify)\b)\s*\0|\0", re.IGNORECASE
-)
+# What goes with an expression that has vanished: the joiner that binds it most tightly.
+_WITH_ITS_JOINER = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"\0\s*and\b",
+        r"\band\s*\0",
+        r"\0\s*(?:,|or\b)",
+        r"(?:,|\b(?:or|where|having|qualify))\s*\0",
+        r"\0",
+    )
+]
 _REFERENCE = re.compile(r"@\{(\w+)\}|@(\w+)")
 # Its commas are its own, not those of the @IF around it.
 _STATEMENT = re.compile(r"(?:insert|update|delete|merge|create|alter|drop|grant|revoke|copy|set|comment)\s", re.I)
@@ -53,7 +62,7 @@ class Expander:
         if fragment.jinja:
             from airflow_provider_mesh.core.macros.jinja import render_jinja
 
-            fragment = Fragment(render_jinja(fragment, self.scope), fragment.at)
+            fragment = Fragment(render_jinja(fragment, Evaluator(self)), fragment.at)
         if "@" not in fragment.text and not self._arguments:
             return fragment.text
         fragment = self.lexer.without_comments(fragment)
@@ -68,13 +77,13 @@ class Expander:
             except MeshError as error:
                 raise MeshError(error.message, error.at or fragment.place(token.start())) from None
             lost_lines = fragment.text.count("\n", token.start(), position) - text.count("\n")
-            written.append(text + "\n" * lost_lines)
+            written.append(_kept_whole(text, fragment.text[position : position + 2]) + "\n" * lost_lines)
             tokens = self.lexer.tokens(fragment, position)
         result = "".join([*written, fragment.text[position:]])
         if len(result) > MAX_LENGTH:
             raise fragment.error(f"the macros expand to more than {MAX_LENGTH:,} characters.")
-        while _NOTHING in result:
-            result = _WITH_ITS_JOINER.sub(lambda match: "\n" * match[0].count("\n"), result, count=1)
+        for vanished in _WITH_ITS_JOINER if _NOTHING in result else ():
+            result = vanished.sub(lambda match: "\n" * match[0].count("\n"), result)
         return result
 
     def expand_result(self, text: str) -> str:
@@ -152,7 +161,7 @@ class Expander:
 
     def _identifier(self, word: str) -> str:
         name = self._fill(word)
-        if re.fullmatch(r"[\w.@]*", name):
+        if re.fullmatch(r"[\d.]*|(?!\d)[\w.@]*", name):
             return name
         return exp.to_identifier(name, quoted=True).sql(self.scope.dialect)
 
@@ -275,6 +284,13 @@ class Expander:
         if (key := unquote(self.expand(name).strip()).lower()) in self.scope.blueprint:
             return self.scope.as_sql(self.scope.blueprint[key])
         return self.expand(default) if default else "NULL"
+
+
+def _kept_whole(text: str, following: str) -> str:
+    """A cast applies to all of an expansion, and a minus sign after another must not begin a comment."""
+    if following == "::" and not re.fullmatch(r"[\w.]+", text):
+        return f"({text})"
+    return f" {text}" if text.startswith("-") else text
 
 
 # The macros that decide for themselves which of their arguments to expand: fewest and most arguments, and the code.

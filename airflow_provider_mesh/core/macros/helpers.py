@@ -13,7 +13,8 @@ from airflow_provider_mesh.core.macros.evaluator import Evaluator
 from airflow_provider_mesh.core.macros.scope import Sql
 
 MACROS: dict[str, Callable[..., Any]] = {}
-_EARTH_RADIUS = {"mi": 3961, "km": 6371}
+_EARTH_DIAMETER_MILES = 7922
+_PER_MILE = {"mi": 1.0, "km": 1.60934}
 _SPINE_STEPS = {
     "day": (1, "DAY"),
     "week": (7, "DAY"),
@@ -126,7 +127,7 @@ def haversine_distance(
 
     cosines = exp.func("COS", exp.func("RADIANS", lat1)) * exp.func("COS", exp.func("RADIANS", lat2))
     chord = haversine(lat2 - lat1) + cosines * haversine(lon2 - lon1)
-    return exp.paren(exp.func("ASIN", exp.func("SQRT", chord)) * (2 * _choose(unit, _EARTH_RADIUS)))
+    return exp.paren(exp.func("ASIN", exp.func("SQRT", chord)) * _EARTH_DIAMETER_MILES * _choose(unit, _PER_MILE))
 
 
 @_macro

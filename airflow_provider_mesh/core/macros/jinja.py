@@ -1,15 +1,19 @@
 """Renders the blocks between JINJA_QUERY_BEGIN and JINJA_END."""
 
+import re
 import traceback
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for
-from airflow_provider_mesh.core.macros.scope import Scope, Sql
+from airflow_provider_mesh.core.macros.scope import Sql
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.macros.evaluator import Evaluator
 
 
 class _Unprintable(jinja2.Undefined):
@@ -35,7 +39,9 @@ def render_template(fragment: Fragment, values: dict[str, Any], environment: Any
         raise MeshError(f"Jinja failed: {error}.", fragment.at.below(line - 1)) from None
 
 
-def render_jinja(fragment: Fragment, scope: Scope) -> str:
+def render_jinja(fragment: Fragment, evaluator: "Evaluator") -> str:
+    scope = evaluator.scope
+
     def plain(value: Any) -> Any:
         return scope.as_text(value) if isinstance(value, Sql) else value
 
@@ -47,7 +53,12 @@ def render_jinja(fragment: Fragment, scope: Scope) -> str:
         "resolve_table": scope.locate,
     }
     macros = "".join(scope.jinja_macros.values())
-    if "{% if" in (source := macros + fragment.text).replace("{%-", "{%").replace("{%if", "{% if"):
+    source = macros + fragment.text
+    for name in set(re.findall(r"(\w+)\(", " ".join(re.findall(r"\{[{%].*?[%}]\}", source, re.DOTALL)))) - set(values):
+        if function := scope.python_macro(name):
+            scope.trace.python_macros.add(name.lower())
+            values[name] = partial(function, evaluator)
+    if re.search(r"\{%-?\s*if\b", source):
         scope.trace.choices.append(lexer_for(scope.dialect).essence(source))
     at = fragment.at.below(-macros.count("\n"))
-    return render_template(Fragment(macros + fragment.text, at), values).strip().removesuffix(";")
+    return render_template(Fragment(source, at), values).strip().removesuffix(";")

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core.macros.lexer import unquote
 from airflow_provider_mesh.core.time.spans import Span, instant
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.warehouse import Warehouse
 
 
 class Sql(str):
@@ -41,6 +44,7 @@ class Scope:
     """A table's columns, or None while the project loads."""
     locate: Callable[[str], str] = lambda table: table
     """The physical table behind a model's name."""
+    warehouse: "Warehouse | None" = None
     trace: Trace = field(default_factory=Trace)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -54,7 +58,7 @@ class Scope:
     def as_sql(self, value: Any) -> str:
         if isinstance(value, Sql):
             return value
-        return (value if isinstance(value, exp.Expr) else exp.convert(value)).sql(self.dialect)
+        return exp.convert(tuple(value) if isinstance(value, list) else value).sql(self.dialect)
 
     def as_text(self, value: Any) -> str:
         if isinstance(value, exp.Literal | exp.Identifier):

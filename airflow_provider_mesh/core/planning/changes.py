@@ -96,6 +96,9 @@ class Essence:
             # A struct's keys show in its values.
             if not identifier.quoted and not isinstance(identifier.parent, exp.PropertyEQ):
                 identifier.set("this", identifier.name.lower())
+        for alias in list(tree.find_all(exp.Alias)):
+            if isinstance(alias.this, exp.Column) and alias.this.name == alias.alias:
+                alias.replace(alias.this)
         return tree
 
 

@@ -13,7 +13,7 @@ from airflow_provider_mesh.core.errors import MeshError, did_you_mean, located
 from airflow_provider_mesh.core.macros.lexer import lexer_for
 from airflow_provider_mesh.core.model import Audit, Model
 from airflow_provider_mesh.core.project.shared import Shared
-from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.rendering import Rendering, Tables
 
 _WINDOW_MACRO = re.compile(r"(start|end)_(ds|date|ts|dtntz|tstz|dt|epoch|millis|hour)")
 _ROWS = "__rows__"
@@ -22,7 +22,7 @@ _ROWS = "__rows__"
 def analyse(draft: Model, shared: Shared) -> Model:
     config = shared.config
     model = _with_needs(draft, shared, set())
-    rendering = Rendering(replace(model, variables=_open_variables(shared, config.variables)), shared.library)
+    rendering = Rendering(replace(model, variables=_open_variables(shared, config.variables)), shared.library, Tables())
     with located(draft.at):
         read = references.tables(rendering.query) if model.has_sql else []
         starred = references.starred_tables(rendering.query) if model.has_sql else []

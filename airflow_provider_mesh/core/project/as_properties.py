@@ -15,15 +15,17 @@ _HOLD_SQL = {
     "partitioned_by",
     "depends_on",
 }
+_LIST_SQL = ("columns", "criteria")
 
 
 def as_property(name: str, value: Any, dialect: str) -> str:
     if name == "kind" and isinstance(value, Mapping):
         options = (f"{key} {as_property(key, one, dialect)}" for key, one in value.items() if key != "name")
         return f"{str(value.get('name')).upper()} ({', '.join(options)})"
-    if name in ("audits", "signals"):
-        write = as_call if name == "audits" else _as_signal
-        return _listed(one if isinstance(one, str) else write(one[0], one[1], dialect) for one in value)
+    if name in ("audits", "signals") and isinstance(value, list):
+        return _listed(_as_use(name, one, dialect) for one in value)
+    if name == "time_column" and isinstance(value, Mapping):
+        return _value([value.get("column"), *filter(None, [value.get("format")])], dialect)
     if name == "columns" and isinstance(value, Mapping):
         return _listed(
             f"{exp.to_identifier(str(key), quoted=True).sql(dialect)} {_sql(kind, dialect)}"
@@ -35,11 +37,19 @@ def as_property(name: str, value: Any, dialect: str) -> str:
 
 
 def as_call(name: str, arguments: Mapping[str, Any], dialect: str) -> str:
-    return name + _listed(f"{key} := {_sql(value, dialect)}" for key, value in arguments.items())
+    """An audit's argument is SQL if it is text. In a list text is a value, unless the list is one of columns."""
+
+    def written(key: str, value: Any) -> str:
+        return _value(value, dialect) if isinstance(value, list) and key not in _LIST_SQL else _sql(value, dialect)
+
+    return name + _listed(f"{key} := {written(key, value)}" for key, value in arguments.items())
 
 
-def _as_signal(name: str, arguments: Mapping[str, Any], dialect: str) -> str:
-    return name + _value(arguments, dialect)
+def _as_use(setting: str, use: Any, dialect: str) -> str:
+    match use:
+        case [str(name), dict(arguments)]:
+            return as_call(name, arguments, dialect) if setting == "audits" else name + _value(arguments, dialect)
+    return _sql(use, dialect)
 
 
 def _is_macro(name: str, text: str) -> bool:

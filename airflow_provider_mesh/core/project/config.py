@@ -9,30 +9,24 @@ from typing import Any
 
 from airflow_provider_mesh.core import secrets
 from airflow_provider_mesh.core.alerts import settings as alert_settings
-from airflow_provider_mesh.core.documents import Section
+from airflow_provider_mesh.core.documents import Section, read_yaml
 from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.project import files
 from airflow_provider_mesh.core.project.config_text import ConfigReader, merged, scalar
+from airflow_provider_mesh.core.python.environment import read_dotenv
 from airflow_provider_mesh.core.time.moments import read_duration
 from airflow_provider_mesh.core.warehouse.connection import Connection, read_connection
 
 _USED = (
     *("gateways", "default_gateway", "default_connection", "project", "model_defaults", "model_naming", "variables"),
-    *("before_all", "after_all", "linter", "ignore_patterns", "time_column_format", "plan", "env_vars"),
+    *("before_all", "after_all", "linter", "ignore_patterns", "time_column_format", "plan"),
     *("snapshot_ttl", "environment_ttl", "pinned_environments", "default_target_environment", *alert_settings.KEYS),
 )
 _WITHOUT_EFFECT = (
     *("default_test_connection", "default_scheduler", "physical_schema_mapping", "physical_schema_override", "run"),
-    *("physical_table_naming_convention", "infer_python_dependencies", "log_limit", "cicd_bot", "format", "ui"),
-    *(
-        "migration",
-        "disable_anonymized_analytics",
-        "janitor",
-        "cache_dir",
-        "dbt",
-        "feature_flags",
-        "include_unmodified",
-    ),
+    *("physical_table_naming_convention", "infer_python_dependencies", "log_limit", "cicd_bot", "format", "ui", "dbt"),
+    *("migration", "disable_anonymized_analytics", "janitor", "cache_dir", "feature_flags", "include_unmodified"),
+    "env_vars",
 )
 _ONLY_AS = {
     "environment_suffix_target": "schema",
@@ -110,27 +104,23 @@ class Config:
 
 
 def load_config(
-    root: Path, gateway: str | None = None, *, connection: dict[str, Any] | None = None, data_home: Path | None = None
+    root: Path,
+    gateway: str | None = None,
+    *,
+    connection: dict[str, Any] | None = None,
+    data_home: Path | None = None,
+    for_shape: bool = False,
 ) -> Config:
-    """`connection` replaces the gateway's. `data_home` holds a relative warehouse when the project's folder cannot."""
+    """`connection` replaces the gateway's. `data_home` holds a relative warehouse when the project's folder cannot.
+
+    `for_shape` is for parsing a DAG, perhaps on a machine that lacks the workers' secrets.
+    """
     root = root.resolve()
-    reader = ConfigReader()
+    reader = ConfigReader(unset="unset" if for_shape else None)
     document = read_document(root, reader)
-    document.allow_only(*_USED, *_WITHOUT_EFFECT, *_ONLY_AS)
-    for key, supported in _ONLY_AS.items():
-        if (value := document[key].value) and str(value).lower() != str(supported).lower():
-            raise document[key].error("this setting is not supported. Remove it.")
+    _refuse_unsupported(document, reader)
     gateway, chosen = _choose_gateway(document, reader, gateway)
-    values = {
-        key: reader.filled(document[key], typed=key == "variables").value
-        for key in _USED
-        if key not in ("gateways", "default_connection")
-    }
-    for key in ("variables", "model_defaults"):
-        own = reader.filled(chosen[key], typed=key == "variables").read(dict[str, Any], {})
-        shared = replace(document[key], value=values[key]).read(dict[str, Any], {})
-        values[key] = {name.lower(): value for name, value in (shared | own).items()}
-    settings = replace(document, value=values)
+    settings = _settings_for(chosen, document, reader)
 
     def locate(path: str, is_main: bool) -> Path:
         place = root / Path(path).expanduser()
@@ -141,40 +131,80 @@ def load_config(
     config = Config(
         root, gateway, read_connection(section, locate), settings, data_home, frozenset(reader.variables_read)
     )
-    config.alerts  # noqa: B018 - a wrong target is found now, and its secrets are known before anything is logged
+    if not for_shape:
+        config.alerts  # noqa: B018 - a wrong target is found now, and its secrets are known before anything is logged
     return config
+
+
+def _refuse_unsupported(document: Section, reader: ConfigReader) -> None:
+    document.allow_only(*_USED, *_WITHOUT_EFFECT, *_ONLY_AS)
+    for key, supported in _ONLY_AS.items():
+        if (value := reader.filled(document[key]).value) and str(value).lower() != str(supported).lower():
+            raise document[key].error("this setting is not supported. Remove it.")
+
+
+def _settings_for(gateway: Section, document: Section, reader: ConfigReader) -> Section:
+    def combined(key: str) -> dict[str, Any]:
+        layers = [reader.filled(one[key], typed=key == "variables") for one in (document, gateway)]
+        return {name.lower(): value for layer in layers for name, value in layer.read(dict[str, Any], {}).items()}
+
+    per_gateway = {key: combined(key) for key in ("variables", "model_defaults")}
+    shared = [key for key in _USED if key not in ("gateways", "default_connection", *per_gateway)]
+    return replace(document, value={key: reader.filled(document[key]).value for key in shared} | per_gateway)
 
 
 def read_document(root: Path, reader: ConfigReader) -> Section:
     if not root.is_dir():
         raise MeshError(f"the project's folder {root} does not exist.")
+    reader.environment.own.update(read_dotenv(root))
+    personal = _read_personal(reader)
+    own = _read_own(root, reader)
+    return replace(own, value=reduce(merged, [own.value, personal.value, *_overrides(own, reader)], {}))
+
+
+def _read_own(root: Path, reader: ConfigReader) -> Section:
     found = [name for name in files.CONFIG_NAMES if (root / name).is_file()]
-    if len(written := [name for name in found if name != "config.py"]) > 1:
-        raise MeshError(f"both {written[0]} and {written[1]} exist. Keep one.", Location(written[1]))
-    own = _read_file(root, found[0], reader) if found else Section(None, Location(files.CONFIG_NAMES[0]))
-    home = Path(os.environ.get("SQLMESH_HOME") or Path.home() / ".sqlmesh")
-    personal = [
-        _read_file(home, str(home / name), reader) for name in files.CONFIG_NAMES[:2] if (home / name).is_file()
-    ]
-    return replace(own, value=reduce(merged, [own.value, *(one.value for one in personal), *_overrides(own)], {}))
+    if len(found) > 1:
+        raise MeshError(f"both {found[0]} and {found[1]} exist. Keep one.", Location(found[1]))
+    if not found:
+        return Section(None, Location(files.CONFIG_NAMES[0]))
+    if found[0].endswith(".py"):
+        from airflow_provider_mesh.core.project.config_python import read_python_config
+
+        return read_python_config(root, found[0], reader.environment)
+    return reader.read(files.read_text(root, found[0]), found[0])
 
 
-def _read_file(root: Path, path: str, reader: ConfigReader) -> Section:
-    if path.endswith(".py"):
-        raise MeshError("a config in Python is not supported. Write it as config.yaml.", Location(path))
-    return reader.read(files.read_text(root, path), path)
+def _read_personal(reader: ConfigReader) -> Section:
+    """The user's own config. Its `env_vars` are set while the project's is read."""
+    home = Path(reader.environment.get("SQLMESH_HOME") or Path.home() / ".sqlmesh")
+    for path in (home / name for name in files.CONFIG_NAMES if not name.endswith(".py")):
+        if path.is_file():
+            document = reader.read(files.read_text(home, str(path)), str(path))
+            given = reader.filled(document["env_vars"])
+            reader.environment.own.update({name: str(one.value) for name, one in given.items()})
+            return document
+    return Section(None, Location(str(home)))
 
 
-def _overrides(own: Section) -> list[Any]:
+def _overrides(own: Section, reader: ConfigReader) -> list[Any]:
     found = []
-    for name, text in sorted(os.environ.items()):
+    for name in sorted(name for name in reader.environment if name.startswith(_OVERRIDE_PREFIX)):
         keys = name.removeprefix(_OVERRIDE_PREFIX).lower().split("__")
-        if name.startswith(_OVERRIDE_PREFIX) and keys[0] in _USED:
+        if keys[0] in (*_USED, *_ONLY_AS):
             if keys[0] == "gateways" and len(keys) > 1:
                 keys[1] = next((key for key, _ in own["gateways"].items() if key.lower() == keys[1]), keys[1])
-            value = scalar(text) if "variables" in keys else text
+            value = _override_value(keys, reader.environment[name], name)
             found.append(reduce(lambda inner, key: {key: inner}, reversed(keys), value))
     return found
+
+
+def _override_value(keys: list[str], text: str, name: str) -> Any:
+    if secrets.is_secret_setting(keys[-1]):
+        return text
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        return read_yaml(text, name).value
+    return scalar(text) if "variables" in keys else text
 
 
 def _choose_gateway(document: Section, reader: ConfigReader, wanted: str | None) -> tuple[str, Section]:

@@ -4,7 +4,6 @@ What `{{ env_var('X') }}` prints is put in after the YAML is read, so that no ch
 """
 
 import getpass
-import os
 import re
 from dataclasses import replace
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from airflow_provider_mesh.core import secrets
 from airflow_provider_mesh.core.documents import Section, read_yaml
 from airflow_provider_mesh.core.errors import Location, MeshError
+from airflow_provider_mesh.core.python.environment import Environment
 
 _PLACEHOLDER = re.compile(r"meshenv(\d+)x")
 
@@ -21,8 +21,11 @@ class _EnvValue(str):
 
 
 class ConfigReader:
-    def __init__(self) -> None:
-        self.variables_read: set[str] = set()
+    def __init__(self, unset: str | None = None) -> None:
+        """`unset` stands in for an environment variable that is missing, which is otherwise an error."""
+        self._unset = unset
+        self.environment = Environment()
+        self.variables_read = self.environment.asked
         self._printed: list[str] = []
 
     def read(self, text: str, path: str) -> Section:
@@ -47,29 +50,32 @@ class ConfigReader:
         elif isinstance(value, str):
             is_bare = typed and _PLACEHOLDER.fullmatch(value) and not getattr(section.node, "style", "")
             value = self._fill(value, section)
-            if secrets.names_a_secret(section.name.rpartition(".")[2]):
+            if secrets.is_secret_setting(section.name.rpartition(".")[2]):
                 secrets.remember(value)
-            elif is_bare:
+            elif is_bare and secrets.mask(value) == value:
                 value = scalar(value)
         return replace(section, value=value)
 
+    def with_env_var_calls(self, text: str) -> str:
+        """Text from a document that was read but not filled, as it could be read again."""
+        return _PLACEHOLDER.sub(lambda placeholder: f"{{{{ env_var({self._printed[int(placeholder[1])]!r}) }}}}", text)
+
     def _fill(self, text: str, section: Section) -> str:
         def value_of(placeholder: re.Match[str]) -> str:
-            if (name := self._printed[int(placeholder[1])]) not in os.environ:
+            if (name := self._printed[int(placeholder[1])]) not in self.environment:
+                if self._unset is not None:
+                    return self._unset
                 fix = f"Set it, or give a default: env_var('{name}', '...')."
                 raise MeshError(f"the environment variable {name} is not set. {fix}", section.at)
-            return os.environ[name]
+            return self.environment[name]
 
         return _PLACEHOLDER.sub(value_of, text)
 
     def _env_var(self, name: str, default: Any = None) -> Any:
-        self.variables_read.add(name)
-        if name not in os.environ and default is not None:
+        if name not in self.environment and default is not None:
             return default
-        value = _EnvValue(os.environ.get(name, ""))
+        value = _EnvValue(self.environment.get(name, ""))
         value.name = name
-        if secrets.names_a_secret(name):
-            secrets.remember(str(value))
         return value
 
     def _placeholder(self, value: Any) -> Any:

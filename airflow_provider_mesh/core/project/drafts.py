@@ -1,6 +1,5 @@
 """Reads each kind of model file into drafts: models that do not know yet what they read."""
 
-import ast
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -23,13 +22,14 @@ from airflow_provider_mesh.core.project.model_properties import kind_options, re
 from airflow_provider_mesh.core.project.shared import Shared
 from airflow_provider_mesh.core.project.sql_file import Block, read_blocks, read_statements
 from airflow_provider_mesh.core.properties import Properties, read_pairs
+from airflow_provider_mesh.core.python.dependencies import resolved_tables
 from airflow_provider_mesh.core.python.registry import Declaration
+from airflow_provider_mesh.core.python.settings import as_document
 
 PLAIN_SCHEMA = "models"
 PLAIN_CRON = "0 */4 * * *"
 _DECLARED_DIALECT = re.compile(r"\A(?:[^;]*?)\bMODEL\s*\([^;]*?[(,\s]dialect\s+['\"]?(\w+)['\"]?\s*[,)]", re.I)
 _STATEMENT_DEFAULTS = {"pre_statements": "before", "post_statements": "after", "on_virtual_update": "on_publish"}
-_RESOLVES_TABLE = ("resolve_table", "table")
 
 
 def sql_drafts(shared: Shared, path: str) -> Iterator[Model]:
@@ -61,19 +61,14 @@ def sql_drafts(shared: Shared, path: str) -> Iterator[Model]:
 
 
 def python_drafts(shared: Shared, path: str) -> Iterator[Model]:
-    stored = shared.python_files | shared.with_imports([path])
-    code = shared.library.code_of(stored)
-    module = code.load(path)
-    for declaration in code.registry.models:
-        if declaration.function.__module__ == module.__name__:
-            yield from _declared_drafts(shared, declaration, path, stored)
+    stored = shared.python_files | shared.keep_python(path)
+    for number, declaration in enumerate(shared.library.code_of(stored).declarations(path)):
+        for draft in _declared_drafts(shared, declaration, path, stored):
+            yield replace(draft, declaration=number)
 
 
 def external_drafts(shared: Shared, path: str) -> Iterator[Model]:
     for entry in read_yaml(files.read_text(shared.config.root, path), path):
-        entry.allow_only(
-            "name", "description", "columns", "audits", "gateway", "owner", "tags", "grain", "cron", "dialect"
-        )
         if entry["gateway"].read(str, shared.config.gateway).lower() != shared.config.gateway:
             continue
         given = {key: value for key, value in entry.read(dict[str, Any]).items() if key not in ("audits", "gateway")}
@@ -173,15 +168,18 @@ def _plain_draft(shared: Shared, file: Fragment, block: Block) -> Model:
 
 
 def _declared_drafts(shared: Shared, declaration: Declaration, path: str, stored: dict[str, str]) -> Iterator[Model]:
-    function, given = declaration.function, dict(declaration.properties)
+    function, given = declaration.function, as_document(declaration.properties)
     at, dialect = Location(path, function.__code__.co_firstlineno), given.get("dialect") or shared.config.dialect
     returns_sql = bool(given.pop("is_sql", False))
     source: dict[str, Any] = {"function": function.__name__, "function_returns_sql": returns_sql, "files": stored}
     for setting, field in _STATEMENT_DEFAULTS.items():
-        texts = [one if isinstance(one, str) else one.sql(dialect) for one in given.pop(setting, None) or ()]
+        texts = [one if isinstance(one, str) else one.sql(dialect) for one in _listed(given.pop(setting, None))]
         source[field] = tuple(statements_of(Section(texts, at), dialect))
     if not returns_sql:
-        given["depends_on"] = [*sorted(given.get("depends_on") or ()), *_resolved_tables(shared, path, stored)]
+        given["depends_on"] = [
+            *_listed(given.get("depends_on")),
+            *resolved_tables(shared.library.code_of(stored), function),
+        ]
     pairs = _as_pairs(shared, given, at)
     if not returns_sql and "kind" not in shared.defaults():
         pairs.setdefault("kind", Fragment("FULL", at))
@@ -192,16 +190,8 @@ def _declared_drafts(shared: Shared, declaration: Declaration, path: str, stored
         yield draft
 
 
-def _resolved_tables(shared: Shared, path: str, stored: Mapping[str, str]) -> list[str]:
-    calls = [node for node in ast.walk(ast.parse(shared.library.read_file(stored[path]))) if isinstance(node, ast.Call)]
-    return [
-        str(argument.value)
-        for call in calls
-        if isinstance(call.func, ast.Attribute) and call.func.attr in _RESOLVES_TABLE
-        if call.func.attr != "table" or ast.unparse(call.func.value) in ("context", "ctx")
-        for argument in (*call.args[:1], *(keyword.value for keyword in call.keywords))
-        if isinstance(argument, ast.Constant)
-    ]
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def _as_pairs(shared: Shared, given: Mapping[str, Any], at: Location) -> dict[str, Fragment]:

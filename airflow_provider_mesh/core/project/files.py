@@ -1,13 +1,15 @@
 """Finds and reads a project's files. Nothing here needs a SQL parser, so a DAG's parse can use it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
-from airflow_provider_mesh.core.errors import Location, MeshError
+from airflow_provider_mesh.core.errors import Location, MeshError, located
 
 CONFIG_NAMES = ("config.yaml", "config.yml", "sqlmesh.yaml", "sqlmesh.yml", "config.py")
 EXTERNAL_NAMES = ("external_models.yaml", "external_models.yml", "schema.yaml")
+UNEXPECTED = "the file could not be understood"
 MAX_SOURCE_BYTES = 2_000_000
 MAX_SEED_BYTES = 200_000_000
 
@@ -27,6 +29,20 @@ def find(root: Path, folder: str, suffixes: tuple[str, ...], ignored: Iterable[s
         found = [path for path in found if not PurePosixPath(path).match(pattern)]
         found = sorted(set(found) - {path.relative_to(root).as_posix() for path in root.glob(pattern.lstrip("/"))})
     return sorted(found)
+
+
+@contextmanager
+def blamed(path: str) -> Iterator[None]:
+    """Whatever goes wrong while a file is read is that file's error, so that it cannot stop the others."""
+    with located(Location(path)):
+        try:
+            yield
+        except MeshError:
+            raise
+        except RecursionError:
+            raise MeshError("the file is nested too deeply. Move the inner parts into CTEs or other models.") from None
+        except Exception as error:
+            raise MeshError(f"{UNEXPECTED}: {type(error).__name__}: {error}") from error
 
 
 def read_bytes(root: Path, path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:

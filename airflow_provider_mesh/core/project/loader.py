@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core import graph, names
-from airflow_provider_mesh.core.errors import Location, MeshError, located
+from airflow_provider_mesh.core.errors import Location, MeshError
 from airflow_provider_mesh.core.kinds import External
 from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for
 from airflow_provider_mesh.core.model import Model
@@ -52,7 +52,7 @@ def load_project(config: Config) -> Project:
     problems: dict[str, MeshError] = {}
     for path, read in [*_model_files(config), *((one.at.path, lambda *_, one=one: [one]) for one in standalone)]:
         try:
-            with located(Location(path)):
+            with files.blamed(path):
                 models = [analyse(draft, shared) for draft in read(shared, path)]
         except MeshError as error:
             name = _guess_name(config, path)

@@ -9,6 +9,7 @@ from airflow_provider_mesh.core.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.kinds import KINDS, AnyKind, TimeRange
 from airflow_provider_mesh.core.macros.lexer import Fragment, unquote
 from airflow_provider_mesh.core.model import Model, Signal
+from airflow_provider_mesh.core.outputs import folded
 from airflow_provider_mesh.core.properties import Properties, read_pairs
 from airflow_provider_mesh.core.time.cron import unit_of
 from airflow_provider_mesh.core.time.moments import is_relative, read_end, read_start
@@ -19,8 +20,9 @@ _WITHOUT_EFFECT = (
     *("retention", "table_format", "storage_format", "clustered_by", "references", "column_descriptions", "project"),
     *("physical_properties", "table_properties", "virtual_properties", "physical_schema_override", "optimize_query"),
     *("formatting", "batch_concurrency", "validate_query", "time_column_format", "dialect", "enabled", "blueprints"),
+    "session_properties",
 )
-_UNSUPPORTED = ("physical_version", "session_properties", "grants", "grants_target_layer")
+_UNSUPPORTED = ("physical_version", "grants", "grants_target_layer")
 _UNIT_SPELLINGS = {"half-hour": "half_hour", "quarter-hour": "quarter_hour", "five-minute": "five_minute"}
 
 
@@ -39,6 +41,8 @@ def read_model(properties: Properties, catalog: str, **source: Any) -> Model:
     for name in _UNSUPPORTED:
         if (value := properties.values.get(name)) and value.text != "()":
             raise value.error(f"the property '{name}' is not supported. Remove it, or use a statement after the query.")
+    if (value := properties.values.get("session_properties")) and "authorization" in value.text.lower():
+        raise value.error("the session property 'authorization' is not supported. Set the user in the connection.")
     fields = {
         "name": read_name(properties, catalog),
         "at": properties.at,
@@ -77,6 +81,8 @@ def kind_options(properties: Properties) -> tuple[str, Properties]:
     beside = {key: value for key, value in properties.values.items() if key not in ("columns", "name")}
     options.values = beside | options.values
     options.at = given.at
+    if name.upper() == "CUSTOM":
+        raise given.error("the kind CUSTOM is not supported. Use a built-in kind, with statements around the query.")
     if name.upper() not in KINDS:
         raise given.error(f"unknown kind '{name}'. {did_you_mean(name, KINDS)}")
     return name.upper(), options
@@ -140,13 +146,14 @@ def _read_owner(properties: Properties) -> str:
 
 
 def _read_columns(properties: Properties) -> dict[str, str]:
-    columns = {}
+    columns, dialect = {}, properties.lexer.dialect
     for item in properties.items("columns"):
         name = next(properties.lexer.tokens(item))
         if not (kind := unquote(item.part(name.end()).text)):
             raise item.error(f"the column {name[0]} has no type. Write: columns ({name[0]} TEXT)")
         try:
-            columns[unquote(name[0])] = sql.data_type(kind, properties.lexer.dialect).sql(properties.lexer.dialect)
+            spelt = folded(unquote(name[0]), dialect, quoted=not name["word"])
+            columns[spelt] = sql.data_type(kind, dialect).sql(dialect)
         except MeshError as error:
             raise item.error(error.message) from None
     return columns

@@ -1,10 +1,8 @@
 """What all of a project's models may use: defaults, audits, macros and Python files."""
 
-import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import PurePosixPath
 
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import Location, MeshError, located
@@ -15,8 +13,10 @@ from airflow_provider_mesh.core.model import Audit
 from airflow_provider_mesh.core.project import files
 from airflow_provider_mesh.core.project.as_properties import as_property
 from airflow_provider_mesh.core.project.config import Config
+from airflow_provider_mesh.core.project.python_files import with_imports
 from airflow_provider_mesh.core.properties import Properties
 from airflow_provider_mesh.core.rendering import Library
+from airflow_provider_mesh.core.secrets import MASK
 
 _JINJA_MACRO = re.compile(r"\{%-?\s*macro\s+(\w+).*?\{%-?\s*endmacro\s*-?%\}", re.DOTALL)
 _NOT_PROPERTIES = ("audits", "pre_statements", "post_statements", "on_virtual_update")
@@ -36,9 +36,10 @@ class Shared:
         section = config.settings["model_defaults"]
         with located(section["dialect"].at):
             lexer_for(config.dialect)
+        given = [*section.items(), ("time_column_format", config.settings["time_column_format"])]
         self._defaults = {
             key: Fragment(as_property(key, one.value, config.dialect), one.at)
-            for key, one in [*section.items(), ("time_column_format", config.settings["time_column_format"])]
+            for key, one in given
             if key not in _NOT_PROPERTIES and one.value is not None
         }
 
@@ -51,9 +52,10 @@ class Shared:
             lexer = lexer_for(unquote(given.text).lower() if given else self.config.dialect)
         own = {name: Sql(value) for name, value in blueprint.items()}
         macro = self.library.code_of(self.python_files).macro
-        scope = Scope(
-            lexer.dialect, {**self.config.variables, **own, "runtime_stage": "loading"}, own, python_macro=macro
-        )
+        # What a property expands to is stored, so a secret has no value there.
+        hidden = dict.fromkeys(self.config.secret_variables, MASK)
+        about = {"runtime_stage": "loading", "default_catalog": self.library.catalog}
+        scope = Scope(lexer.dialect, {**self.config.variables, **hidden, **own, **about}, own, python_macro=macro)
         return Properties(pairs, at, lexer, Expander(scope).expand)
 
     def keep(self, content: bytes) -> str:
@@ -69,7 +71,7 @@ class Shared:
                 }
         for path in [*files.find(root, "macros", (".py",), ignored), *files.find(root, "signals", (".py",), ignored)]:
             with self.reading(path):
-                needed = self.with_imports([path])
+                needed = self.keep_python(path)
                 self.library.code_of(needed).load(path)
                 self.python_files |= needed
 
@@ -77,37 +79,11 @@ class Shared:
     def reading(self, path: str) -> Iterator[None]:
         """A file that does not load is noted, and stops nothing that does not need it."""
         try:
-            yield
+            with files.blamed(path):
+                yield
         except MeshError as error:
-            self.problems.append(MeshError(error.message, error.at or Location(path)))
+            self.problems.append(error)
 
-    def with_imports(self, paths: Iterable[str]) -> dict[str, str]:
-        """The digests of these Python files, and of the project's files that they import."""
-        found: dict[str, str] = {}
-        waiting = list(paths)
-        while waiting:
-            if (path := waiting.pop()) not in found:
-                text = files.read_text(self.config.root, path)
-                found[path] = self.keep(text.encode())
-                waiting += [one for one in _imported_paths(text, path) if (self.config.root / one).is_file()]
-        return dict(sorted(found.items()))
-
-
-def _imported_paths(text: str, path: str) -> Iterator[str]:
-    """Every file that the imports could mean."""
-    try:
-        tree = ast.parse(text)
-    except SyntaxError as error:
-        raise MeshError(f"SyntaxError: {error.msg}", Location(path, error.lineno or 1)) from None
-    package = list(PurePosixPath(path).parent.parts)
-    modules = [package]
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules += [alias.name.split(".") for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) + 1 - node.level] if node.level else []
-            modules += [[*base, *filter(None, (node.module or "").split(".")), alias.name] for alias in node.names]
-    for parts in modules:
-        for length in range(1, len(parts) + 1):
-            yield "/".join(parts[:length]) + ".py"
-            yield "/".join(parts[:length]) + "/__init__.py"
+    def keep_python(self, path: str) -> dict[str, str]:
+        """The digests of a Python file, and of the project's files that it imports."""
+        return {one: self.keep(text.encode()) for one, text in with_imports(self.config.root, path).items()}

@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from functools import cached_property, wraps
 from importlib.machinery import ModuleSpec
 from pathlib import Path, PurePosixPath
@@ -15,7 +15,8 @@ from types import ModuleType
 from typing import Any
 
 from airflow_provider_mesh.core.errors import Location, MeshError
-from airflow_provider_mesh.core.python.registry import Registry
+from airflow_provider_mesh.core.python.environment import Environment, read_dotenv
+from airflow_provider_mesh.core.python.registry import Declaration, Registry
 
 _loaded: dict[tuple[Path, tuple[tuple[str, str], ...]], "Code"] = {}
 
@@ -33,8 +34,8 @@ def module_name(path: str) -> str:
 
 
 class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, root: Path, sources: Mapping[str, str]) -> None:
-        self.root, self.sources = root, sources
+    def __init__(self, root: Path, sources: Mapping[str, str], environment: Environment | None = None) -> None:
+        self.root, self.sources, self._environment = root, sources, environment
         self.registry = Registry()
         self._paths = {module_name(path): path for path in sources}
         self._packages = {
@@ -57,14 +58,20 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         with self.running():
             return importlib.import_module(module_name(path))
 
+    def declarations(self, path: str) -> list[Declaration]:
+        """A file's models, in the order in which it declares them."""
+        self.load(path)
+        return [one for one in self.registry.models if one.module == module_name(path)]
+
     @contextmanager
     def running(self) -> Iterator[None]:
-        """While this lasts, `import sqlmesh` and the project's own imports are answered here."""
+        """While this lasts, `import sqlmesh` and the project's imports, paths and `.env` are answered here."""
         if self._active:
             yield
             return
         from airflow_provider_mesh.core.python.stand_in import StandIn
 
+        environment = Environment(read_dotenv(self.root)) if self._environment is None else self._environment
         finders: list[Any] = [self, StandIn(self.registry)]
         tops = {"sqlmesh", *(name.partition(".")[0] for name in self._paths)}
         others = _take_modules(tops)
@@ -72,7 +79,8 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         sys.meta_path[:0] = finders
         self._active = True
         try:
-            yield
+            with chdir(self.root), environment.installed():
+                yield
         except (Exception, SystemExit) as error:
             raise self._located(error) from error
         finally:
@@ -84,13 +92,27 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def essence(self, functions: Iterable[str]) -> list[str]:
         """The code that the functions may reach, without layout, comments and docstrings."""
+        return sorted({ast.dump(statement) for statement in self.reachable(functions)})
+
+    def definition_of(self, function: Callable[..., Any]) -> ast.AST:
+        """The body of one function, even if others share its name."""
+        source = self.sources.get(self._paths.get(function.__module__, ""), "")
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.FunctionDef):
+                first_line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+                if first_line == function.__code__.co_firstlineno:
+                    return ast.Module(node.body, [])
+        return ast.Module([], [])
+
+    def reachable(self, functions: Iterable[str], *, functions_only: bool = False) -> list[ast.stmt]:
         found: dict[str, list[ast.stmt]] = {}
         waiting = list(functions)
         while waiting:
             if (name := waiting.pop()) not in found:
-                found[name] = self._definitions.get(name, [])
+                statements = self._definitions.get(name, [])
+                found[name] = [one for one in statements if not functions_only or getattr(one, "name", "") == name]
                 waiting += [word for statement in found[name] for word in _words(statement)]
-        return sorted({ast.dump(statement) for statements in found.values() for statement in statements})
+        return [statement for statements in found.values() for statement in statements]
 
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if fullname not in self._paths and fullname not in self._packages:
@@ -140,7 +162,9 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                     defined = [alias.asname for alias in statement.names if alias.asname]
                 else:
                     defined = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
-                for name in defined:
+                # A loop or a factory defines its models further in.
+                inner = [node for node in ast.walk(statement) if isinstance(node, ast.FunctionDef)]
+                for name in {*defined, *(node.name for node in inner if any(map(_registers, node.decorator_list)))}:
                     definitions.setdefault(name, []).append(statement)
         return definitions
 
@@ -151,8 +175,9 @@ def _registers(decorator: ast.expr) -> bool:
 
 def _words(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
-        if isinstance(node, ast.Name | ast.Attribute | ast.alias):
-            yield node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else node.name
+        match node:
+            case ast.Name(id=word) | ast.Attribute(attr=word) | ast.alias(name=word) | ast.FunctionDef(name=word):
+                yield word
 
 
 def _take_modules(tops: set[str]) -> dict[str, ModuleType]:

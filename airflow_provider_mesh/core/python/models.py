@@ -30,7 +30,7 @@ def python_rows(rendering: Rendering, warehouse: Warehouse, new_table: Callable[
     code = rendering.library.code(model)
     staged = None
     with code.running():
-        result = _call(getattr(code.load(model.at.path), model.function), given | times, context)
+        result = _call(rendering.function, given | times, context)
         for part in result if inspect.isgenerator(result) else [result]:
             if part is None:
                 raise MeshError("the function returned nothing. Return a frame, or `yield from ()` for no rows.")

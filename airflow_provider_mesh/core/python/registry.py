@@ -1,5 +1,6 @@
 """Collects what a project's Python declares with `@macro`, `@model` and `@signal`."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,8 @@ Function = Callable[..., Any]
 class Declaration:
     function: Function
     properties: dict[str, Any]
+    module: str
+    """The one whose import declared it, which a factory's function need not be from."""
 
 
 @dataclass
@@ -27,10 +30,17 @@ class Registry:
 
     def model(self, name: str | None = None, **properties: Any) -> Function:
         def declare(function: Function) -> Function:
-            self.models.append(Declaration(function, {"name": name, **properties}))
+            self.models.append(Declaration(function, {"name": name, **properties}, _importing()))
             return function
 
         return declare
+
+
+def _importing() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return str(frame.f_globals["__name__"]) if frame else ""
 
 
 def _register(functions: dict[str, Function], name: str | Function) -> Function:

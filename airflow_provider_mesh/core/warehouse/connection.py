@@ -13,7 +13,7 @@ MEMORY = ":memory:"
 DEFAULT_FILE = "warehouse.duckdb"
 TUNING = ("type", "concurrent_tasks", "register_comments", "pre_ping", "pretty_sql")
 """SQLMesh's settings for every type of connection. None of them changes a result."""
-
+_UNUSED = ("filesystems", "token")
 
 Locate = Callable[[str, bool], Path]
 """The place of a file, from its path in the config and whether it is the warehouse itself."""
@@ -55,7 +55,10 @@ class DuckDBConnection:
 
     @classmethod
     def read(cls, section: Section, locate: Locate) -> "DuckDBConnection":
-        section.allow_only(*TUNING, "database", "catalogs", "extensions", "connector_config", "secrets")
+        section.allow_only(*TUNING, "database", "catalogs", "extensions", "connector_config", "secrets", *_UNUSED)
+        for name in _UNUSED:
+            if section[name].value:
+                raise section[name].error("this setting is not supported. Remove it.")
         if section["database"].value and section["catalogs"].value:
             raise section["catalogs"].error("set either database or catalogs, not both.")
         catalogs = {name: _attachment(one, locate, n == 0) for n, (name, one) in enumerate(section["catalogs"].items())}
@@ -63,12 +66,11 @@ class DuckDBConnection:
             database = section["database"].read(str, DEFAULT_FILE)
             name = "memory" if database == MEMORY else Path(database.removeprefix("md:")).name.split(".")[0]
             catalogs = {name or "warehouse": Attachment(_located(database, locate, True))}
-        extensions = [{"name": one.value} if isinstance(one.value, str) else one.value for one in section["extensions"]]
         secrets = section["secrets"]
         listed = {f"secret_{n}": one for n, one in enumerate(secrets)} if isinstance(secrets.value, list) else None
         return cls(
             catalogs=catalogs,
-            extensions=extensions,
+            extensions=[_extension(one) for one in section["extensions"]],
             connector_config=section["connector_config"].read(dict[str, Any], {}),
             secrets={name: one.read(dict[str, Any]) for name, one in (listed or secrets).items()},
         )
@@ -100,6 +102,12 @@ def read_connection(section: Section, locate: Locate) -> Connection:
     if kind not in _TYPES:
         raise section["type"].error(f"'{kind}' is not a supported warehouse. {did_you_mean(kind, _TYPES)}")
     return _TYPES[kind](section, locate)
+
+
+def _extension(section: Section) -> dict[str, Any]:
+    if isinstance(section.value, str):
+        return {"name": section.value}
+    return section.read(dict[str, Any]) | {"name": section["name"].read(str)}
 
 
 def _attachment(section: Section, locate: Locate, is_main: bool) -> Attachment:

@@ -3,7 +3,7 @@
 import fcntl
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,9 @@ class DuckDB(Warehouse):
             main = Attachment(path=MEMORY)
         elif main.is_local_file:
             self._take_turn(Path(main.path))
+        if not read_only:
+            # ATTACH and COPY know nothing of the search path, and a reader tries the current folder before it.
+            self._resources.enter_context(chdir(root))
         self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
         settings = {"file_search_path": str(root), **connection.connector_config, "TimeZone": "UTC"}
         for extension in connection.extensions:
@@ -95,6 +98,17 @@ class DuckDB(Warehouse):
                     log.warning("Waiting for another program to close the warehouse. %s", error)
                     told = True
                 time.sleep(0.1)
+
+    def text(self, statement: Statement) -> str:
+        """DuckDB calls `shop.orders` ambiguous in `shop.duckdb`, so such a name gets its catalog."""
+        text, own = super().text(statement), self.catalog.lower()
+        if isinstance(statement, str) or own not in text.lower():
+            return text
+        statement = statement.copy()
+        for table in statement.find_all(exp.Table):
+            if table.db.lower() == own and not table.catalog:
+                table.set("catalog", exp.to_identifier(self.catalog, quoted=True))
+        return super().text(statement)
 
     def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]:
         with _translated():
