@@ -1,14 +1,24 @@
 """Finds, before anything is built, the changes that cannot work or may not be made."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
+from airflow_provider_mesh.core.checks.levels import Levels
+from airflow_provider_mesh.core.checks.linter import lint, unknown_rules
+from airflow_provider_mesh.core.checks.rules import Level
+from airflow_provider_mesh.core.checks.typecheck import check_types
+from airflow_provider_mesh.core.checks.unit.cases import find_cases, models_mentioned
+from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.kinds import Unmanaged
 from airflow_provider_mesh.core.planning.columns import Alteration
-from airflow_provider_mesh.core.planning.shapes import Shapes
+from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.intervals import start_from_copy
+from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
 from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.state.records import Run
+from airflow_provider_mesh.core.state.records import Lineup, Run
 
 
 @dataclass
@@ -18,18 +28,35 @@ class Review:
     altered: set[str] = field(default_factory=set)
     """The tables that are kept, and whose columns change."""
 
+    def refuse(self, name: str, message: str) -> None:
+        self.refused[name] = f"{self.refused[name]}\n{message}" if name in self.refused else message
 
-def review(catalog: Catalog, run: Run, project: Project | None) -> Review:
+    def heed(self, diagnostics: Iterable[Diagnostic]) -> None:
+        for one in diagnostics:
+            if one.level is Level.ERROR:
+                self.refuse(one.model, str(one))
+            else:
+                self.notes.append(str(one))
+
+
+def review(catalog: Catalog, run: Run, project: Project | None, request: Request) -> Review:
     found = Review()
     base = catalog.state.lineup(run.base) or catalog.state.published(names.PROD)
-    changed = [
-        name for name, binding in catalog.lineup.items() if name not in base or base[name].stamp != binding.stamp
-    ]
-    shapes = Shapes(catalog, run.now).bind(changed)
-    found.refused = {name: str(error) for name, error in shapes.errors.items()}
+    changed = changed_since(base, catalog.lineup)
+    edited = {
+        name for name in catalog.lineup.keys() & base.keys() if catalog.lineup[name].definition != base[name].definition
+    }
+    # An ordinary tick pays for no check, and a hotfix is not held up by a model that it leaves alone.
+    checked = edited.union(changed) if request.dag or request.take or not project else set(catalog.lineup)
+    shapes = Shapes(catalog, run.now).bind(changed, unchanged=checked if project else ())
+    try:
+        _check(shapes, base, checked, project, request, found)
+    except MeshError as error:
+        # The linter's settings are wrong. What is published goes on running.
+        found.refused |= dict.fromkeys(checked, str(error))
     for name in changed:
         if refusal := _review_table(catalog, run, name, shapes, found):
-            found.refused[name] = f"{catalog.model(name).at}: {refusal}"
+            found.refuse(name, f"{catalog.model(name).at}: {refusal}")
     for name in catalog.lineup:
         model = catalog.model(name)
         for parent in model.parents:
@@ -63,6 +90,35 @@ def taken_names(catalog: Catalog, views: list[str]) -> dict[str, str]:
     schemas = {names.split(key)[:2]: key for key in keys.values()}
     existing = {key: kind for beside in schemas.values() for key, kind in catalog.warehouse.relations(beside).items()}
     return {name: existing[key] for name, key in keys.items() if key in existing}
+
+
+def _check(
+    shapes: Shapes, base: Lineup, checked: set[str], project: Project | None, request: Request, found: Review
+) -> None:
+    levels = Levels(shapes.session.config)
+    found.heed(check_types(shapes, base, levels))
+    if not project or not (with_files := checked & project.models.keys()):
+        return
+    found.heed(unknown_rules(project, with_files, levels))
+    if request.run_linter:
+        found.heed(lint(project, with_files, levels))
+    if request.run_tests:
+        _run_tests(project, with_files, found)
+
+
+def _run_tests(project: Project, checked: set[str], found: Review) -> None:
+    suite = find_cases(project)
+    for path, error in suite.problems.items():
+        for name in sorted(checked & models_mentioned(project, path)) or [path]:
+            found.refuse(name, str(error))
+    if cases := [case for case in suite.cases if case.model in checked or case.model not in project.models]:
+        from airflow_provider_mesh.core.checks.unit.runner import run_cases
+
+        for result in run_cases(project, cases):
+            if result.failure:
+                found.refuse(result.case.model, str(result))
+            elif result.skipped:
+                found.notes.append(str(result))
 
 
 def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: Review) -> str:
@@ -117,14 +173,12 @@ def _name_conflicts(catalog: Catalog, run: Run) -> dict[str, str]:
                 f"the {taken[name].lower()} {keys[name]} exists and was not made here, so it is not replaced. "
                 f"To move it aside to {names.moved_aside(keys[name])}, run: mesh plan --take-over"
             )
-        elif (model.keeps_history or model.forward_only) and not catalog.ledger(name).created:
-            catalog.state.update_version(name, catalog.lineup[name].version, copy_of=keys[name])
+        elif model.keeps_history or model.forward_only:
+            start_from_copy(catalog, name, keys[name])
     return dict(sorted(refused.items()))
 
 
 def _notes(catalog: Catalog, run: Run, project: Project) -> list[str]:
-    owners = project.config.alerts.unknown_owners({model.owner for model in project.models.values() if model.owner})
-    notes = [f"The owner '{owner}' matches no user, so its alerts go to the global targets." for owner in owners]
     if run.dag and (orphans := sorted(catalog.lineup.keys() - project.models.keys() - project.problems.keys())):
-        notes.append(f"Without a file, and kept until `mesh plan` removes them: {', '.join(orphans)}.")
-    return notes
+        return [f"Without a file, and kept until `mesh plan` removes them: {', '.join(orphans)}."]
+    return []

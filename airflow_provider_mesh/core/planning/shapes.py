@@ -12,13 +12,20 @@ from airflow_provider_mesh.core.kinds import Seed
 from airflow_provider_mesh.core.planning.columns import as_declared, declared_columns, first_columns
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.seeds import seed_columns
+from airflow_provider_mesh.core.state.records import Lineup
 from airflow_provider_mesh.core.time.spans import DAY, Span
+from airflow_provider_mesh.core.warehouse import WarehouseError
 
-_MISSING_OBJECT = re.compile(r"does not exist|No files found")
+_MISSING_OBJECT = re.compile(r"^(?!.*\b(?:[Cc]olumn|operator) ).*(?:does not exist|No files found)")
 
 
 class _Unknown(Exception):
     """A parent's columns cannot be known before it runs."""
+
+
+def changed_since(base: Lineup, lineup: Lineup) -> list[str]:
+    """The models whose query, or that of an ancestor, differs."""
+    return [name for name, binding in lineup.items() if name not in base or base[name].stamp != binding.stamp]
 
 
 class Shapes(Catalog):
@@ -28,31 +35,35 @@ class Shapes(Catalog):
         self.found: dict[str, sql.Columns] = {}
         """The columns of each table, as they will be."""
         self.errors: dict[str, MeshError] = {}
-        self._bound: set[str] = set()
+        self.doubts: dict[str, MeshError] = {}
+        """Errors that may be gone by the time the model runs."""
+        self._changed: set[str] = set()
+        self._unbound: set[str] = set()
 
-    def bind(self, chosen: Iterable[str]) -> "Shapes":
-        chosen = set(chosen)
-        for name in self.order:
-            if name in chosen and self.model(name).kind.has_relation:
+    def bind(self, changed: Iterable[str], *, unchanged: Iterable[str] = ()) -> "Shapes":
+        """The readers of an unchanged model see its table as it stands, whatever its query would give now."""
+        self._changed = set(changed)
+        chosen = self._changed | {name for name in unchanged if name in self.lineup and self.model(name).has_sql}
+        for name in self.order if len(chosen) > 1 else chosen:
+            if name in chosen and (model := self.model(name)).kind.has_relation:
                 try:
-                    with located(self.model(name).at):
-                        self.found[name] = self.model(name).kind.stored_columns(
-                            self._columns(name), self.warehouse.dialect
-                        )
+                    with located(model.at):
+                        self.found[name] = model.kind.stored_columns(self._columns(name), self.warehouse.dialect)
                 except _Unknown:
                     pass
                 except MeshError as error:
-                    if not self._may_be_made_later(name, error):
-                        self.errors[name] = error
-                self._bound.add(name)
+                    (self.doubts if self._may_be_made_later(name, error) else self.errors)[name] = error
+                if name not in self.found:
+                    self._unbound.add(name)
         return self
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        if name in self.found and name in reader.model.parents:
-            return sql.empty_table(self.found[name], self.warehouse.dialect)
-        is_ours = name in reader.model.parents and name in self.lineup and self.model(name).kind.has_relation
-        if is_ours and (name in self._bound or not self.ledger(name).created):
-            raise _Unknown
+        if name in reader.model.parents and name in self.lineup and self.model(name).kind.has_relation:
+            is_broken_view = name in self._unbound and not self.model(name).kind.stores_rows
+            if name in self._changed or not self.ledger(name).created or is_broken_view:
+                if name not in self.found:
+                    raise _Unknown
+                return sql.empty_table(self.found[name], self.warehouse.dialect)
         return super().relation(name, reader)
 
     def _columns(self, name: str) -> sql.Columns:
@@ -67,7 +78,12 @@ class Shapes(Catalog):
         rendering = self.render(name, Span(today - DAY, today), self._now)
         if model.reads_itself and not self.ledger(name).created:
             return first_columns(rendering, self.table(name), self.warehouse)
-        return as_declared(rendering.query, model, self.warehouse)[1]
+        try:
+            return as_declared(rendering.query, model, self.warehouse)[1]
+        except WarehouseError:
+            # DuckDB points at the mistake only in a statement that it is asked to run.
+            self.warehouse.fetch(sql.everything(rendering.query).limit(0))
+            raise
 
     def _may_be_made_later(self, name: str, error: MeshError) -> bool:
         """Statements, and Python, can create what a query needs."""

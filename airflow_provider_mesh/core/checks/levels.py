@@ -1,0 +1,89 @@
+"""How much each rule matters: its default, then the config's `linter`, then the model's own word."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
+from airflow_provider_mesh.core.checks.rules import RULES, SPELLINGS, Level, Rule
+from airflow_provider_mesh.core.documents import Section
+from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.project import files
+from airflow_provider_mesh.core.project.config import Config
+
+ALL = "all"
+_OWN_LEVELS = {"allow": Level.WARNING, "deny": Level.ERROR, "ignore": Level.OFF}
+_LISTS = {"rules": Level.ERROR, "warn_rules": Level.WARNING, "ignored_rules": Level.OFF}
+
+
+class Levels:
+    def __init__(self, config: Config) -> None:
+        self._config, self._section = config, config.settings["linter"]
+
+    def of(self, rule: Rule, model: Model) -> Level:
+        for spelling in rule.spellings:
+            if spelling in model.lint:
+                return _OWN_LEVELS[model.lint[spelling]]
+        if rule.default is Level.OFF and model.lint.get(ALL) == "ignore":
+            return Level.OFF
+        listed = (self._configured[spelling] for spelling in rule.spellings if spelling in self._configured)
+        return next(listed, self._configured.get(ALL, Level.OFF) if rule.default is Level.OFF else rule.default)
+
+    def weigh(self, diagnostics: Iterable[Diagnostic], model: Model) -> list[Diagnostic]:
+        """Those that are not switched off, each at its level."""
+        weighed = (replace(one, level=self.of(one.rule, model)) for one in diagnostics)
+        return [one for one in weighed if one.level is not Level.OFF]
+
+    def is_known(self, spelling: str) -> bool:
+        return spelling in SPELLINGS or spelling == ALL or spelling in self._custom_rules
+
+    def require_supported(self) -> None:
+        for name, (written, at) in self._custom_rules.items() if self._configured else ():
+            if self._configured.get(name, self._configured.get(ALL, Level.OFF)) is not Level.OFF:
+                raise MeshError(
+                    f"the config enables {written}, but rules written in Python are not supported. "
+                    f"List '{name}' under linter.ignored_rules, and nowhere else.",
+                    at,
+                )
+
+    @cached_property
+    def _configured(self) -> dict[str, Level]:
+        self._section.allow_only("enabled", "use_project_index", *_LISTS)
+        if not self._section["enabled"].read(bool, False):
+            return {}
+        levels: dict[str, Level] = {}
+        for key, level in _LISTS.items():
+            for name, entry in self._entries(self._section[key]):
+                if level is Level.WARNING and levels.get(name) is Level.ERROR:
+                    raise entry.error(f"'{name}' is under both rules and warn_rules. Keep one.")
+                levels[name] = level
+        return levels
+
+    def _entries(self, section: Section) -> Iterable[tuple[str, Section]]:
+        for entry in [section] if isinstance(section.value, str) else section:
+            if not self.is_known(name := entry.read(str).lower()):
+                raise entry.error(f"unknown rule '{entry.value}'. {suggest_rule(name)}")
+            yield name, entry
+
+    @cached_property
+    def _custom_rules(self) -> dict[str, tuple[str, Location]]:
+        """The classes in `linter/`, which are read but never run."""
+        found = {}
+        for path in files.find(self._config.root, "linter", (".py",), self._config.ignored):
+            try:
+                tree = ast.parse(files.read_text(self._config.root, path))
+            except SyntaxError as error:
+                raise MeshError(f"SyntaxError: {error.msg}", Location(path, error.lineno or 1)) from None
+            for node in tree.body:
+                bases = [ast.unparse(base).lower() for base in node.bases] if isinstance(node, ast.ClassDef) else []
+                if isinstance(node, ast.ClassDef) and any(base.endswith("rule") or base in found for base in bases):
+                    found[node.name.lower()] = node.name, Location(path, node.lineno)
+        return found
+
+
+def suggest_rule(spelling: str) -> str:
+    if spelling.startswith("ts"):
+        return f"The codes are {', '.join(rule.code for rule in RULES)}."
+    return did_you_mean(spelling, (one for one in SPELLINGS if not one.startswith("ts")))

@@ -1,0 +1,89 @@
+"""A model's columns as far as the files tell, so that a test needs no warehouse and means the same everywhere."""
+
+from contextlib import suppress
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.optimizer.qualify import qualify
+
+from airflow_provider_mesh.core import graph, references, sql
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.project.loader import Project
+from airflow_provider_mesh.core.rendering import Rendering, Tables
+from airflow_provider_mesh.core.seeds import seed_columns
+from airflow_provider_mesh.core.warehouse import Warehouse
+
+Types = dict[str, exp.DataType | None]
+"""By the column's name in lower case. None where only the name is known."""
+
+_UNKNOWN = exp.DataType.build("unknown")
+
+
+class KnownColumns(Tables):
+    def __init__(self, project: Project, scratch: Warehouse) -> None:
+        self._project, self._scratch = project, scratch
+        self._parents = {name: model.parents for name, model in project.models.items()}
+        self._found: dict[str, Types] = {}
+        self._with_open_star: set[str] = set()
+
+    def of(self, name: str) -> Types:
+        if name not in self._found:
+            # Parents first, as a long chain of models is deeper than Python may recurse.
+            needs = {key: () if self._declares(key) else parents for key, parents in self._parents.items()}
+            for key in graph.in_order({key: needs[key] for key in graph.reach(needs, [name]) if key in needs}):
+                if key not in self._found:
+                    self._found[key] = self._read(self._project.models[key])
+        return self._found.get(name, {})
+
+    def may_have_more(self, name: str) -> bool:
+        return name in self._with_open_star
+
+    def columns(self, name: str, reader: Rendering) -> dict[str, exp.DataType] | None:
+        if self.may_have_more(name):
+            return None
+        return {column: kind or _UNKNOWN for column, kind in self._found.get(name, {}).items()} or None
+
+    def _declares(self, name: str) -> bool:
+        return bool(self._project.models[name].columns)
+
+    def _read(self, model: Model) -> Types:
+        dialect = self._scratch.dialect
+        if model.columns:
+            found: Types = {name: sql.data_type(kind, model.dialect) for name, kind in model.columns.items()}
+        elif model.seed:
+            columns = seed_columns(model, self._project.library, self._scratch)
+            found = {name: sql.data_type(kind, dialect) for name, kind in columns.items()}
+        else:
+            found = self._infer(Rendering(model, self._project.library, self)) if model.has_sql else {}
+        added = model.kind.stored_columns({}, dialect) if found else {}
+        found = found | {name: sql.data_type(kind, dialect) for name, kind in added.items()}
+        return {name.lower(): kind for name, kind in found.items()}
+
+    def _infer(self, rendering: Rendering) -> Types:
+        schema: dict[str, object] = {}
+
+        def stand_in(table: exp.Table) -> exp.Table | None:
+            if not (columns := self.columns(key := rendering.key(table), rendering)):
+                return None
+            schema[name := f"t_{digest(key)}"] = columns
+            return exp.table_(name)
+
+        query = rendering.query
+        if not all(isinstance(projection.unalias(), exp.Cast) for projection in query.selects):
+            references.redirect(query, stand_in)
+            with suppress(SqlglotError):
+                dialect = rendering.model.dialect
+                qualified = qualify(query.copy(), dialect=dialect, schema=schema, validate_qualify_columns=False)
+                query = annotate_types(qualified, schema=schema, dialect=dialect)
+        if query.is_star:
+            self._with_open_star.add(rendering.model.name)
+        return {one.output_name: _type(one) for one in query.selects if one.output_name and not one.is_star}
+
+
+def _type(projection: exp.Expr) -> exp.DataType | None:
+    value = projection.unalias()
+    kind = value.to if isinstance(value, exp.Cast) else projection.type
+    is_known = kind and not any(part.is_type("unknown", "null") for part in kind.find_all(exp.DataType))
+    return kind if is_known else None
