@@ -30,6 +30,31 @@ def redirect(tree: exp.Expr, find: Callable[[exp.Table], exp.Expr | None]) -> ex
     return tree
 
 
+def apart_from(query: exp.Expr, is_unwanted: Callable[[exp.Table], bool]) -> exp.Expr | None:
+    """A query with the same columns that does not read those tables, if leaving out sides of unions gives one."""
+
+    def reads(node: exp.Expr, inside: tuple[int, ...] = ()) -> bool:
+        for table in node.walk(prune=lambda one: isinstance(one, exp.With)):
+            if isinstance(table, exp.Table):
+                cte = _cte_named_by(table)
+                if (id(cte) not in inside and reads(cte.this, (*inside, id(cte)))) if cte else is_unwanted(table):
+                    return True
+        return False
+
+    holder = exp.select("*").from_(exp.Subquery(this=query.copy(), alias=exp.TableAlias(this=exp.to_identifier("_"))))
+    for union in reversed(list(holder.find_all(exp.SetOperation))):
+        clean = [side for side in (union.left, union.right) if not reads(side)]
+        if len(clean) == 1:
+            kept = exp.select("*").from_(clean[0].subquery("_"))
+            kept.set("with_", union.args.get("with_"))
+            union.replace(kept)
+    if reads(holder):
+        return None
+    for unused in [cte for cte in holder.find_all(exp.CTE) if reads(cte.this)]:
+        unused.set("this", exp.select("1"))
+    return holder
+
+
 def starred_tables(query: exp.Expr) -> list[exp.Table]:
     """The tables to which an added column may change this query's result."""
     if any(_compares_whole_rows(node) for node in query.walk()):

@@ -1,5 +1,6 @@
 """Turns SQL with `@` macros into plain SQL, text to text, keeping its lines."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -103,7 +104,7 @@ class Expander:
 
         tree = sql.parse(text, self.scope.dialect, fragment.at)
         try:
-            return eval(Python().generate(tree), dict(ENV))
+            return eval(Python().generate(tree), {**ENV, "POW": _power})
         except Exception:
             raise fragment.error(
                 f"cannot evaluate {text} before the query runs. Use constants and variables."
@@ -284,6 +285,11 @@ class Expander:
         if (key := unquote(self.expand(name).strip()).lower()) in self.scope.blueprint:
             return self.scope.as_sql(self.scope.blueprint[key])
         return self.expand(default) if default else "NULL"
+
+
+def _power(base: float, exponent: float) -> Any:
+    math.pow(base, exponent)  # Overflows at once, where whole numbers would take hours.
+    return pow(base, exponent)
 
 
 def _kept_whole(text: str, following: str) -> str:

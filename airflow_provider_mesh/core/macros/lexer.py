@@ -39,8 +39,8 @@ class Lexer:
     def __init__(self, dialect: str) -> None:
         tokenizer = Dialect.get_or_raise(dialect).tokenizer_class
         self.dialect = dialect
-        escaped = r"'(?:[^'\\]|\\.|'')*+'"
-        string = escaped if "\\" in tokenizer.STRING_ESCAPES else rf"(?<=\b[eE]){escaped}|'(?:[^']|'')*+'"
+        escaped = r"'(?:[^'\\]++|\\.|'')*+'"
+        string = escaped if "\\" in tokenizer.STRING_ESCAPES else rf"(?<=\b[eE]){escaped}|'(?:[^']++|'')*+'"
         quoted = r'"(?:[^"\\]|\\.)*+"' if '"' in tokenizer.QUOTES else r'"(?:[^"]|"")*+"'
         line_starts = "|".join(re.escape(start) for start in tokenizer.COMMENTS if isinstance(start, str))
         self._token = re.compile(

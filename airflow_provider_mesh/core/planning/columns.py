@@ -59,10 +59,8 @@ def first_columns(rendering: Rendering, own: exp.Table, warehouse: Warehouse) ->
         return references.redirect(query.copy(), lambda table: stand_in.copy() if is_own(table) else None)
 
     guessed = query.named_selects
-    if isinstance(query, exp.SetOperation) and query.is_star:
-        others = [side for side in (query.left, query.right) if not any(map(is_own, references.tables(side)))]
-        if others and not query.args.get("with_"):
-            guessed = list(warehouse.columns(others[0]))
+    if "*" in guessed and (rest := references.apart_from(query, is_own)):
+        guessed = list(warehouse.columns(rest))
     if "*" in guessed:
         guessed = [node.output_name for node in query.find_all(exp.Column, exp.Alias) if not node.is_star] or ["_"]
     nulls = [exp.null().as_(name, quoted=True) for name in {name.lower(): None for name in guessed if name}]

@@ -20,7 +20,7 @@ from airflow_provider_mesh.core.project.audit_files import Definitions, define_a
 from airflow_provider_mesh.core.project.directives import read_directives
 from airflow_provider_mesh.core.project.model_properties import kind_options, read_model
 from airflow_provider_mesh.core.project.shared import Shared
-from airflow_provider_mesh.core.project.sql_file import Block, read_blocks, read_statements
+from airflow_provider_mesh.core.project.sql_file import Block, likely_header, read_blocks, read_statements
 from airflow_provider_mesh.core.properties import Properties, read_pairs
 from airflow_provider_mesh.core.python.dependencies import resolved_tables
 from airflow_provider_mesh.core.python.registry import Declaration
@@ -28,13 +28,13 @@ from airflow_provider_mesh.core.python.settings import as_document
 
 PLAIN_SCHEMA = "models"
 PLAIN_CRON = "0 */4 * * *"
-_DECLARED_DIALECT = re.compile(r"\A(?:[^;]*?)\bMODEL\s*\([^;]*?[(,\s]dialect\s+['\"]?(\w+)['\"]?\s*[,)]", re.I)
+_DECLARED_DIALECT = re.compile(r"""(?:^|,)[ \t]*dialect\s+['"]?(\w+)['"]?\s*(?:,|$)""", re.IGNORECASE | re.MULTILINE)
 _STATEMENT_DEFAULTS = {"pre_statements": "before", "post_statements": "after", "on_virtual_update": "on_publish"}
 
 
 def sql_drafts(shared: Shared, path: str) -> Iterator[Model]:
     file = Fragment(files.read_text(shared.config.root, path), Location(path))
-    declared = _DECLARED_DIALECT.match(file.text)
+    declared = _DECLARED_DIALECT.search(likely_header(file.text) or "")
     try:
         lexer = lexer_for(declared[1].lower() if declared else shared.config.dialect)
     except MeshError:
@@ -48,7 +48,7 @@ def sql_drafts(shared: Shared, path: str) -> Iterator[Model]:
     if misplaced := next((one for one in blocks if (one.keyword == "model") != (one is block)), None):
         raise misplaced.header.error("a model's file begins with one MODEL block. Only AUDIT blocks may follow it.")
     pairs = read_pairs(block.header, lexer)
-    lead = file.text[: re.search(r"^\s*model\s*\(|\Z", file.text, re.I | re.M).start()]  # type: ignore[union-attr]
+    lead = re.split(r"^[ \t]*model\s*\(", file.text, maxsplit=1, flags=re.IGNORECASE | re.MULTILINE)[0]
     for properties, blueprint in _with_blueprints(shared, pairs, block.header.at):
         inline = dict(define_audit(one, properties.parse(one.header)) for one in audit_blocks)
         source: dict[str, Any] = {"description": "\n".join(lexer.comments(lead)), "blueprint": blueprint}

@@ -18,13 +18,11 @@ from airflow_provider_mesh.core.project.analysis import analyse
 from airflow_provider_mesh.core.project.audit_files import define_audit
 from airflow_provider_mesh.core.project.config import Config
 from airflow_provider_mesh.core.project.shared import Shared
-from airflow_provider_mesh.core.project.sql_file import read_blocks
+from airflow_provider_mesh.core.project.sql_file import likely_header, read_blocks
 from airflow_provider_mesh.core.properties import read_pairs
 from airflow_provider_mesh.core.rendering import Library
 
-_WRITTEN_NAME = re.compile(
-    r"""\bmodel\s*\((?:[^;]*?[\s,])?(?:name\s+['"]?|['"])([\w.]+|[\w.]*"[^"]+")""", re.IGNORECASE
-)
+_WRITTEN_NAME = re.compile(r"""(?:\bname[\s:=]+['"]?|\A\s*['"])([\w.]*\."[^"]+"|[\w.]+)""", re.IGNORECASE)
 _WRITTEN_SCHEMA = re.compile(r"^\s*--\s*schema\s*:\s*(\w+)\s*$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -98,11 +96,12 @@ def _guess_name(config: Config, path: str) -> str:
         return path
     try:
         text = files.read_bytes(config.root, path).decode(errors="ignore").replace("\0", "")
-        if written := _WRITTEN_NAME.search(text):
+        header = likely_header(text)
+        if header and (written := _WRITTEN_NAME.search(header)):
             return names.with_schema(names.read_key(written[1], "duckdb", config.connection.catalog))
     except MeshError:
         return path
-    if path.endswith(".py") or re.search(r"\bmodel\s*\(", text, re.IGNORECASE):
+    if path.endswith(".py") or header is not None:
         return path
     schema = _WRITTEN_SCHEMA.search(text)
     return names.join(schema[1] if schema else drafts.PLAIN_SCHEMA, PurePosixPath(path).stem)

@@ -45,6 +45,12 @@ class Block:
         return self.query
 
 
+def likely_header(text: str) -> str | None:
+    """Roughly what the MODEL block holds, for when the file cannot be lexed or its dialect is not known yet."""
+    opening = re.search(r"^[ \t@]*model\s*\(|\*/\s*model\s*\(", text, re.IGNORECASE | re.MULTILINE)
+    return re.split(r"\)\s*;", text[opening.end() :], maxsplit=1)[0] if opening else None
+
+
 def read_blocks(file: Fragment, lexer: Lexer) -> list[Block]:
     blocks: list[Block] = []
     for statement, is_query in read_statements(file, lexer):

@@ -67,12 +67,13 @@ class DuckDBConnection:
             name = "memory" if database == MEMORY else Path(database.removeprefix("md:")).name.split(".")[0]
             catalogs = {name or "warehouse": Attachment(_located(database, locate, True))}
         secrets = section["secrets"]
-        listed = {f"secret_{n}": one for n, one in enumerate(secrets)} if isinstance(secrets.value, list) else None
+        is_list = isinstance(secrets.value, list)
+        named = [(f"secret_{n}", one) for n, one in enumerate(secrets)] if is_list else secrets.items()
         return cls(
             catalogs=catalogs,
             extensions=[_extension(one) for one in section["extensions"]],
             connector_config=section["connector_config"].read(dict[str, Any], {}),
-            secrets={name: one.read(dict[str, Any]) for name, one in (listed or secrets).items()},
+            secrets={name: one.read(dict[str, Any]) for name, one in named},
         )
 
     @property
