@@ -21,7 +21,7 @@ MODELS = {
     """,
     "models/visits.sql": """
         MODEL (name shop.visits, kind FULL, audits (number_of_rows_non_blocking(threshold := 0)));
-        SELECT COUNT(*)::INT AS visits FROM raw.visits
+        SELECT id FROM raw.visits
     """,
 }
 SOURCES = f"""
@@ -169,8 +169,9 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
             load() >> MeshTaskGroup(project="host", select="+shop.daily", group_by_schema=True) >> export()
         """
     )
-    run = site.first_run()
-    assert airflow.wait_for_run(run).state == "success"
+    airflow.unpause(site.dag_id)
+    run, outcome = site.trigger()
+    assert outcome.state == "success"
     assert airflow.xcom(run, "export") == 80
 
     _, outcome = site.trigger(nothing_new=True)
