@@ -40,7 +40,7 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         for failure in outcome.failures:
             self.log_failure(failure)
         if not outcome.failed:
-            self.log.info("Passed: %s.", ", ".join(outcome.passed_audits) or "nothing was left to check")
+            self.log.info("Passed: %s.", ", ".join(outcome.passed_audits) or "no blocking audit failed")
             return True
         cause = "; ".join(failure.cause for failure in outcome.failures if failure.blocking)
         if not any(failure.audit for failure in outcome.failures):

@@ -100,7 +100,7 @@ def test_a_config_that_no_longer_loads_and_a_webhook_that_is_down(airflow, new_s
     outcome = airflow.wait_for_run(site.first_run())
     assert (outcome.state, outcome.tries["shop.python"], site.mailbox.messages) == ("success", 2, [])
 
-    site.webhook.replies, site.webhook.default = [Reply(delay=60)], Reply(500)
+    site.webhook.replies, site.webhook.default = [Reply(504, delay=60)], Reply(500)
     site.write({"config.yaml": good + "\t: [broken"})
     airflow.reparse(site.dag_id)
     _, outcome = site.trigger()
