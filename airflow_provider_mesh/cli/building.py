@@ -177,7 +177,21 @@ def accept(context: typer.Context, model: str, environment: Environment = None) 
     config = config_of(context)
     work = Work(config, environment_of(config, environment))
     with work.session() as session:
-        work.resume(session, accept_latest(session, work.environment, model, user_name()))
+        for run_id in accept_latest(session, work.environment, model, user_name()):
+            work.resume(session, run_id)
+
+
+@app.command()
+def withdraw(context: typer.Context, model: str, environment: Environment = None) -> None:
+    """Give up a backfill that is held because its source has expired, and keep the stored rows."""
+    from airflow_provider_mesh.cli.work import writing
+    from airflow_provider_mesh.core.catalog import Catalog
+    from airflow_provider_mesh.core.planning.acceptance import withdraw
+
+    config = config_of(context)
+    with writing(config) as session:
+        for name in withdraw(Catalog.published(session, environment_of(config, environment)), model):
+            say(f"{name} keeps its rows. The next run goes on from there.")
 
 
 @app.command()

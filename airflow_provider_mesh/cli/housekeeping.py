@@ -33,11 +33,11 @@ def invalidate(
     sync: Annotated[bool, typer.Option("--sync", "-s", help="Run the janitor now.")] = False,
 ) -> None:
     """Give up an environment. The janitor then drops its views."""
+    from airflow_provider_mesh.cli.work import writing
     from airflow_provider_mesh.core.execution import janitor as sweeper
-    from airflow_provider_mesh.core.session import open_session
 
     config = config_of(context)
-    with open_session(config) as session:
+    with writing(config) as session:
         sweeper.invalidate(session, name := environment_of(config, environment))
         if sync:
             sweeper.sweep(session, now_or(None), drop_history=False)
@@ -53,10 +53,10 @@ def janitor(
     ] = False,
 ) -> None:
     """Drop the tables that no environment has used for a week, and the views of invalidated environments."""
+    from airflow_provider_mesh.cli.work import writing
     from airflow_provider_mesh.core.execution.janitor import sweep
-    from airflow_provider_mesh.core.session import open_session
 
-    with open_session(config_of(context)) as session:
+    with writing(config_of(context)) as session:
         result = sweep(session, now_or(None), drop_history=drop_history, ignore_ttl=ignore_ttl)
     for key in result.dropped:
         say(f"dropped {key}")
@@ -71,11 +71,10 @@ def janitor(
 @app.command()
 def migrate(context: typer.Context) -> None:
     """Bring the state to this release's format."""
-    from airflow_provider_mesh.cli.work import Work
+    from airflow_provider_mesh.cli.work import writing
     from airflow_provider_mesh.core.state.migrations import stored_format
 
-    config = config_of(context)
-    with Work(config, environment_of(config, None)).session() as session:
+    with writing(config_of(context)) as session:
         say(f"The state in {session.warehouse.address} has format {stored_format(session.warehouse)}.")
 
 

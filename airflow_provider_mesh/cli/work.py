@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from airflow_provider_mesh.cli import terminal
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.alerts.events import Event, EventKind
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.execution.carry_out import carry_out
@@ -77,6 +78,11 @@ class Work:
             f" Promoted {len(promotion.published)} model(s) to {self.environment}." if promotion.published else ""
         )
         terminal.say(f"Done: {ending.summary}.{promoted}", "success")
+
+
+def writing(config: Config) -> AbstractContextManager[Session]:
+    """For a command that runs no plan. Its use of the state may still be the first, and migrate it."""
+    return Work(config, names.PROD).session()
 
 
 def alert_folder(config: Config) -> Path:

@@ -5,9 +5,10 @@ import time
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.audits.evaluation import evaluate
+from airflow_provider_mesh.core.checks.drift import heed_drift
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.execution.expiry import ExpiryGuard
-from airflow_provider_mesh.core.execution.failures import EXPIRY, audit_failure, model_failure
+from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.scope import audited_rows
@@ -16,7 +17,7 @@ from airflow_provider_mesh.core.kinds import TimeRange, Unmanaged
 from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.python.models import signalled
 from airflow_provider_mesh.core.secrets import log
-from airflow_provider_mesh.core.state.records import Hold, Step, Verdict
+from airflow_provider_mesh.core.state.records import EXPIRY, Hold, Step, Verdict
 from airflow_provider_mesh.core.time.spans import ALWAYS, Span, Spans, describe, hull, union
 
 
@@ -64,6 +65,8 @@ class _Builder:
         log.info("%s owes %s.", name, (describe(spans) if model.windowed else "a refresh") if spans else "nothing")
         if not spans:
             self._shape()
+        else:
+            heed_drift(job, name, job.run.now)
         for batches in intervals.transactions(model, job.ledger(name), spans):
             self.batch = hull(tuple(batches))
             if verdicts := self._attempt_twice(batches):
@@ -161,7 +164,7 @@ class _Builder:
                 writer.empty()
             rows = sum(writer.load(batch) for batch in batches)
             passed = self._audit(span, guard, fused)
-            for reader in sorted(intervals.record(job, name, span, job.run.now)):
+            for reader in sorted(intervals.record(job, name, span, job.run.now, is_late=job.is_late)):
                 log.info("%s does not follow: its history cannot be rebuilt, or it disables restatement.", reader)
             step = self._state.steps.get(job.run.id, name) or Step(attempt=self._attempt)
             seconds = time.perf_counter() - began

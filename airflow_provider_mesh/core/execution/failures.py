@@ -3,19 +3,18 @@
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Failure
+from airflow_provider_mesh.core.checks.typecheck import explain_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import failure_of
-from airflow_provider_mesh.core.state.records import Verdict
+from airflow_provider_mesh.core.state.records import EXPIRY, Verdict
 from airflow_provider_mesh.core.time.spans import Span
-
-EXPIRY = "source_expired"
 
 
 def model_failure(job: Job, name: str, error: Exception, span: Span | None = None) -> Failure:
     model = job.model(name) if name in job.lineup else None
     fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run." if job.run.dag else ""
     return replace(
-        failure_of(name, error),
+        failure_of(name, explain_failure(job, name, error, job.run.now)),
         interval=str(span) if span and model and model.windowed else "",
         owner=model.owner or None if model else None,
         tags=model.tags if model else (),
@@ -29,6 +28,8 @@ def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
     accept = f"To publish it as it is, run `mesh accept {name}`" + (
         ", or name it in the trigger form." if job.run.dag else "."
     )
+    if verdict.key == EXPIRY and not job.is_candidate(name):
+        accept += f" To keep the stored rows instead, run `mesh withdraw {name}`."
     return Failure(
         subject=name,
         cause=str(verdict),

@@ -9,7 +9,7 @@ from airflow_provider_mesh.core.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Environment, Version
 from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.time.spans import DAY
+from airflow_provider_mesh.core.time.spans import DAY, LATEST
 from airflow_provider_mesh.core.warehouse import WarehouseError
 
 GRACE = 7 * DAY
@@ -44,14 +44,14 @@ def sweep_if_due(session: Session, now: int) -> Sweep:
 
 def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = False) -> Sweep:
     state, config, result = session.state, session.config, Sweep()
-    grace = 0 if ignore_ttl else config.duration("snapshot_ttl") or GRACE
+    grace = config.duration("snapshot_ttl") or GRACE
     lifetime = config.duration("environment_ttl")
     pinned = {names.PROD, *config.settings["pinned_environments"].read(list[str], [])}
     for environment in state.environments.within("").values():
         has_expired = lifetime and environment.name not in pinned and environment.used_at + lifetime < now
         if environment.invalidated or has_expired:
             _remove_environment(session, environment, result)
-    used = _used_versions(state, now - grace)
+    used = _used_versions(state, LATEST if ignore_ttl else now - grace)
     unused = [version for key, version in state.versions.all().items() if key not in used]
     for version in sorted(unused, key=lambda one: (state.model(one.definition).kind.stores_rows, one.table)):
         model = state.model(version.definition)
@@ -70,6 +70,9 @@ def _remove_environment(session: Session, environment: Environment, result: Swee
     if all([_drop(session, "VIEW", view, result) for view in views]):  # noqa: C419 - each is tried
         with session.state.transaction():
             session.state.environments.put("", environment.name, None)
+            # Its revisions count from the start if it is planned again, so that an old run could pass for current.
+            for run in session.state.runs_of(environment.name):
+                session.state.runs.put("", run.id, None)
 
 
 def _used_versions(state: State, since: int) -> set[tuple[str, str]]:

@@ -9,7 +9,8 @@ from airflow_provider_mesh.core.time.spans import Spans, intersect
 
 
 class Job(Catalog):
-    def __init__(self, session: Session, run_id: str, *, published_only: bool = False) -> None:
+    def __init__(self, session: Session, run_id: str, *, published_only: bool = False, is_late: bool = False) -> None:
+        """A job is late if it does what no task did, after the tasks of the models that read it."""
         state = session.state
         if not (run := state.runs.get("", run_id)):
             raise MeshError(
@@ -17,18 +18,17 @@ class Job(Catalog):
                 "clear its `plan` task too. If workers run on several machines, they cannot share a DuckDB file."
             )
         environment = state.environment(run.environment)
-        self.run = run
+        self.run, self.is_late = run, is_late
         self.live = state.lineup(environment.lineup)
-        self.is_superseded = environment.revision != run.revision
-        """Another plan has changed the environment. From then on this run only keeps what is published up to date."""
+        self.is_superseded = state.is_superseded(run)
+        """From then on this run only keeps what is published up to date."""
         as_published = self.is_superseded or published_only
         self.refused = {} if as_published else run.refused
         self.deferred = () if as_published else run.deferred
         super().__init__(session, self.live if as_published else state.lineup(run.lineup), run.environment)
 
     def includes(self, name: str) -> bool:
-        is_selected = self.run.selected is None or name in self.run.selected
-        return is_selected and name in self.lineup and name in self.run.wanted
+        return name in self.lineup and self.run.includes(name)
 
     def owed(self, name: str) -> Spans:
         return intervals.owed(self, name, self.run.wanted, self.run.now)
@@ -54,6 +54,7 @@ class Job(Catalog):
             return ""
         if ledger.hold:
             return "a batch is held"
-        if not ledger.created or intersect(self.owed(name), self.live_ledger(name).loaded):
+        lacking = intervals.lacking(self, name, self.run.wanted, self.run.now)
+        if not ledger.created or intersect(lacking, self.live_ledger(name).loaded):
             return "it is not built as far as the published version"
         return ""

@@ -3,6 +3,7 @@
 import traceback
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from airflow_provider_mesh.core import secrets
 from airflow_provider_mesh.core.alerts.events import Failure
@@ -25,6 +26,9 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     @property
     def failed(self) -> bool:
         return any(failure.blocking for failure in self.failures)
+
+    def with_log_url(self, url: str) -> "Outcome":
+        return replace(self, failures=tuple(replace(failure, log_url=url) for failure in self.failures))
 
 
 def failure_of(subject: str, error: BaseException) -> Failure:

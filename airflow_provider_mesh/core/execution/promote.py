@@ -12,6 +12,7 @@ from airflow_provider_mesh.core import graph, names, sql
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.execution.build import finish_columns
+from airflow_provider_mesh.core.execution.expiry import owe_what_looks_expired
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.walk import Listener, walk
@@ -19,7 +20,7 @@ from airflow_provider_mesh.core.planning import schedule
 from airflow_provider_mesh.core.planning.review import taken_names, views_of
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Lineup
+from airflow_provider_mesh.core.state.records import Lineup, Run
 from airflow_provider_mesh.core.time.spans import Span
 
 
@@ -42,26 +43,33 @@ def promote(
     listen: Listener = lambda _: None,
 ) -> Promotion:
     """`failed` names the models whose own task or sensor failed; `untasked` those for which the DAG has no task."""
-    job = Job(session, run_id)
-    failed = set(failed)
-    outcomes = walk(job, untasked, failed=failed, listen=listen) if untasked else []
-    failed |= {outcome.model for outcome in outcomes if outcome.failed}
-    tried = {name: job.lineup[name] for name in failed if name in job.lineup and name not in job.refused}
+    job = Job(session, run_id, is_late=True)
+    undone = {*filter(job.includes, untasked), *owe_what_looks_expired(job)}
+    outcomes = (
+        walk(job, graph.reach(graph.reverse(job.parents), undone), failed=failed, listen=listen) if undone else []
+    )
+    failed = {*failed, *(outcome.model for outcome in outcomes if outcome.failed)}
     with session.warehouse.lock(f"environment {job.environment}"):
         promotion = _publish_what_passed(Job(session, run_id), failed, files_are_old)
     if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
         return promotion
-    published = Job(session, run_id, published_only=True)
-    still_failed = {name for name, binding in tried.items() if published.lineup.get(name) == binding}
-    differing = {name for name, binding in published.lineup.items() if binding != job.lineup.get(name)}
-    untried = graph.reach(graph.reverse(published.parents), {*differing, *job.refused, *job.deferred})
-    chosen = {name for name in published.lineup if published.includes(name)}
-    if behind := untried & chosen - graph.reach(graph.reverse(published.waits_for), still_failed):
-        with session.state.transaction():
-            schedule.look_back_and_forecast(published, behind, job.run.wanted, job.run.now)
-        outcomes += walk(published, behind, failed=still_failed, listen=listen)
+    outcomes += _catch_up(session, job.run, failed, listen)
     session.run_hooks("after_all", job.environment, job.run.now, session.state.environment(job.environment).views)
     return replace(promotion, outcomes=tuple(outcomes))
+
+
+def _catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> list[Outcome]:
+    """Builds the published versions that the run's tasks did not try, and what reads them."""
+    job, planned = Job(session, run.id, published_only=True, is_late=True), session.state.lineup(run.lineup)
+    tried = {name for name, binding in job.lineup.items() if binding == planned.get(name)}
+    tried -= {*run.refused, *run.deferred}
+    untried = graph.reach(graph.reverse(job.parents), job.lineup.keys() - tried)
+    behind = set(filter(job.includes, untried)) - graph.reach(graph.reverse(job.waits_for), failed & tried)
+    if not behind:
+        return []
+    with session.state.transaction():
+        schedule.look_back_and_forecast(job, behind, run.wanted, run.now)
+    return walk(job, behind, failed=failed & tried, listen=listen)
 
 
 def _publish_what_passed(job: Job, failed: set[str], files_are_old: bool) -> Promotion:
@@ -117,12 +125,7 @@ def _switch(job: Job, lineup: Lineup, withheld: Collection[str]) -> None:
         applied = {name: one for name, one in run.files.items() if name not in withheld}
         applied |= {name: earlier[name] for name in withheld if name in earlier}
         after = replace(after, applied=environment.applied | {run.dag: applied})
-    is_same = (lineup, run.window, run.include_unmodified) == (
-        job.live,
-        environment.window,
-        environment.include_unmodified,
-    )
-    if (is_same and not environment.invalidated) or not (lineup or job.live):
+    if not (lineup or job.live) or environment.is_as(state.put_lineup(lineup), run.window, run.include_unmodified):
         with state.transaction():
             state.environments.put("", environment.name, after)
         return

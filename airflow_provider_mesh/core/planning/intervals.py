@@ -46,11 +46,24 @@ def owed(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
     spans = union(new, intersect(intersect(ledger.stale, [span]), covered))
     if not spans or not (model.order_matters or ledger.reset):
         return spans
+    if (present := max([one.end for one in ledger.loaded if one.start <= span.end], default=0)) > span.end:
+        # A later run has loaded more. A replay that stopped short would leave old values in place of new ones.
+        return owed(catalog, name, {**wanted, name: Span(span.start, present)}, now)
     # What follows a rewritten interval depends on it, and nothing may overtake an interval that has to wait.
     undone = union(subtract([span], ledger.loaded), intersect(ledger.stale, [span]))
     onward = intersect(union(spans, intersect(ledger.loaded, covered)), [Span(undone[0].start, span.end)])
     is_whole = onward[0].end >= min(ledger.end, span.end) or not (model.replays_at_once or ledger.reset)
     return onward[:1] if onward[0].start == undone[0].start and is_whole else ()
+
+
+def lacking(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
+    """What it owes, and what it will owe as soon as its upstream has loaded some intervals again."""
+    spans, model = owed(catalog, name, wanted, now), catalog.model(name)
+    if not model.windowed:
+        return spans
+    ledger = catalog.ledger(name)
+    undone = model.unit.narrow(subtract([wanted[name]], subtract(ledger.loaded, ledger.stale)))
+    return union(spans, intersect(undone, model.unit.narrow(_cover(catalog, name, wanted, now, stale_too=True))))
 
 
 def transactions(model: Model, ledger: Ledger, spans: Spans) -> Iterator[list[Span]]:
@@ -68,14 +81,28 @@ def transactions(model: Model, ledger: Ledger, spans: Spans) -> Iterator[list[Sp
             replay = []
 
 
-def record(catalog: Catalog, name: str, batch: Span, now: int) -> set[str]:
-    """Books a batch, and what it rewrote as owed downstream. Returns the readers that cannot follow."""
+def record(catalog: Catalog, name: str, batch: Span, now: int, *, is_late: bool = False) -> set[str]:
+    """Books a batch, and what it rewrote as owed downstream. Returns the readers that cannot follow.
+
+    A batch is late if its readers may have had their turn in this run already. Then all of it is news to them.
+    """
     model, binding, before = catalog.model(name), catalog.lineup[name], catalog.ledger(name)
     catalog.amend(name, lambda ledger: _with_batch(ledger, model, binding, batch, now, before.stale))
     if not model.kind.stores_rows:
         return set()
     rewritten = intersect([batch], [Span(EARLIEST, before.end)]) if model.windowed else before.stale
+    if is_late:
+        owe_downstream(catalog.state, catalog.version(name), subtract([batch], before.loaded))
     return owe_downstream(catalog.state, catalog.version(name), rewritten) if rewritten else set()
+
+
+def start_from_copy(catalog: Catalog, name: str, source: str) -> None:
+    """What a preview, or a take-over that failed, has put into the table gives way to the rows of `source`."""
+    version = catalog.version(name)
+    if not version.was_live:
+        catalog.state.update_version(name, version.id, copy_of=source)
+        catalog.amend(name, lambda _: Ledger())
+        owe_downstream(catalog.state, version, (ALWAYS,))
 
 
 def owe(state: State, version: Version, spans: Iterable[Span]) -> None:
@@ -161,7 +188,7 @@ def _with_batch(ledger: Ledger, model: Model, binding: Binding, batch: Span, now
     )
 
 
-def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
+def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int, *, stale_too: bool = False) -> Spans:
     """The time for which every time-range model that this one reads, through views too, is up to date."""
     covered: Spans = (ALWAYS,)
     waiting, seen = list(catalog.lineup[name].reads), set()
@@ -174,5 +201,6 @@ def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
             waiting += catalog.lineup[parent].reads
         elif isinstance(model.kind, TimeRange):
             life = Span(wanted[parent].start, model.unit.ceil(read_end(model.end, now)) if model.end else LATEST)
-            covered = intersect(covered, union(subtract(ledger.loaded, ledger.stale), complement([life])))
+            held = ledger.loaded if stale_too else subtract(ledger.loaded, ledger.stale)
+            covered = intersect(covered, union(held, complement([life])))
     return covered

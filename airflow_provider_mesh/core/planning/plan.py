@@ -34,8 +34,7 @@ class Plan:
 def plan(session: Session, request: Request, project: Project | None) -> Plan:
     """Without a project, the plan runs what the environment already has."""
     state = session.state
-    for collection in (state.definitions, state.versions, state.ledgers):
-        collection.all()
+    state.read_models()
     environment = state.environment(request.environment)
     base = state.lineup(environment.lineup)
     lineup, changes, effects = _choose_lineup(session, request, project, environment)
@@ -67,7 +66,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         files=_file_digests(project, environment.applied.get(request.dag)) if project and request.dag else {},
         all_or_nothing=not request.dag,
     )
-    found = review(catalog, run, project) if project or request.rollback else Review()
+    found = review(catalog, run, project, request) if project or request.rollback else Review()
     if found.refused and not request.dag:
         raise MeshError("\n".join(dict.fromkeys(found.refused.values())))
     forward = [
@@ -83,7 +82,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         found.notes += [
             _why_left_alone(catalog, name) for name in sorted((left_alone | forecast.left_alone) & lineup.keys())
         ]
-    applies = lineup != base or window != environment.window or include_unmodified != environment.include_unmodified
+    applies = not environment.is_as(run.lineup, window, include_unmodified)
     run = replace(run, refused=found.refused, deferred=tuple(deferred))
     return Plan(run, tuple(changes), applies, forecast, tuple(found.notes))
 
@@ -92,7 +91,7 @@ def start(session: Session, plan: Plan) -> None:
     """Pins the plan's versions, and what it found owed, for the tasks that follow."""
     run = plan.run
     with session.state.transaction():
-        session.state.runs.put("", run.id, run)
+        session.state.put_run(run)
     session.run_hooks("before_all", run.environment, run.now, session.state.lineup(run.lineup))
 
 
@@ -211,12 +210,11 @@ def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]
         if name in catalog.lineup and catalog.model(name).can_recompute and catalog.may_write(name):
             intervals.owe(state, catalog.version(name), step.built)
         state.steps.put(request.run_id, name, None)
-    for name in sorted(catalog.select(request.accept)):
-        accept(catalog, name, request.user)
+    accept(catalog, request.accept, request.user)
     if request.scheduled:
         schedule.auto_restate(catalog, chosen, request.now)
     if request.repeat_latest:
-        schedule.repeat_latest(catalog, chosen, request)
+        schedule.repeat_latest(catalog, catalog.select(request.recompute_select) or chosen, request)
     if not request.recompute:
         return set()
     named = catalog.select(request.recompute_select, sources=True) if request.recompute_select else chosen

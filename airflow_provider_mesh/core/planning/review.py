@@ -14,8 +14,8 @@ from airflow_provider_mesh.core.checks.unit.cases import find_cases, models_ment
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.kinds import Unmanaged
 from airflow_provider_mesh.core.planning.columns import Alteration
-from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.intervals import start_from_copy
+from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
 from airflow_provider_mesh.core.project.loader import Project
 from airflow_provider_mesh.core.state.records import Lineup, Run

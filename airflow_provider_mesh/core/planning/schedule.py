@@ -42,7 +42,7 @@ def wanted_spans(catalog: Catalog, request: Request, window: Span | None) -> dic
         if model.end:
             end = min(end, model.unit.ceil(read_end(model.end, request.now)))
         if not model.windowed:
-            end = ledger.end if ledger.loaded and _never_changes(model) else end
+            end = ledger.end if ledger.loaded and never_changes(model) else end
             has_begun = start <= request.now or not model.kind.stores_rows or isinstance(model.kind, Seed)
             start = min(start, model.unit.shift(end - 1, 0)) if has_begun else end
         elif window and not catalog.is_shared_with_prod(name):
@@ -62,7 +62,7 @@ def _start(model: Model, ledger: Ledger, live: Ledger, inherited: list[int], now
     )
 
 
-def _never_changes(model: Model) -> bool:
+def never_changes(model: Model) -> bool:
     """Running it on its cron would do nothing."""
     if isinstance(model.kind, Seed):
         return True
@@ -110,7 +110,7 @@ def _mark(catalog: Catalog, name: str, window: Span | None, from_nothing: bool, 
 def repeat_latest(catalog: Catalog, chosen: Iterable[str], request: Request) -> None:
     for name in chosen:
         model = catalog.model(name)
-        if model.can_recompute and model.kind.has_relation and not _never_changes(model) and catalog.may_write(name):
+        if model.can_recompute and model.kind.has_relation and not never_changes(model) and catalog.may_write(name):
             end = model.unit.floor(horizon(model, request))
             intervals.owe(catalog.state, catalog.version(name), [Span(model.unit.shift(end, -1 - model.lookback), end)])
 

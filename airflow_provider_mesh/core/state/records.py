@@ -33,6 +33,10 @@ class Version(Record, frozen=True, kw_only=True):
         return names.physical(self.model, self.id)
 
 
+EXPIRY = "source_expired"
+"""Stands for an audit in the verdict of the guard against expired sources."""
+
+
 class Verdict(Record, frozen=True, kw_only=True):
     """An audit that failed."""
 
@@ -93,6 +97,10 @@ class Ledger(Record, frozen=True, kw_only=True):
     def end(self) -> int:
         return self.loaded[-1].end if self.loaded else EARLIEST
 
+    @property
+    def is_held_as_expired(self) -> bool:
+        return self.hold is not None and any(verdict.key == EXPIRY for verdict in self.hold.verdicts)
+
 
 class Binding(Record, frozen=True, kw_only=True):
     """Which version and definition of a model an environment or a run uses."""
@@ -127,6 +135,10 @@ class Environment(Record, frozen=True, kw_only=True):
     used_at: int = 0
     invalidated: bool = False
 
+    def is_as(self, lineup: str, window: Span | None, include_unmodified: bool) -> bool:
+        wanted = (lineup, window, include_unmodified)
+        return not self.invalidated and wanted == (self.lineup, self.window, self.include_unmodified)
+
 
 class Run(Record, frozen=True, kw_only=True):
     """What one plan decided. Its tasks read this, never the files."""
@@ -157,6 +169,9 @@ class Run(Record, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     """The definitions that the DAG's files had."""
     all_or_nothing: bool = False
+
+    def includes(self, name: str) -> bool:
+        return name in self.wanted and (self.selected is None or name in self.selected)
 
 
 class Step(Record, frozen=True, kw_only=True):

@@ -31,6 +31,11 @@ class State(Store):
         self.ledgers = Collection(self, "ledgers", Ledger)
         self.steps = Collection(self, "steps", Step)
 
+    def read_models(self) -> None:
+        """Three queries now, in place of three for each model."""
+        for collection in (self.definitions, self.versions, self.ledgers):
+            collection.all()
+
     def model(self, definition: str) -> Model:
         return _present(self.definitions.get("", definition), "definition", definition)
 
@@ -65,6 +70,25 @@ class State(Store):
     def published(self, environment: str) -> Lineup:
         return self.lineup(self.environment(environment).lineup)
 
+    def runs_of(self, environment: str) -> list[Run]:
+        """The latest first."""
+        runs = [run for run in self.runs.within("").values() if run.environment == environment]
+        return sorted(runs, key=lambda run: -run.created_at)
+
+    def put_run(self, run: Run) -> None:
+        self.runs.put("", run.id, run)
+        if run.files:
+            self.notes.put(run.environment, _files_note(run), digest(run.files))
+
+    def is_superseded(self, run: Run) -> bool:
+        """Another plan has changed the environment, or the run's DAG has since planned other files."""
+        environment = self.environment(run.environment)
+        if environment.revision != run.revision:
+            return True
+        if not run.files or run.lineup == environment.lineup:
+            return False
+        return self.notes.get(run.environment, _files_note(run)) not in (None, digest(run.files))
+
     def version(self, model: str, version: str) -> Version:
         return _present(self.versions.get(model, version), "version", f"{model} {version}")
 
@@ -76,6 +100,10 @@ class State(Store):
 
     def amend(self, model: str, version: str, change: Callable[[Ledger], Ledger]) -> None:
         self.ledgers.put(model, version, change(self.ledger(model, version)))
+
+
+def _files_note(run: Run) -> str:
+    return f"files of {run.dag}"
 
 
 def _present(record: T | None, kind: str, name: str) -> T:

@@ -14,11 +14,18 @@ from airflow_provider_mesh.core.time.units import Unit
 @lru_cache(maxsize=1024)
 def latest_tick(cron: str, zone: str, at: int) -> int:
     """The last tick at or before `at`."""
-    return int(croniter(cron, datetime.fromtimestamp(at + 1, ZoneInfo(zone))).get_prev(float))
+    tick = int(croniter(cron, datetime.fromtimestamp(at + 1, ZoneInfo(zone))).get_prev(float))
+    return latest_tick(cron, zone, tick - 1) if _is_echo(cron, zone, tick) else tick
 
 
 def next_tick(cron: str, zone: str, after: int) -> int:
-    return int(croniter(cron, datetime.fromtimestamp(after, ZoneInfo(zone))).get_next(float))
+    tick = int(croniter(cron, datetime.fromtimestamp(after, ZoneInfo(zone))).get_next(float))
+    return next_tick(cron, zone, tick) if _is_echo(cron, zone, tick) else tick
+
+
+def _is_echo(cron: str, zone: str, tick: int) -> bool:
+    """When the clocks go back, a time of day comes twice. A cron that names its hours takes only the first."""
+    return bool(datetime.fromtimestamp(tick, ZoneInfo(zone)).fold) and croniter(cron).expanded[1] != ["*"]
 
 
 @lru_cache(maxsize=256)

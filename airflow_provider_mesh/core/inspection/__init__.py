@@ -1,0 +1,1 @@
+"""Questions about a project or an environment, answered as plain data. Nothing here writes to the warehouse."""
