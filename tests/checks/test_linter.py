@@ -93,3 +93,12 @@ def test_an_unknown_owner_is_reported_once(shop):
     shop.write({f"models/{n}.sql": f"MODEL (name s.{n},\n owner {o});\nSELECT 1 AS a" for n, o in owners.items()})
     shop.write({"config.yaml": "users: [{username: finance}]"})
     shop.run("lint", mentions=["models/a.sql:2: warning TS0801", "finanse", "1 warning(s)"])
+
+
+def test_wrong_settings_do_not_stop_what_is_published(shop):
+    shop.write({"models/m.sql": "SELECT id FROM raw.orders"})
+    shop.run("plan --auto-apply --execution-time 2024-01-03")
+    shop.write(linter("rules: [nope]"))
+    shop.sql("UPDATE raw.orders SET id = 2")
+    shop.run("run --execution-time 2024-01-04")
+    shop.query("SELECT * FROM models.m", [[2]])

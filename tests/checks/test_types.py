@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_mesh.core.checks.binder import diagnose
+from airflow_provider_mesh.core.checks.binder import diagnose, explained
 from airflow_provider_mesh.core.checks.rules import RULES
-from airflow_provider_mesh.core.errors import Location
+from airflow_provider_mesh.core.errors import Location, MeshError
 from airflow_provider_mesh.core.kinds import Full
 from airflow_provider_mesh.core.macros.lexer import Fragment
 from airflow_provider_mesh.core.model import Model
@@ -156,6 +156,19 @@ def test_the_words_of_other_warehouses(message, code, line):
     query = Fragment("SELECT id,\n o.amount\nFROM raw.orders o", at)
     found = diagnose(WarehouseError(message), Model(name="s.m", at=at, dialect="duckdb", kind=Full(), query=query))
     assert (found.rule.code, found.at.line) == (code, line)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        WarehouseError("Out of Memory Error: failed to allocate"),
+        MeshError("m.sql:1: error TS0402 duplicate_column in s.m: two columns are named 'a'."),
+        KeyError("a"),
+    ],
+)
+def test_other_failures_are_left_as_they_are(error):
+    at = Location("m.sql")
+    assert explained(error, Model(name="s.m", at=at, dialect="duckdb", kind=Full(), query=Fragment("", at))) is error
 
 
 def test_the_docs_list_every_rule():

@@ -22,6 +22,7 @@ def write(project, query, given, expected, more=""):
     "query, given, expected",
     [
         (COPY, "[{a: 1}, {a: 2}]", "[{A: 2}, {a: 1}]"),
+        (COPY, "[{order: 1, net total: 2}]", "[{order: 1, net total: 2}]"),
         (COPY, "[{a: 1}, {b: x}]", "[{a: 1, b: null}, {b: x}]"),
         (COPY, "[{a: 1}, {a: 2.5}]", "[{a: 1}, {a: 2.5}]"),
         (COPY, f"[{NESTED}]", f"[{NESTED}]"),
@@ -42,6 +43,7 @@ def write(project, query, given, expected, more=""):
             "[{a: 2024-01-02, b: '2024-01-02'}]",
             "[{a: DATE, b: VARCHAR}]",
         ),
+        ("SELECT a FROM raw.t", "{columns: {unread: INT}, rows: [{a: 1, unread: noon}]}", "[{a: 1}]"),
         ("SELECT a / 3 AS a FROM raw.t", "[{a: 1}]", "[{a: 0.333333}]"),
         ("SELECT a::DECIMAL(9, 2) AS a FROM raw.t", "[{a: 1.5}]", "[{a: 1.50}]"),
         ("SELECT a FROM raw.t ORDER BY a DESC", "[{a: 1}, {a: 2}]", "[{a: 2}, {a: 1}]"),
@@ -169,3 +171,14 @@ def test_selection(project, arguments, ok, shown):
         }
     )
     project.run(f"test {arguments}", ok=ok, mentions=[shown])
+
+
+@pytest.mark.parametrize(
+    "kind, column",
+    [("INCREMENTAL_BY_TIME_RANGE (time_column updated_at)", "updated_at"), ("SCD_TYPE_2 (unique_key id)", "valid_to")],
+)
+def test_an_input_has_the_columns_of_its_kind(project, kind, column):
+    write(project, f"SELECT id, typeof({column}) AS kind FROM raw.t", "[{id: 1}]", "[{id: 1, kind: TIMESTAMP}]")
+    parent = f"MODEL (name raw.t, kind {kind});\nSELECT id::INT AS id, at_time::TIMESTAMP AS updated_at FROM far.t"
+    project.write({"models/t.sql": parent})
+    project.run("test", mentions=["1 of 1"])

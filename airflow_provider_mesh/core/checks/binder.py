@@ -13,6 +13,7 @@ from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.warehouse import WarehouseError
 
 _NAME = r"""(?P<name>"[^"]+"|'[^']+'|[^\s(]+)"""
+_ALREADY_CODED = re.compile(r"\berror TS\d{4} ")
 # In the words of DuckDB, then Postgres, then Trino.
 _WAREHOUSE_PHRASES = {
     rules.UNKNOWN_COLUMN: (
@@ -83,10 +84,10 @@ def explained(error: Exception, model: Model, models: Iterable[str] = ()) -> Exc
 
 
 def _recognise(error: MeshError, model: Model, models: Iterable[str]) -> Diagnostic | None:
-    if error.at not in (None, model.at) or not model.has_sql:
+    headline = error.message.partition("\n")[0]
+    if error.at not in (None, model.at) or not model.has_sql or _ALREADY_CODED.search(headline):
         return None
     is_warehouses = isinstance(error, WarehouseError)
-    headline = error.message.partition("\n")[0]
     for rule, phrases in (_WAREHOUSE_PHRASES if is_warehouses else _OWN_PHRASES).items():
         if found := next(filter(None, (re.search(phrase, headline) for phrase in phrases)), None):
             name = ".".join(filter(None, map(found.groupdict().get, ("qualifier", "name")))).replace('"', "").strip("'")

@@ -52,7 +52,7 @@ def drift(catalog: Catalog, name: str, live: Binding, columns: sql.Columns) -> I
 
 def heed_drift(catalog: Catalog, name: str, now: int) -> None:
     """Just before a build: logs what has drifted, or raises it where that is denied."""
-    model, levels = catalog.model(name), Levels(catalog.session.config)
+    model, levels = catalog.model(name), Levels(catalog.session.config, strict=False)
     if not model.has_sql or not catalog.ledger(name).created:
         return
     is_denied = any(levels.of(rule, model) is rules.Level.ERROR for rule in _DRIFT_RULES)

@@ -19,7 +19,9 @@ _LISTS = {"rules": Level.ERROR, "warn_rules": Level.WARNING, "ignored_rules": Le
 
 
 class Levels:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, *, strict: bool = True) -> None:
+        """Unless `strict`, settings that are wrong count as absent, so that they stop nothing that is published."""
+        self._strict = strict
         self._config, self._section = config, config.settings["linter"]
 
     def of(self, rule: Rule, model: Model) -> Level:
@@ -50,6 +52,14 @@ class Levels:
 
     @cached_property
     def _configured(self) -> dict[str, Level]:
+        try:
+            return self._read_settings()
+        except MeshError:
+            if self._strict:
+                raise
+            return {}
+
+    def _read_settings(self) -> dict[str, Level]:
         self._section.allow_only("enabled", "use_project_index", *_LISTS)
         if not self._section["enabled"].read(bool, False):
             return {}

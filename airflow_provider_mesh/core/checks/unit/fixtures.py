@@ -1,5 +1,6 @@
 """The rows that a test gives or expects: written out, as CSV, in a file of their own, or as a query."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from airflow_provider_mesh.core.seeds import seed_columns, seed_query
 
 Record = dict[str, Any]
 """By the column's name in lower case."""
+
+_TEXT = exp.DataType.build("TEXT")
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,13 @@ class Fixture:
             if not names:
                 raise MeshError("without rows, the columns are unknown. Add them, as in `columns: {id: INT}`.")
             types = {name: self.types.get(name) or type_of(row.get(name) for row in self.rows) for name in names}
-            scratch.stage(table, exp.select(*_cast({name: exp.null() for name in names}, dict(types))).limit(0))
-            if self.rows:
-                rows = [tuple(literal(row.get(name), kind) for name, kind in types.items()) for row in self.rows]
-                scratch.execute(sql.insert(table, names, exp.values(rows)))
+            # The view casts text, so a value that does not fit its type matters only if the model reads it.
+            held = {name: kind if kind.is_type(*exp.DataType.NESTED_TYPES) else _TEXT for name, kind in types.items()}
+            rows = [tuple(literal(row.get(name), kind) for name, kind in held.items()) for row in self.rows or [{}]]
+            source = exp.values(rows, "_rows")
+            source.args["alias"].set("columns", [exp.to_identifier(name, quoted=True) for name in names])
+            typed = exp.select(*_cast({name: sql.column(name) for name in names}, types)).from_(source)
+            scratch.execute(sql.create("VIEW", table, typed if self.rows else typed.limit(0)))
 
 
 def read_fixture(section: Section, known: Types, root: Path, scratch: Scratch) -> Fixture:
@@ -82,7 +88,7 @@ def read_fixture(section: Section, known: Types, root: Path, scratch: Scratch) -
     )
 
 
-def _cast(values: dict[str, Any], types: Types) -> list[exp.Expr]:
+def _cast(values: dict[str, Any], types: Mapping[str, exp.DataType | None]) -> list[exp.Expr]:
     return [
         (sql.cast(value, kind.copy()) if (kind := types.get(name)) else value).as_(name, quoted=True)
         for name, value in values.items()

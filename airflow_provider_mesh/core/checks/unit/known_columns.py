@@ -57,7 +57,7 @@ class KnownColumns(Tables):
             found = {name: sql.data_type(kind, dialect) for name, kind in columns.items()}
         else:
             found = self._infer(Rendering(model, self._project.library, self)) if model.has_sql else {}
-        added = model.kind.stored_columns({}, dialect) if found else {}
+        added = model.kind.stored_columns({}, dialect) if found and model.kind.keeps_history else {}
         found = found | {name: sql.data_type(kind, dialect) for name, kind in added.items()}
         return {name.lower(): kind for name, kind in found.items()}
 
