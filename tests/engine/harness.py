@@ -1,5 +1,7 @@
 """A project with a source table, driven from the command line or step by step as a DAG drives it."""
 
+import copy
+import shutil
 from contextlib import contextmanager
 from itertools import count
 
@@ -50,6 +52,11 @@ class Shop(Player):
             "CREATE SCHEMA raw; CREATE TABLE raw.events AS "
             "SELECT n::INT AS id, DATE '2023-12-31' + n::INT AS day, n::INT AS v FROM range(1, 61) AS t(n)"
         )
+
+    def copy(self, folder):
+        twin = copy.copy(self)
+        twin.folder = shutil.copytree(self.folder, folder, dirs_exist_ok=True)
+        return twin
 
     def model(self, name, query, kind="FULL", more=""):
         self.write({f"models/{name}.sql": f"MODEL (name s.{name}, kind {kind}{more and ', '}{more});\n{query}"})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.harness import IN_BATCH, DagRun, by_time, date, days
+from tests.engine.harness import IN_BATCH, DagRun, Shop, by_time, date, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
 KEYED = "INCREMENTAL_BY_UNIQUE_KEY (unique_key k)"
@@ -15,14 +15,20 @@ FAILURES = {
 }
 
 
-@pytest.fixture
-def chain(shop):
+@pytest.fixture(scope="module")
+def first_chain(tmp_path_factory):
     """a, b and total read each other in turn, and hold the first two days."""
+    shop = Shop(tmp_path_factory.mktemp("chain"))
     shop.daily("a", more=POSITIVE)
     shop.daily("b", source="s.a")
     shop.model("total", "SELECT SUM(v) AS v FROM s.b")
     assert shop.dag(3).promotion.published == ("s.a", "s.b", "s.total")
     return shop
+
+
+@pytest.fixture
+def chain(first_chain, tmp_path):
+    return first_chain.copy(tmp_path)
 
 
 def shown(shop):
@@ -106,6 +112,38 @@ def test_a_forward_only_change_keeps_history_and_reaches_a_star(shop):
     assert shop.values("s.seen")[:2] == [1, 2]
     assert not run.promote().causes
     assert (shop.values("s.b"), shop.values("s.b", "w")) == ([1, 2, 30], [7, None, None])
+
+
+def test_a_forward_only_change_that_is_withheld_leaves_no_rows_behind(chain):
+    chain.daily("a", "v * 10", options="forward_only true")
+    chain.daily("b", source="s.a", **FAILURES["audit"])
+    assert "s.a" in chain.dag(4).promotion.withheld
+    assert shown(chain) == all_show(1, 2, 3)
+
+
+def test_a_failing_forward_only_change_leaves_history_loading(shop):
+    shop.model("a", "SELECT id, v FROM raw.events WHERE id = 1", SCD2)
+    shop.dag(3)
+    shop.sql("UPDATE raw.events SET v = 5")
+    shop.model("a", "SELECT id, -v AS v, 7 AS w FROM raw.events WHERE id = 1", SCD2, POSITIVE)
+    assert shop.dag(4).failed == {"s.a"}
+    shop.query("SELECT w FROM s.a", ok=False)
+    assert shop.values("s.a") == [1, 5]
+
+
+def test_a_view_that_fails_its_audit_is_not_published(chain):
+    chain.model("seen", "SELECT v FROM s.a", "VIEW", POSITIVE)
+    chain.dag(3)
+    chain.model("seen", "SELECT -v AS v FROM s.a", "VIEW", POSITIVE)
+    assert (chain.dag(4).failed, chain.values("s.seen")) == ({"s.seen"}, [1, 2, 3])
+    chain.run("accept s.seen")
+    assert chain.values("s.seen") == [-3, -2, -1]
+
+
+def test_a_new_audit_that_fails_leaves_the_published_model_loading(chain):
+    chain.daily("b", source="s.a", more="audits (accepted_range(column := v, max_v := 1))")
+    assert chain.dag(4).failed == {"s.b"}
+    assert shown(chain) == all_show(1, 2, 3)
 
 
 def test_a_hotfix_is_not_undone_and_a_revert_deploys(chain):

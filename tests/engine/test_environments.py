@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.janitor import sweep_if_due
 from airflow_provider_mesh.core.time.spans import DAY
 from tests.conformance.player import DEFAULT_CONFIG
@@ -13,12 +14,18 @@ from tests.engine.harness import IN_BATCH, DagRun, Shop, by_time, date
 SCD2 = "SCD_TYPE_2_BY_COLUMN (unique_key id, columns [v])"
 
 
-@pytest.fixture
-def live(shop):
+@pytest.fixture(scope="module")
+def first_live(tmp_path_factory):
+    shop = Shop(tmp_path_factory.mktemp("live"))
     shop.daily("a")
     shop.model("total", "SELECT SUM(v) AS v FROM s.a")
     shop.plan(4)
     return shop
+
+
+@pytest.fixture
+def live(first_live, tmp_path):
+    return first_live.copy(tmp_path)
 
 
 def test_a_dry_run_tells_what_would_be_rebuilt_and_writes_nothing(live):
@@ -145,7 +152,7 @@ def test_a_run_does_not_outlive_its_environment(live):
     live.run("invalidate dev --sync")
     live.daily("a", "v * 100")
     live.plan(4, "dev")
-    with pytest.raises(Exception, match="no plan for this run"):
+    with pytest.raises(MeshError, match="no plan for this run"):
         old.promote()
     assert live.values("s__dev.total") == [600]
 

@@ -119,9 +119,10 @@ class History:
     def plan_dev(self):
         first, last = sorted(self.random.randrange(1, self.day) for _ in "12")
         window = self.choose("", "", f"--start {date(first)}", f"--start {date(first)} --end {date(last)}")
-        before = self.rows()
+        before, is_up_to_date = self.rows(), str(*self.shop.values("s.running", "MAX(day)")) == date(self.day - 1)
         self.shop.plan(self.day, f"{self.choose('dev', 'dev', 'qa')} --include-unmodified {window}")
-        assert self.rows() == before
+        # Given a time, a plan also loads what is due in the tables that it shares with prod.
+        assert self.rows() == before or not is_up_to_date
 
     def run_dev(self):
         if "dev" in self.shop.run("environments"):
@@ -187,7 +188,7 @@ class History:
         run = DagRun(self.shop, self.day)
         if self.choose("built", "planned") == "built":
             run.build()
-        getattr(self, self.choose("edit", "next_day", "correction", "rollback", "plan_dev"))()
+        getattr(self, self.choose("edit", "next_day", "correction", "rollback", "deploy_to_dev"))()
         assert not run.build().promote().causes
 
     def deploy_to_dev(self):

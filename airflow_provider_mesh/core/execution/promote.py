@@ -16,11 +16,11 @@ from airflow_provider_mesh.core.execution.expiry import owe_what_looks_expired
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.walk import Listener, walk
-from airflow_provider_mesh.core.planning import schedule
+from airflow_provider_mesh.core.planning import intervals, schedule
 from airflow_provider_mesh.core.planning.review import taken_names, views_of
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Lineup, Run
+from airflow_provider_mesh.core.state.records import Binding, Lineup, Run
 from airflow_provider_mesh.core.time.spans import Span
 
 
@@ -68,8 +68,18 @@ def _catch_up(session: Session, run: Run, failed: set[str], listen: Listener) ->
     if not behind:
         return []
     with session.state.transaction():
+        for name in behind & planned.keys():
+            _take_back(job, name, planned[name])
         schedule.look_back_and_forecast(job, behind, run.wanted, run.now)
     return walk(job, behind, failed=failed & tried, listen=listen)
+
+
+def _take_back(job: Job, name: str, planned: Binding) -> None:
+    """A forward-only query writes into the live table. If it is not published after all, its batches are redone."""
+    live, step = job.lineup[name], job.state.steps.get(job.run.id, name)
+    is_other_query = planned.definition != live.definition and planned.stamp != live.stamp
+    if step and planned.version == live.version and is_other_query and job.model(name).can_recompute:
+        intervals.owe(job.state, job.version(name), step.built)
 
 
 def _publish_what_passed(job: Job, failed: set[str], files_are_old: bool) -> Promotion:
