@@ -1,5 +1,7 @@
 import pytest
 
+from airflow_provider_mesh.core import secrets
+
 
 @pytest.fixture(autouse=True)
 def _private_home(tmp_path_factory, monkeypatch):
@@ -7,3 +9,8 @@ def _private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for name in ("SQLMESH_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"):
         monkeypatch.setenv(name, str(home / name.lower()))
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets(monkeypatch):
+    monkeypatch.setattr(secrets, "_secrets", set())

@@ -2,13 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from airflow_provider_mesh.core import secrets
 from tests.servers import Mailbox, Webhook
-
-
-@pytest.fixture(autouse=True)
-def _own_secrets(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(secrets, "_secrets", set())
 
 
 @pytest.fixture

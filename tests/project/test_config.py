@@ -7,6 +7,7 @@ from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.project.config import load_config
 from tests.conformance.player import DEFAULT_CONFIG, Player
 from tests.project.support import PLAN, build, load, model, rows, write
+from tests.servers import Mailbox
 
 IN_YAML = """
     gateways:
@@ -113,21 +114,26 @@ def test_mistake_has_file_line_and_cause(tmp_path, files, error):
     assert str(raised.value).startswith(error)
 
 
-def test_f15_a_password_arrives_whole_and_is_never_shown(tmp_path, monkeypatch):
+def test_f15_a_password_arrives_whole_and_is_never_shown(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "airflow_provider_mesh")
     password = "pa$$w#rd: 1"
-    monkeypatch.setenv("PW", password)
     config = """
         notification_targets:
           - type: smtp
             host: 127.0.0.1
+            port: {{ env_var('PORT') }}
             user: me
             password: {{ env_var('PW') }}
+            tls: none
+            allow_plaintext_password: true
             sender: a@example.com
             recipients: [b@example.com]
     """
-    [target] = load_config(write(tmp_path, {"config.yaml": config})).alerts.targets
-    assert target.channel.password == password
-    assert str(MeshError(f"refused {password}")) == "refused ***"
+    files = {"config.yaml": config, "models/a.sql": f"SELECT error('refused {password}')::INT AS n"}
+    with Mailbox(login=("me", password)) as mailbox:
+        player = build(tmp_path, files, ok=False, mentions=["refused ***"], env={"PW": password, "PORT": mailbox.port})
+    [mail] = mailbox.messages
+    assert password not in f"{mail} {player.output} {caplog.text}"
 
 
 @pytest.mark.parametrize(
