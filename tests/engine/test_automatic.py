@@ -316,6 +316,20 @@ def test_clearing_an_old_run_replays_a_keyed_model_to_the_present(shop):
     assert shop.values("s.keyed") == [4]
 
 
+def test_a_start_that_moves_does_not_cost_a_new_version_its_early_days(shop):
+    shop.daily("a", more="start '2 days ago'")
+    shop.dag(4)
+    shop.daily("a", "v * 10", more="start '2 days ago'")
+    shop.dag(6)
+    assert shop.values("s.a") == [20, 30, 40, 50]
+
+
+def test_a_run_puts_back_views_that_were_dropped_by_hand(chain):
+    chain.sql("DROP SCHEMA s CASCADE")
+    chain.dag(3)
+    assert shown(chain) == all_show(1, 2)
+
+
 def test_a_dag_for_dev_leaves_prod_alone(chain):
     chain.daily("b", "v * 10", "s.a")
     assert not chain.dag(3, dag="preview", environment="dev").causes

@@ -64,8 +64,9 @@ def test_f4_two_processes_load_a_day_once(shop):
     assert shop.values("s.a") == [1, 2]
 
 
-def test_f5_a_daily_child_waits_for_its_weekly_parent(shop):
-    shop.daily("a", more="cron '@weekly'")
+@pytest.mark.parametrize("kind", [by_time(), "INCREMENTAL_BY_UNIQUE_KEY (unique_key id)"])
+def test_f5_a_daily_child_waits_for_its_weekly_parent(shop, kind):
+    shop.model("a", f"SELECT * FROM raw.events WHERE {IN_BATCH}", kind, "cron '@weekly'")
     shop.daily("b", source="s.a")
     shop.dag(10)
     assert shop.values("s.b") == [*range(1, 7)]

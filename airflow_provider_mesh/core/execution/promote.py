@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -53,9 +53,23 @@ def promote(
         promotion = _publish_what_passed(Job(session, run_id), failed, files_are_old)
     if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
         return promotion
+    _restore_views(Job(session, run_id, published_only=True))
     outcomes += _catch_up(session, job.run, failed, listen)
     session.run_hooks("after_all", job.environment, job.run.now, session.state.environment(job.environment).views)
     return replace(promotion, outcomes=tuple(outcomes))
+
+
+def _restore_views(job: Job) -> None:
+    """Puts back those that were dropped by hand."""
+    environment, warehouse = job.state.environment(job.environment), job.warehouse
+    keys = {name: names.published(name, job.environment) for name in environment.views}
+    existing = {key for beside in _one_per_schema(keys.values()) for key in warehouse.relations(beside)}
+    if (missing := [name for name, key in keys.items() if key not in existing]) and not environment.invalidated:
+        _switch_views(job, job, missing, environment.views, {})
+
+
+def _one_per_schema(keys: Iterable[str]) -> Iterable[str]:
+    return {names.split(key)[:2]: key for key in keys}.values()
 
 
 def _catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> list[Outcome]:
@@ -171,9 +185,7 @@ def _switch_views(
     job: Job, catalog: Catalog, chosen: list[str], views: Collection[str], taken: Mapping[str, str]
 ) -> None:
     warehouse, environment, shown = job.warehouse, job.environment, set(views)
-    for beside in {
-        names.split(key)[:2]: key for key in (names.published(n, environment) for n in chosen if n in shown)
-    }.values():
+    for beside in _one_per_schema(names.published(name, environment) for name in chosen if name in shown):
         warehouse.create_schema_of(beside)
     for name in filter(set(chosen).__contains__, [*catalog.order, *sorted(job.live.keys() - catalog.lineup.keys())]):
         key = names.published(name, environment)

@@ -15,6 +15,8 @@ from airflow_provider_mesh.core.properties import Properties
 from airflow_provider_mesh.core.time.spans import Span, instant
 
 _EPOCH_SECONDS = "%s"
+# For a dialect whose own formats are written with `%`.
+_LETTERS = {"YYYY": "%Y", "yyyy": "%Y", "MM": "%m", "DD": "%d", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 _SORTS_AS_TEXT = re.compile(r"%s|[^%]*(%Y[^%]*(%m[^%]*(%d[^%]*(%H[^%]*(%M[^%]*(%S.*)?)?)?)?)?|%F.*)")
 
 
@@ -31,7 +33,8 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
         name, *given = options.words("time_column") or [""]
         spelling = given[0] if given else options.text("time_column_format", "%Y-%m-%d")
         if "%" not in spelling:
-            spelling = format_time(spelling, Dialect.get_or_raise(options.lexer.dialect).TIME_MAPPING) or spelling
+            letters = Dialect.get_or_raise(options.lexer.dialect).TIME_MAPPING
+            spelling = format_time(spelling, letters if "yyyy" in map(str.lower, letters) else _LETTERS) or spelling
         return cls(time_column=name.lower(), format=spelling)
 
     def stored_columns(self, columns: sql.Columns, dialect: str) -> sql.Columns:

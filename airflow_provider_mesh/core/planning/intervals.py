@@ -189,7 +189,7 @@ def _with_batch(ledger: Ledger, model: Model, binding: Binding, batch: Span, now
 
 
 def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int, *, stale_too: bool = False) -> Spans:
-    """The time for which every time-range model that this one reads, through views too, is up to date."""
+    """The time for which every windowed model that this one reads, through views too, is up to date."""
     covered: Spans = (ALWAYS,)
     waiting, seen = list(catalog.lineup[name].reads), set()
     while waiting:
@@ -199,7 +199,7 @@ def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int, *, stale_too: 
         model, ledger = catalog.model(parent), catalog.ledger(parent)
         if not model.kind.stores_rows:
             waiting += catalog.lineup[parent].reads
-        elif isinstance(model.kind, TimeRange):
+        elif model.windowed:
             life = Span(wanted[parent].start, model.unit.ceil(read_end(model.end, now)) if model.end else LATEST)
             held = ledger.loaded if stale_too else subtract(ledger.loaded, ledger.stale)
             covered = intersect(covered, union(held, complement([life])))

@@ -53,13 +53,13 @@ def wanted_spans(catalog: Catalog, request: Request, window: Span | None) -> dic
 
 def _start(model: Model, ledger: Ledger, live: Ledger, inherited: list[int], now: int, end: int) -> int:
     own = [ledger.loaded[0].start] if ledger.loaded and model.windowed else []
-    if model.start:
-        # A start such as '7 days ago' moves on, but must not leave a gap behind what is loaded.
-        return model.unit.floor(min([read_start(model.start, now), *(own if is_relative(model.start) else ())]))
-    held = [live.loaded[0].start] if live.loaded and live.loaded[0].start > EARLIEST else []
-    return model.unit.floor(
-        min([*(inherited or [min(now // DAY * DAY - DAY, model.unit.shift(end, -1))]), *own, *held])
-    )
+    published = [live.loaded[0].start] if live.loaded and live.loaded[0].start > EARLIEST else []
+    if model.start and not is_relative(model.start):
+        return model.unit.floor(read_start(model.start, now))
+    yesterday = min(now // DAY * DAY - DAY, model.unit.shift(end, -1))
+    moving = [read_start(model.start, now)] if model.start else inherited or [yesterday]
+    # A start such as '7 days ago' moves on, but must neither leave a gap nor cost a new version its early days.
+    return model.unit.floor(min([*moving, *own, *published]))
 
 
 def never_changes(model: Model) -> bool:
