@@ -45,6 +45,12 @@ def test_spellings(tmp_path, properties, field, expected):
     assert getattr(project.models["m.a"], field) == expected
 
 
+def test_a_time_format_may_be_written_in_letters(tmp_path):
+    kind = "kind INCREMENTAL_BY_TIME_RANGE (time_column (day, 'YYYY-MM-dd'))"
+    files = {"models/a.sql": model("m.a", "SELECT unnest(['2024-01-02', '2024-01-09']) AS day", kind)}
+    assert rows(build(tmp_path, CONFIG | files), "FROM m.a") == [("2024-01-02",)]
+
+
 def test_f14_a_cte_does_not_hide_models_of_its_name(tmp_path):
     query = """
         WITH customer AS (SELECT id FROM src1.customer UNION ALL SELECT src2.customer.id FROM src2.customer)

@@ -22,11 +22,11 @@ FILES = CONFIG | {
             audits=[("accepted_values", {"column": "day", "is_in": ["20240101", "20240102", "no such day"]})],
             session_properties={"unused": 1},
         )
-        def execute(context, start, **kwargs):
+        def execute(start, **kwargs):
             yield pd.DataFrame({"day": [start.strftime("%Y%m%d"), "19990101"]})
 
         @model("p.keyed", kind=IncrementalByUniqueKeyKind(unique_key=["id"], batch_size=1), columns={"id": "int"})
-        def execute(context, **kwargs):
+        def execute(ctx):
             return pd.DataFrame({"id": [1]})
     """,
     "models/reader.py": """

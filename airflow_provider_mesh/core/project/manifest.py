@@ -80,6 +80,7 @@ def _content_digest(root: Path, gateway: str | None) -> str:
     personal = Path(os.environ.get("SQLMESH_HOME") or Path.home() / ".sqlmesh")
     paths = [path for folder in _FOLDERS for path in files.find(root, folder, (".sql", ".py", ".yaml", ".yml"))]
     paths += [*files.CONFIG_NAMES, *files.EXTERNAL_NAMES, *(str(personal / name) for name in files.CONFIG_NAMES)]
+    paths += [".env", *sorted(path.name for path in root.glob("*.py"))]
     overrides = sorted(item for item in os.environ.items() if item[0].startswith("SQLMESH__"))
     content = hashlib.sha256(repr((__version__, gateway, overrides, files.find(root, "seeds", ("",)))).encode())
     for path in paths:

@@ -30,7 +30,7 @@ def python_rows(rendering: Rendering, warehouse: Warehouse, new_table: Callable[
     code = rendering.library.code(model)
     staged = None
     with code.running():
-        result = _call(rendering.function, given | times, context)
+        result = _call(rendering.function, given | times | {"context": context}, "context")
         for part in result if inspect.isgenerator(result) else [result]:
             if part is None:
                 raise MeshError("the function returned nothing. Return a frame, or `yield from ()` for no rows.")
@@ -75,7 +75,7 @@ def signalled(rendering: Rendering, warehouse: Warehouse, spans: Spans) -> Spans
         pieces = [one for span in spans for one in model.unit.cut(span, 1)] if model.windowed else [spans[-1]]
         batch = [(instant(piece.start), instant(piece.end)) for piece in pieces]
         given = {name: literal_value(rendering.parse(text)) for name, text in signal.arguments.items()}
-        ready = _call(function, given | {"context": ExecutionContext(rendering, warehouse)}, batch)
+        ready = _call(function, given | {"batch": batch, "context": ExecutionContext(rendering, warehouse)}, "batch")
         if isinstance(ready, list) and model.windowed:
             spans = intersect(spans, union(Span(int(start.timestamp()), int(end.timestamp())) for start, end in ready))
         elif not ready:
@@ -83,8 +83,11 @@ def signalled(rendering: Rendering, warehouse: Warehouse, spans: Spans) -> Spans
     return spans
 
 
-def _call(function: Callable[..., Any], offered: dict[str, Any], first: Any) -> Any:
-    """Passes only what the function asks for."""
-    first_name, *others = parameters = inspect.signature(function).parameters
-    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    return function(first, **{k: v for k, v in offered.items() if k != first_name and (takes_all or k in others)})
+def _call(function: Callable[..., Any], offered: dict[str, Any], lead: str) -> Any:
+    """Passes by name what the function asks for. Its first parameter may have a name of its own for `lead`."""
+    parameters = inspect.signature(function).parameters
+    named = [name for name, one in parameters.items() if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+    if named and lead not in named and named[0] not in offered:
+        offered = {named[0] if name == lead else name: value for name, value in offered.items()}
+    takes_all = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    return function(**{name: value for name, value in offered.items() if takes_all or name in named})
