@@ -146,6 +146,8 @@ class Rendering:
         return Fragment(result if isinstance(result, str) else result.sql(self.model.dialect), self.model.at)
 
     def _resolve(self, tree: exp.Expr) -> exp.Expr:
+        if kept := self.trace.kept:
+            references.redirect(tree, lambda table: kept[table.name].copy() if table.name in kept else None)
         return references.redirect(tree, lambda table: self.tables.relation(self.key(table), self))
 
     def _expander(self, dialect: str, variables: Mapping[str, Any]) -> Expander:

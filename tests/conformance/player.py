@@ -26,7 +26,7 @@ TERMINAL = {"TZ": "UTC", "NO_COLOR": "1", "COLUMNS": "200"}
 ACTIONS = ("sql", "write", "delete", "run", "query")
 
 
-def play(scenario, folder):
+def play(scenario, folder, player=None):
     """Play a scenario (a path, YAML text or a mapping) in `folder`, and return the player to go on with."""
     if isinstance(scenario, Path):
         scenario = scenario.read_text(encoding="utf-8")
@@ -34,7 +34,7 @@ def play(scenario, folder):
         scenario = yaml.safe_load(scenario)
     assert set(scenario) <= {"about", "default_config", "files", "steps"}, f"unknown key among {list(scenario)}"
 
-    player = Player(folder)
+    player = player or Player(folder)
     files = scenario.get("files", {})
     if scenario.get("default_config") and not {"config.yaml", "config.yml"} & set(files):
         player.write({"config.yaml": DEFAULT_CONFIG})
@@ -50,6 +50,8 @@ def play(scenario, folder):
 
 class Player:
     """A project folder, with one method for each kind of step."""
+
+    missing = (duckdb.CatalogException, duckdb.BinderException)
 
     def __init__(self, folder):
         self.folder = folder
@@ -92,7 +94,7 @@ class Player:
         assert rows is not None or not ok, "a query step needs `rows` or `ok: false`"
         try:
             found = self.rows(query, database)
-        except (duckdb.CatalogException, duckdb.BinderException):
+        except self.missing:
             if ok:
                 raise
             return

@@ -32,7 +32,7 @@ def audit(job: Job, name: str, labels: Collection[str] | None = None) -> Outcome
     if outcome.failures:
         return outcome
     try:
-        with job.warehouse.lock(name), located(model.at):
+        with job.lock(name), located(model.at):
             verdicts = _report_hold(job, name, labels)
             failed, passed = _check_stored_rows(job, name, labels)
     except Exception as error:

@@ -29,7 +29,7 @@ def build(job: Job, name: str, *, attempt: int = 0) -> Outcome:
     elif job.includes(name):
         builder, began = _Builder(job, name, attempt, outcome), time.perf_counter()
         try:
-            with job.warehouse.lock(name), located(job.model(name).at):
+            with job.lock(name), located(job.model(name).at):
                 builder.run()
         except Exception as error:
             outcome.failures = (model_failure(job, name, error, builder.batch),)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core import graph, names, sql
 from airflow_provider_mesh.core.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Environment, Version
@@ -43,6 +43,11 @@ def sweep_if_due(session: Session, now: int) -> Sweep:
 
 
 def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = False) -> Sweep:
+    with session.state.reserved():
+        return _sweep(session, now, drop_history, ignore_ttl)
+
+
+def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> Sweep:
     state, config, result = session.state, session.config, Sweep()
     grace = config.duration("snapshot_ttl") or GRACE
     lifetime = config.duration("environment_ttl")
@@ -52,8 +57,10 @@ def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = 
         if environment.invalidated or has_expired:
             _remove_environment(session, environment, result)
     used = _used_versions(state, LATEST if ignore_ttl else now - grace)
-    unused = [version for key, version in state.versions.all().items() if key not in used]
-    for version in sorted(unused, key=lambda one: (state.model(one.definition).kind.stores_rows, one.table)):
+    unused = {version.id: version for key, version in state.versions.all().items() if key not in used}
+    # A view goes before what it reads.
+    views = {one for one, version in unused.items() if not state.model(version.definition).kind.stores_rows}
+    for version in map(unused.__getitem__, _readers_first(unused, views)):
         model = state.model(version.definition)
         if version.was_live and (model.keeps_history or model.forward_only) and not drop_history:
             result.kept.append(version.table)
@@ -63,6 +70,10 @@ def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = 
         _forget_unused_records(state, now - max(grace, RUN_MEMORY))
         state.notes.put("", _LAST_SWEEP, str(now))
     return result
+
+
+def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
+    return graph.in_order({one: version.readers.keys() & among for one, version in versions.items()})
 
 
 def _remove_environment(session: Session, environment: Environment, result: Sweep) -> None:
@@ -97,7 +108,7 @@ def _drop_version(session: Session, version: Version, result: Sweep) -> None:
 
 def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
     try:
-        session.warehouse.execute(sql.drop(kind, names.table(key)))
+        session.warehouse.write(sql.drop(kind, names.table(key)))
     except WarehouseError as error:
         result.stuck[key] = error.message
         return False

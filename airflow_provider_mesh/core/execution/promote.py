@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,6 +22,9 @@ from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Binding, Lineup, Run
 from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.warehouse import Busy
+
+READER_PATIENCE_SECONDS = 600
 
 
 class Promotion(Struct, kw_only=True, omit_defaults=True):
@@ -49,8 +52,8 @@ def promote(
         walk(job, graph.reach(graph.reverse(job.parents), undone), failed=failed, listen=listen) if undone else []
     )
     failed = {*failed, *(outcome.model for outcome in outcomes if outcome.failed)}
-    with session.warehouse.lock(f"environment {job.environment}"):
-        promotion = _publish_what_passed(Job(session, run_id), failed, files_are_old)
+    with session.state.lock(f"environment {job.environment} of {session.state.project}"):
+        promotion = _patiently(lambda: _publish_what_passed(Job(session, run_id), failed, files_are_old))
     if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
         return promotion
     _restore_views(Job(session, run_id, published_only=True))
@@ -65,11 +68,28 @@ def _restore_views(job: Job) -> None:
     keys = {name: names.published(name, job.environment) for name in environment.views}
     existing = {key for beside in _one_per_schema(keys.values()) for key in warehouse.relations(beside)}
     if (missing := [name for name, key in keys.items() if key not in existing]) and not environment.invalidated:
-        _switch_views(job, job, missing, environment.views, {})
+        for name in missing:
+            with warehouse.transaction():
+                _switch_views(job, job, [name], environment.views, {})
 
 
 def _one_per_schema(keys: Iterable[str]) -> Iterable[str]:
     return {names.split(key)[:2]: key for key in keys}.values()
+
+
+def _patiently(publish: Callable[[], Promotion]) -> Promotion:
+    """A view cannot be replaced while someone reads it."""
+    deadline = time.monotonic() + READER_PATIENCE_SECONDS
+    while True:
+        try:
+            return publish()
+        except Busy as error:
+            if time.monotonic() > deadline:
+                raise MeshError(
+                    f"nothing was published: a long query holds one of the views ({error}). Try again."
+                ) from None
+            log.warning("Waiting for a query that reads one of the views.")
+            time.sleep(1)
 
 
 def _catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> list[Outcome]:
@@ -190,7 +210,7 @@ def _switch_views(
     for name in filter(set(chosen).__contains__, [*catalog.order, *sorted(job.live.keys() - catalog.lineup.keys())]):
         key = names.published(name, environment)
         if name not in shown:
-            warehouse.execute(sql.drop("VIEW", names.table(key)))
+            warehouse.write(sql.drop("VIEW", names.table(key)))
             continue
         model, old = catalog.model(name), job.live.get(name)
         is_kept = old and old.version == catalog.lineup[name].version and environment == names.PROD
@@ -199,7 +219,6 @@ def _switch_views(
         if name in taken:
             _move_aside(job, key, taken[name])
         warehouse.publish(key, catalog.table(name))
-        log.info("%s now shows %s.", key, catalog.table_key(name))
         _run_on_publish(catalog, name, job.run.now)
 
 

@@ -11,7 +11,6 @@ from airflow_provider_mesh.core.kinds.base import SOURCE, Load
 from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, declared_columns, first_columns, fits
 from airflow_provider_mesh.core.python.models import python_rows
 from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.seeds import seed_query
 from airflow_provider_mesh.core.time.spans import Span
 
@@ -41,7 +40,7 @@ class Writer:
             self._table, rows, columns, span, self.now, self._is_first, self._warehouse.dialect, rendering.parse
         )
         self._refuse_duplicate_keys(load)
-        written = [self._run(statement) for statement in model.kind.statements(load)]
+        written = [self._warehouse.write(statement) for statement in model.kind.statements(load)]
         self._exists, self._is_first = True, False
         self._finish(rendering, is_new)
         return written[-1]
@@ -61,14 +60,14 @@ class Writer:
         if model.kind.stores_rows:
             self._fit_table(columns, rows, final=final)
         else:
-            self._run(sql.create("VIEW", self._table, rows, replace=True))
+            self._warehouse.write(sql.create("VIEW", self._table, rows, replace=True))
 
     def empty(self) -> None:
-        self._run(sql.delete(self._table))
+        self._warehouse.write(sql.delete(self._table))
 
     def copy(self, source: str) -> None:
         self._warehouse.create_schema_of(self._job.table_key(self._name))
-        self._run(sql.create("TABLE", self._table, sql.everything(names.table(source)), replace=True))
+        self._warehouse.write(sql.create("TABLE", self._table, sql.everything(names.table(source)), replace=True))
 
     def _prepare(self, rendering: Rendering) -> None:
         model, dialect = self._model, self._warehouse.dialect
@@ -83,7 +82,7 @@ class Writer:
                 )
                 self._fit_table(columns, sql.empty_table(columns, dialect))
         for statement in rendering.before:
-            self._run(statement)
+            self._warehouse.write(statement)
 
     def _rows(self, rendering: Rendering) -> tuple[exp.Expr, sql.Columns]:
         model = self._model
@@ -103,7 +102,7 @@ class Writer:
             creating.before  # noqa: B018 - it may define macros
             after = [one for one in creating.statements(self._model.after) if one not in after] + after
         for statement in after:
-            self._run(statement)
+            self._warehouse.write(statement)
         while self._temporary:
             self._warehouse.execute(sql.drop("TABLE", self._temporary.pop()))
 
@@ -112,12 +111,12 @@ class Writer:
         model, dialect = self._model, self._warehouse.dialect
         wanted = model.kind.stored_columns(columns, dialect)
         if not self._exists:
-            self._run(sql.create("TABLE", self._table, self._no_rows(wanted, columns, rows), replace=True))
+            self._warehouse.write(sql.create("TABLE", self._table, self._no_rows(wanted, columns, rows), replace=True))
             self._exists = True
             return columns
         needed = Alteration.between(self._warehouse.columns(self._table), wanted, dialect)
         for statement in self._permitted(needed.heeded_by(model), final).statements(self._table, dialect):
-            self._run(statement)
+            self._warehouse.write(statement)
         return {
             name: kind
             for name, kind in columns.items()
@@ -160,7 +159,7 @@ class Writer:
 
     def _stage(self, rows: exp.Expr) -> exp.Table:
         table = self._temporary_table()
-        self._run(sql.create("TABLE", table, rows, temporary=True))
+        self._warehouse.write(sql.create("TABLE", table, rows, temporary=True))
         return table
 
     def _temporary_table(self) -> exp.Table:
@@ -182,8 +181,3 @@ class Writer:
                 f"duplicate values of the unique key ({', '.join(self._model.kind.unique_by)}) in one batch: {listed}. "
                 "Keep one row for each key, for instance with QUALIFY ROW_NUMBER() OVER (...) = 1."
             )
-
-    def _run(self, statement: exp.Expr) -> int:
-        text = self._warehouse.text(statement)
-        log.info("%s", text)
-        return self._warehouse.execute(text)

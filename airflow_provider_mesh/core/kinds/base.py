@@ -11,6 +11,7 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.properties import Properties
 from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.warehouse.base import JOINS_KEYS
 
 SOURCE, TARGET = "source", "target"
 
@@ -47,6 +48,8 @@ class Load:
     def matching(self, keys: Iterable[str]) -> exp.Expr:
         """Source and target agree on every key, and NULL agrees with NULL."""
         pairs = [exp.NullSafeEQ(this=self.on(TARGET, key), expression=self.on(SOURCE, key)) for key in keys]
+        for pair in pairs:
+            pair.meta[JOINS_KEYS] = True
         return exp.and_(*pairs) if pairs else exp.true()
 
 

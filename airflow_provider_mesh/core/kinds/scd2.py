@@ -74,10 +74,21 @@ class Scd2(Kind, frozen=True, kw_only=True):
         return exp.Update(this=sql.source(load.target, TARGET), expressions=[change], where=exp.Where(this=condition))
 
     def _open(self, load: Load, same_key: exp.Expr, is_current: exp.Expr) -> exp.Insert:
-        history = sql.select([exp.Max(this=sql.column(self.valid_to, TARGET))], load.target, TARGET).where(same_key)
-        last_closed = sql.column("_last_closed")
+        """A row for each key that has no current one. One join finds those keys, and when each last closed."""
+        closed_at, last_closed = sql.column(self.valid_to, TARGET), sql.column("_last_closed")
+        source_columns = [sql.column(name, SOURCE) for name in load.columns]
+        position = exp.Window(
+            this=exp.RowNumber(),
+            partition_by=[load.on(SOURCE, key) for key in self.unique_key],
+            order=exp.Order(expressions=[exp.Ordered(this=closed_at.copy(), desc=True)]),
+        )
         current = exp.Exists(this=sql.everything(load.target, TARGET).where(exp.and_(same_key, is_current)))
-        new = load.select().select(history.subquery().as_(last_closed.this)).where(exp.not_(current))
+        absent = load.select().where(exp.not_(current))
+        history = sql.select(
+            [*source_columns, closed_at.as_(last_closed.this), position.as_("_position")], absent, SOURCE
+        )
+        history = history.join(sql.source(load.target, TARGET), on=same_key, join_type="left")
+        new = sql.everything(history).where(exp.column("_position").eq(1))
         reopens_at = exp.Greatest(this=self.changed_at(load), expressions=[last_closed.copy()], ignore_nulls=True)
         opens_at = exp.case().when(last_closed.is_(exp.null()), self.first_opens_at(load)).else_(reopens_at)
         rows = sql.select([*map(sql.column, load.columns), opens_at], new, SOURCE)

@@ -176,13 +176,14 @@ def deduplicate(
 
 
 @_macro
-def date_spine(_: Evaluator, datepart: str, start_date: exp.Expr, end_date: exp.Expr) -> exp.Expr:
+def date_spine(evaluator: Evaluator, datepart: str, start_date: exp.Expr, end_date: exp.Expr) -> exp.Expr:
     size, unit = _choose(datepart, _SPINE_STEPS)
     name, day = f"date_{datepart.lower()}", exp.DataType.build("date")
     step = exp.Interval(this=exp.convert(str(size)), unit=exp.var(unit))
-    days = exp.GenerateDateArray(start=sql.cast(start_date, day), end=sql.cast(end_date, day.copy()), step=step)
+    days = exp.GenerateSeries(start=sql.cast(start_date, day), end=sql.cast(end_date, day.copy()), step=step)
     alias = exp.TableAlias(this=exp.to_identifier("_spine"), columns=[exp.to_identifier(name)])
-    return exp.select(name).from_(exp.Unnest(expressions=[days], alias=alias))
+    spine = exp.select(sql.cast(exp.column(name), day.copy()).as_(name)).from_(exp.Table(this=days, alias=alias))
+    return exp.select(name).from_(evaluator.scope.kept_whole(spine))
 
 
 @_macro

@@ -30,6 +30,8 @@ class Trace:
     """Tables whose physical names were asked for."""
     choices: list[str] = field(default_factory=list)
     """Source that may render differently at another time or stage."""
+    kept: dict[str, exp.Query] = field(default_factory=dict)
+    """Queries that would not survive being written in the model's dialect, by the name that stands in for each."""
 
 
 @dataclass
@@ -50,6 +52,10 @@ class Scope:
     def get(self, name: str, default: Any = None) -> Any:
         self.trace.variables.add(name.lower())
         return self.variables.get(name.lower(), default)
+
+    def kept_whole(self, query: exp.Query) -> exp.Table:
+        self.trace.kept[name := f"_kept_{len(self.trace.kept)}"] = query
+        return exp.table_(name)
 
     def columns(self, table: str) -> dict[str, exp.DataType] | None:
         self.trace.described.add(table)

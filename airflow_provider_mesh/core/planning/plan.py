@@ -34,6 +34,7 @@ class Plan:
 def plan(session: Session, request: Request, project: Project | None) -> Plan:
     """Without a project, the plan runs what the environment already has."""
     state = session.state
+    state.reserve()
     state.read_models()
     environment = state.environment(request.environment)
     base = state.lineup(environment.lineup)

@@ -4,6 +4,7 @@ What `{{ env_var('X') }}` prints is put in after the YAML is read, so that no ch
 """
 
 import getpass
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -58,6 +59,10 @@ class ConfigReader:
 
     def with_env_var_calls(self, text: str) -> str:
         """Text from a document that was read but not filled, as it could be read again."""
+        for name in sorted(self.variables_read):
+            # A config in Python has put the value itself there.
+            if value := self.environment.get(name):
+                text = text.replace(json.dumps(value), f'"{self._placeholder(self._env_var(name))}"')
         return _PLACEHOLDER.sub(lambda placeholder: f"{{{{ env_var({self._printed[int(placeholder[1])]!r}) }}}}", text)
 
     def _fill(self, text: str, section: Section) -> str:

@@ -18,6 +18,8 @@ def _create_tables(warehouse: Warehouse) -> None:
     shapes = {table: dict.fromkeys(COLUMNS, "text") for table in tables} | {_FORMAT_TABLE: {"format": "int"}}
     for table, columns in shapes.items():
         warehouse.execute(sql.create("TABLE", state_table(table), sql.empty_table(columns, warehouse.dialect)))
+    for table in tables:
+        warehouse.index(state_table(table), COLUMNS[:-1])
 
 
 MIGRATIONS: list[Callable[[Warehouse], None]] = [_create_tables]

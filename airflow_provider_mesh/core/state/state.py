@@ -20,9 +20,9 @@ T = TypeVar("T")
 class State(Store):
     def __init__(self, warehouse: Warehouse, project: str, *, exists: bool = True) -> None:
         super().__init__(warehouse, project, exists=exists)
-        self.definitions = Collection(self, "definitions", Model)
-        self.files = Collection(self, "files", str)
-        self.lineups = Collection(self, "lineups", dict[str, Binding])
+        self.definitions = Collection(self, "definitions", Model, by_content=True)
+        self.files = Collection(self, "files", str, by_content=True)
+        self.lineups = Collection(self, "lineups", dict[str, Binding], by_content=True)
         self.environments = Collection(self, "environments", Environment)
         self.runs = Collection(self, "runs", Run)
         self.notes = Collection(self, "notes", str)
@@ -93,12 +93,14 @@ class State(Store):
         return _present(self.versions.get(model, version), "version", f"{model} {version}")
 
     def update_version(self, model: str, version: str, **changes: Any) -> None:
+        self.reserve()
         self.versions.put(model, version, replace(self.version(model, version), **changes))
 
     def ledger(self, model: str, version: str) -> Ledger:
         return self.ledgers.get(model, version) or Ledger()
 
     def amend(self, model: str, version: str, change: Callable[[Ledger], Ledger]) -> None:
+        self.reserve()
         self.ledgers.put(model, version, change(self.ledger(model, version)))
 
 

@@ -1,8 +1,8 @@
 """JSON records in the warehouse's `mesh` schema. Writes wait for the commit, and then go in bulk."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import chain
 from typing import Any, Generic, TypeVar
@@ -24,8 +24,9 @@ _ROWS_PER_STATEMENT = 200
 class Collection(Generic[T]):
     """One table of records, each found by a scope and a name."""
 
-    def __init__(self, store: "Store", table: str, kind: type[T]) -> None:
-        self._store, self.table = store, table
+    def __init__(self, store: "Store", table: str, kind: type[T], *, by_content: bool = False) -> None:
+        """A record that is named `by_content` never changes, so a copy of it is never out of date."""
+        self._store, self.table, self.by_content = store, table, by_content
         self._decoder = msgspec.json.Decoder(kind)
         self._known: dict[str, dict[str, T | None]] = defaultdict(dict)
         self._whole_scopes: set[str] = set()
@@ -64,6 +65,8 @@ class Collection(Generic[T]):
 
     def put(self, scope: str, name: str, record: T | None) -> None:
         """None deletes."""
+        if not self.by_content:
+            self._store.reserve()
         if name not in self._known[scope] or self._known[scope][name] != record:
             self._known[scope][name] = record
             self._changed.add((scope, name))
@@ -71,6 +74,7 @@ class Collection(Generic[T]):
     @contextmanager
     def scratch(self) -> Iterator[None]:
         """What is put inside this is undone after it."""
+        self._store.reserve()
         self.all()
         known, changed = {scope: dict(records) for scope, records in self._known.items()}, set(self._changed)
         try:
@@ -79,6 +83,8 @@ class Collection(Generic[T]):
             self._known, self._changed = defaultdict(dict, known), changed
 
     def flush(self) -> None:
+        if self._changed:
+            self._store.reserve()
         warehouse, project, changed = self._store.warehouse, self._store.project, sorted(self._changed)
         for first in range(0, len(changed), _ROWS_PER_STATEMENT):
             keys = changed[first : first + _ROWS_PER_STATEMENT]
@@ -113,6 +119,37 @@ class Store:
     def __init__(self, warehouse: Warehouse, project: str, *, exists: bool) -> None:
         self.warehouse, self.project, self.exists = warehouse, project, exists
         self.collections: list[Collection[Any]] = []
+        self._reservation: ExitStack | None = None
+        self._keeps_reservation = False
+
+    def reserve(self) -> None:
+        """From here to the next commit nobody else writes the project's state, so what is read stays true."""
+        if self.warehouse.is_shared and self._reservation is None:
+            self._reservation = ExitStack()
+            self._reservation.enter_context(self.warehouse.lock(f"the state of {self.project}"))
+            self._refresh()
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """As `reserve`, across several commits."""
+        self.reserve()
+        self._keeps_reservation = True
+        try:
+            yield
+        finally:
+            self._keeps_reservation = False
+            self._release()
+
+    @contextmanager
+    def lock(self, name: str, *, reading: Iterable[str] = ()) -> Iterator[None]:
+        """Keeps others from writing a model or an environment, and from rewriting the models that it reads."""
+        with ExitStack() as locks:
+            if self.warehouse.is_shared:
+                for other in sorted(reading):
+                    locks.enter_context(self.warehouse.lock(other, shared=True))
+                locks.enter_context(self.warehouse.lock(name))
+                self._refresh()
+            yield
 
     @contextmanager
     def transaction(self, *, writes: str = "") -> Iterator[None]:
@@ -129,10 +166,22 @@ class Store:
         except BaseException:
             self.forget()
             raise
+        finally:
+            self._release()
 
     def forget(self) -> None:
         for collection in self.collections:
             collection.forget()
+
+    def _refresh(self) -> None:
+        for collection in self.collections:
+            if not collection.by_content:
+                collection.forget()
+
+    def _release(self) -> None:
+        if self._reservation and not self._keeps_reservation:
+            reservation, self._reservation = self._reservation, None
+            reservation.close()
 
     def _flush(self) -> None:
         for collection in self.collections:

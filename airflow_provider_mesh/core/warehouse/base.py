@@ -1,7 +1,7 @@
 """What the engine asks of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar
 
@@ -9,18 +9,27 @@ from sqlglot import ErrorLevel, exp
 
 from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.secrets import log
 
 Row = tuple[Any, ...]
 Statement = exp.Expr | str
 """Text only where it is a constant, or is the user's own."""
+JOINS_KEYS = "joins_keys"
+"""In the `meta` of a null-safe comparison on which two large tables are joined."""
 
 
 class WarehouseError(MeshError):
     """The database refused a statement, or cannot be reached."""
 
 
+class Busy(WarehouseError):
+    """Someone else holds a lock. The transaction may be tried again."""
+
+
 class Warehouse(ABC):
     dialect: ClassVar[str]
+    is_shared: ClassVar[bool] = False
+    """Other processes may write while this one has it open."""
     address: str
     """Where it is, fit for a log."""
     catalog: str
@@ -61,7 +70,15 @@ class Warehouse(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def lock(self, name: str) -> AbstractContextManager[object]:
+    def write(self, statement: exp.Expr) -> int:
+        """Logs and runs a statement that changes a model's table or view. CREATE OR REPLACE must work in it."""
+        log.info("%s", text := self.text(statement))
+        return self.execute(text)
+
+    def index(self, table: exp.Table, columns: Iterable[str]) -> None:  # noqa: B027
+        """For the state's tables, where looking up one row would otherwise scan them."""
+
+    def lock(self, name: str, *, shared: bool = False) -> AbstractContextManager[object]:
         """Keeps other processes away from a model or an environment. It dies with its holder."""
         return nullcontext()
 
@@ -80,7 +97,10 @@ class Warehouse(ABC):
         finally:
             if self.in_transaction:
                 self.in_transaction = False
-                self.execute("ROLLBACK")
+                self.rollback()
+
+    def rollback(self) -> None:
+        self.execute("ROLLBACK")
 
     def columns(self, rows: exp.Expr) -> sql.Columns:
         described = self.describe(rows if isinstance(rows, exp.Query) else exp.select("*").from_(rows))
@@ -101,4 +121,4 @@ class Warehouse(ABC):
         self.execute(exp.Create(this=name, kind="SCHEMA", exists=True))
 
     def publish(self, key: str, table: exp.Table) -> None:
-        self.execute(sql.create("VIEW", names.table(key), exp.select("*").from_(table), replace=True))
+        self.write(sql.create("VIEW", names.table(key), exp.select("*").from_(table), replace=True))

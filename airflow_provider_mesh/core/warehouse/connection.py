@@ -95,14 +95,22 @@ class DuckDBConnection:
 
 
 IN_MEMORY = DuckDBConnection({"memory": Attachment(MEMORY)})
-_TYPES: dict[str, Callable[[Section, Locate], Connection]] = {"duckdb": DuckDBConnection.read}
 
 
 def read_connection(section: Section, locate: Locate) -> Connection:
+    """Any type but DuckDB is a class with `read`, registered under the entry point group below."""
     kind = section["type"].read(str, "duckdb").lower()
-    if kind not in _TYPES:
-        raise section["type"].error(f"'{kind}' is not a supported warehouse. {did_you_mean(kind, _TYPES)}")
-    return _TYPES[kind](section, locate)
+    if kind == "duckdb":
+        return DuckDBConnection.read(section, locate)
+    from importlib.metadata import entry_points
+
+    known = entry_points(group="airflow_provider_mesh.warehouses")
+    if kind not in known.names:
+        raise section["type"].error(
+            f"'{kind}' is not a supported warehouse. {did_you_mean(kind, ['duckdb', *known.names])}"
+        )
+    connection: Connection = known[kind].load().read(section, locate)
+    return connection
 
 
 def _extension(section: Section) -> dict[str, Any]:

@@ -1,0 +1,151 @@
+"""Postgres ties a view to the columns beneath it. To change those, the views are taken down and put up again.
+
+All of it happens in the caller's transaction, and nothing is dropped by CASCADE.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core.warehouse.base import Busy, WarehouseError
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.warehouse.postgres.warehouse import Postgres
+
+READER_PATIENCE = "3s"
+"""While a change waits for a reader, later readers wait behind it. So it gives way soon, and is tried again."""
+
+# Postgres spells out a `*` when it stores a view, so each of ours keeps its own query in its comment.
+_OURS = "Made by mesh from: "
+_DEPENDENTS = """
+WITH RECURSIVE above AS (
+  SELECT to_regclass(%s)::oid AS relation, 0 AS depth
+  UNION
+  SELECT ev_class, depth + 1
+  FROM above JOIN pg_depend ON refobjid = relation AND classid = 'pg_rewrite'::regclass
+  JOIN pg_rewrite ON pg_rewrite.oid = objid AND ev_class <> relation
+)
+SELECT relation FROM above JOIN pg_class ON oid = relation WHERE relkind = 'v' GROUP BY relation ORDER BY MAX(depth)
+"""
+_VIEW = """
+SELECT
+  name, nspname, pg_get_viewdef(c.oid), obj_description(c.oid, 'pg_class'),
+  COALESCE('WITH (' || array_to_string(reloptions, ', ') || ')', ''),
+  ARRAY(SELECT format('COMMENT ON VIEW %%s IS %%L', name, obj_description(c.oid, 'pg_class')))
+  || ARRAY(
+    SELECT format(
+      'GRANT %%s %%s ON %%s TO %%s %%s', privilege_type, columns, name,
+      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+      CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+    FROM (
+      SELECT '' AS columns, relacl AS acl
+      UNION ALL SELECT format('(%%I)', attname), attacl FROM pg_attribute WHERE attrelid = c.oid
+    ) AS lists, aclexplode(acl))
+  || ARRAY(
+    SELECT format('COMMENT ON COLUMN %%s.%%I IS %%L', name, attname, description)
+    FROM pg_attribute JOIN pg_description ON objoid = attrelid AND objsubid = attnum WHERE attrelid = c.oid)
+  || ARRAY(SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = c.oid)
+  || ARRAY(SELECT pg_get_ruledef(oid) FROM pg_rewrite WHERE ev_class = c.oid AND rulename <> '_RETURN')
+  || format('ALTER VIEW %%s OWNER TO %%s', name, relowner::regrole)
+FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace,
+  format('"%%s"."%%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) AS name
+WHERE c.oid = %s
+"""
+
+
+@dataclass(frozen=True)
+class _View:
+    name: str
+    query: str
+    options: str
+    trimmings: list[str]
+    """The statements that give back its grants, comments, triggers and owner."""
+    is_ours: bool
+    is_version: bool
+
+
+class Views:
+    def __init__(self, warehouse: "Postgres") -> None:
+        self._warehouse = warehouse
+        self._down: dict[str, _View] = {}
+        self._causes: dict[str, str] = {}
+
+    def replace(self, name: str, query: str) -> None:
+        with self.impatient():
+            if name not in self._down:
+                problem = self._attempt(f"CREATE OR REPLACE VIEW {name} AS {query}", _comment(name, query))
+                if not problem:
+                    self._restore()
+                    return
+                self._take_down(name)
+                if name not in self._down:
+                    raise WarehouseError(problem)
+            self._down[name] = replace(self._down[name], query=query, is_ours=True)
+            self._restore()
+            if name in self._down:
+                raise WarehouseError(self._causes[name])
+
+    @contextmanager
+    def set_aside(self, table: str) -> Iterator[None]:
+        with self.impatient():
+            self._take_down(table)
+            yield
+        self._restore()
+
+    def require_all_restored(self) -> None:
+        """An old version of a view of ours may go. Anything else that no longer fits undoes the change."""
+        if lost := [view.name for view in self._down.values() if not view.is_version]:
+            raise WarehouseError(
+                f"this would break the view {lost[0]}: {self._causes[lost[0]]}. Change or drop it first."
+            )
+
+    def _take_down(self, name: str) -> None:
+        views = [self._read(oid) for (oid,) in self._warehouse.fetch(_DEPENDENTS, [name])]
+        for view in reversed(views):
+            self._warehouse.execute(f"DROP VIEW {view.name}")
+        self._down = {view.name: view for view in views} | self._down
+
+    def _read(self, oid: int) -> _View:
+        [(name, schema, query, comment, options, trimmings)] = self._warehouse.fetch(_VIEW, [oid])
+        is_ours = (comment or "").startswith(_OURS)
+        query = comment.removeprefix(_OURS) if is_ours else query
+        return _View(name, query, options, trimmings, is_ours, is_ours and schema.startswith("mesh__"))
+
+    def _restore(self) -> None:
+        """Puts up each view that fits again. The others may fit after a later step of the same transaction."""
+        while restored := [view for view in list(self._down.values()) if self._put_up(view)]:
+            for view in restored:
+                del self._down[view.name]
+
+    def _put_up(self, view: _View) -> bool:
+        own = [_comment(view.name, view.query)] if view.is_ours else []
+        create = f"CREATE VIEW {view.name} {view.options} AS {view.query}"
+        self._causes[view.name] = self._attempt(create, *view.trimmings, *own)
+        return not self._causes[view.name]
+
+    def _attempt(self, *statements: str) -> str:
+        """Returns why they failed, or nothing."""
+        self._warehouse.execute("SAVEPOINT attempt")
+        try:
+            for statement in statements:
+                self._warehouse.execute(statement)
+        except Busy:
+            raise
+        except WarehouseError as error:
+            self._warehouse.execute("ROLLBACK TO attempt; RELEASE attempt")
+            return error.message
+        self._warehouse.execute("RELEASE attempt")
+        return ""
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        self._warehouse.fetch("SELECT set_config('lock_timeout', %s, true)", [READER_PATIENCE])
+        yield
+        self._warehouse.execute("SET LOCAL lock_timeout TO DEFAULT")
+
+
+def _comment(name: str, query: str) -> str:
+    return f"COMMENT ON VIEW {name} IS {exp.convert(_OURS + query).sql('postgres')}"
