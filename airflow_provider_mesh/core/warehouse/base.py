@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any, ClassVar
 
 from sqlglot import ErrorLevel, exp
@@ -72,8 +73,17 @@ class Warehouse(ABC):
 
     def write(self, statement: exp.Expr) -> int:
         """Logs and runs a statement that changes a model's table or view. CREATE OR REPLACE must work in it."""
+        return self.execute(self._noted(statement))
+
+    @cached_property
+    def written(self) -> list[str]:
+        """The statements that `write` has run since this list was last cleared."""
+        return []
+
+    def _noted(self, statement: exp.Expr) -> str:
         log.info("%s", text := self.text(statement))
-        return self.execute(text)
+        self.written.append(text)
+        return text
 
     def index(self, table: exp.Table, columns: Iterable[str]) -> None:  # noqa: B027
         """For the state's tables, where looking up one row would otherwise scan them."""

@@ -98,7 +98,7 @@ class Postgres(Warehouse):
         if not isinstance(statement, exp.Create):
             return super().write(statement)
         if statement.kind == "VIEW" and statement.args.get("replace") and isinstance(statement.this, exp.Table):
-            log.info("%s", self.text(statement))
+            self._noted(statement)
             self._views.replace(self.text(statement.this), self.text(statement.expression))
             return 0
         if statement.kind != "TABLE" or not isinstance(statement.this, exp.Table) or not statement.expression:
