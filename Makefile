@@ -43,4 +43,5 @@ $(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/uv
 	@echo "Installing into $(VENV)..."
 	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]" \
 		|| $(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@$(BIN)/python -m compileall -q airflow_provider_mesh
 	@touch $@

@@ -27,7 +27,7 @@ def parse(text: str, dialect: str, at: Location | None = None) -> exp.Expr:
 
 def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.Expr]:
     try:
-        return [statement for statement in sqlglot.parse(text, read=dialect) if statement is not None]
+        return [statement.copy() for statement in _parsed(text, dialect)]
     except ParseError as error:
         detail = error.errors[0] if error.errors else {}
         cause = re.sub(r" but got <Token.*| for <class.*", "", detail.get("description") or str(error)).rstrip(".")
@@ -38,6 +38,12 @@ def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.E
     except (SqlglotError, ValueError, TypeError, AttributeError, IndexError, KeyError) as error:
         # sqlglot's builders of functions raise these built-in errors when an argument is missing.
         raise MeshError(f"syntax error: {error}. Check the quotes and the arguments of functions.", at) from None
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str, dialect: str) -> list[exp.Expr]:
+    """A copy costs a quarter of a parse, and the same text comes up again in loading, checking and building."""
+    return [statement for statement in sqlglot.parse(text, read=dialect) if statement is not None]
 
 
 def data_type(text: str, dialect: str) -> exp.DataType:
