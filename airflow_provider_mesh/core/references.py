@@ -55,6 +55,23 @@ def apart_from(query: exp.Expr, is_unwanted: Callable[[exp.Table], bool]) -> exp
     return holder
 
 
+def with_nulls_from(query: exp.Expr, is_absent: Callable[[exp.Table], bool], stand_in: exp.Query) -> exp.Expr:
+    """A copy that has NULL wherever it read a value from the absent table."""
+    query = query.copy()
+    for table in filter(is_absent, tables(query)):
+        if not (select := table.parent_select):
+            continue
+        own = {table.alias_or_name.lower(), *([""] if len(_sources(select)) == 1 else [])}
+        for column in list(select.find_all(exp.Column)):
+            if column.table.lower() in own and column.parent_select is select and not column.is_star:
+                value = column.parent if isinstance(column.parent, exp.AggFunc) else column
+                value.replace(exp.null().as_(column.this) if value.parent is select and value is column else exp.null())
+        is_value = isinstance(select.parent, exp.Subquery) and not isinstance(select.parent.parent, exp.From | exp.Join)
+        if is_value and select.parent and isinstance(select.expressions[0].unalias(), exp.Null):
+            select.parent.replace(exp.paren(exp.null()))
+    return redirect(query, lambda table: stand_in.copy() if is_absent(table) else None)
+
+
 def starred_tables(query: exp.Expr) -> list[exp.Table]:
     """The tables to which an added column may change this query's result."""
     if any(_compares_whole_rows(node) for node in query.walk()):

@@ -199,3 +199,23 @@ def test_a_date_spine_in_any_dialect(project, dialect):
     project.write({"models/m.sql": f"MODEL (name shop.m, dialect {dialect}); SELECT date_month FROM ({spine}) AS s"})
     project.run(PLAN)
     project.query("SELECT * FROM shop.m", [["2024-01-01"], ["2024-02-01"]])
+
+
+@pytest.mark.parametrize(
+    "query, rows",
+    [
+        ("SELECT COALESCE((SELECT MAX(n) FROM m), 0) + 1 AS n", [[2]]),
+        ("SELECT id AS n FROM raw.sales WHERE id < 3 AND id NOT IN (SELECT n FROM m)", []),
+        (
+            "SELECT s.id, COALESCE(m.n, 0) + 1 AS n FROM raw.sales AS s LEFT JOIN m ON m.id = s.id WHERE s.id = 7",
+            [[7, 2]],
+        ),
+        ("SELECT n FROM m UNION ALL SELECT 5", [[5], [5]]),
+        ("SELECT * FROM m UNION ALL SELECT 5 AS n", [[5], [5]]),
+    ],
+)
+def test_a_model_that_reads_itself_finds_its_types(project, query, rows):
+    project.write({"models/m.sql": query})
+    project.run(PLAN)
+    project.run("run --execution-time 2024-01-04")
+    project.query("SELECT * FROM models.m", rows)

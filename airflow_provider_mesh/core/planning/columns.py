@@ -58,16 +58,23 @@ def first_columns(rendering: Rendering, own: exp.Table, warehouse: Warehouse) ->
     def reading(stand_in: exp.Query) -> exp.Expr:
         return references.redirect(query.copy(), lambda table: stand_in.copy() if is_own(table) else None)
 
+    if "*" in query.named_selects and (rest := references.apart_from(query, is_own)):
+        blank = rest
+    elif warehouse.dialect == "duckdb":
+        # Only there does a column of NULLs take on the type of whatever it meets. Elsewhere a NULL in place does.
+        blank = reading(_untyped_row(query))
+    else:
+        blank = references.with_nulls_from(query, is_own, _untyped_row(query))
+    first_guess = model.kind.stored_columns(warehouse.columns(blank), warehouse.dialect)
+    return warehouse.columns(reading(sql.empty_table(first_guess, warehouse.dialect)))
+
+
+def _untyped_row(query: exp.Query) -> exp.Select:
+    """A NULL for each column that the query may have."""
     guessed = query.named_selects
-    if "*" in guessed and (rest := references.apart_from(query, is_own)):
-        guessed = list(warehouse.columns(rest))
     if "*" in guessed:
         guessed = [node.output_name for node in query.find_all(exp.Column, exp.Alias) if not node.is_star] or ["_"]
-    nulls = [exp.null().as_(name, quoted=True) for name in {name.lower(): None for name in guessed if name}]
-    columns = warehouse.columns(reading(exp.select(*nulls)))
-    return warehouse.columns(
-        reading(sql.empty_table(model.kind.stored_columns(columns, warehouse.dialect), warehouse.dialect))
-    )
+    return exp.select(*(exp.null().as_(name, quoted=True) for name in dict.fromkeys(map(str.lower, guessed)) if name))
 
 
 @dataclass(frozen=True)
