@@ -4,14 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["MeshDag", "MeshTaskGroup"]
+__all__ = ["MeshDag", "MeshModelSensor", "MeshTaskGroup", "model_asset"]
+_MODULES = {"MeshModelSensor": "sensors.model", "model_asset": "assets"}
 
 if TYPE_CHECKING:
+    from airflow_provider_mesh.assets import model_asset
     from airflow_provider_mesh.dag_factory import MeshDag, MeshTaskGroup
+    from airflow_provider_mesh.sensors.model import MeshModelSensor
 
 
 def __getattr__(name: str) -> Any:
     # Imported when asked for, so that the command line never loads Airflow.
     if name in __all__:
-        return getattr(import_module("airflow_provider_mesh.dag_factory"), name)
+        return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'dag_factory')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,7 +10,7 @@ from typing import Any
 from airflow.sdk import DAG, Param, TaskGroup
 
 from airflow_provider_mesh.core.project.manifest import read_manifest
-from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.deployment import Deployment, name_of
 from airflow_provider_mesh.hooks.mesh import mesh_home
 from airflow_provider_mesh.notifications.callbacks import RunFailed
 from airflow_provider_mesh.tasks import Layout, TaskBuilder, chosen_nodes
@@ -55,11 +55,11 @@ class MeshTaskGroup(TaskGroup):
     def __init__(self, group_id: str = "mesh", *, project: str | Path, **kwargs: Any) -> None:
         ours = _take_ours(kwargs)
         super().__init__(group_id, **kwargs)
-        _populate(self, *_deploy(f"{self.dag.dag_id}.{self.group_id}", self.group_id, _calling_file(), project, **ours))
+        _populate(self, *_deploy(self.dag.dag_id, self.group_id, _calling_file(), project, **ours))
 
 
 def _deploy(
-    name: str,
+    dag_id: str,
     group_id: str | None,
     file: Path,
     project: str | Path,
@@ -75,13 +75,13 @@ def _deploy(
     if not re.fullmatch(r"[\w-]{1,40}", environment):
         raise ValueError(f"{environment!r} cannot name an environment. Use 1 to 40 letters, digits and underscores.")
     root = (file.parent / Path(project).expanduser()).resolve()
-    manifest = read_manifest(root, gateway, mesh_home() / ".manifests" / name)
+    manifest = read_manifest(root, gateway, mesh_home() / ".manifests" / name_of(dag_id, group_id))
     if not manifest.nodes and not root.is_dir():
         raise FileNotFoundError(
             f"The project's folder {root} does not exist. A relative path counts from {file.parent}."
         )
     deployment = Deployment(
-        name=name,
+        dag_id=dag_id,
         root=root,
         manifest=manifest,
         environment=environment.lower().replace("-", "_"),

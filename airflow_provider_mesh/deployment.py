@@ -4,14 +4,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from airflow.sdk import AssetAlias
+
 from airflow_provider_mesh.core.project.manifest import Manifest
 from airflow_provider_mesh.hooks.mesh import MeshHook
 
 
+def name_of(dag_id: str, group_id: str | None) -> str:
+    return f"{dag_id}.{group_id}" if group_id else dag_id
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Deployment:
-    name: str
-    """The DAG's id, and the task group's if there is one."""
+    dag_id: str
     root: Path
     manifest: Manifest
     environment: str
@@ -25,6 +30,16 @@ class Deployment:
     """The task id of plan, promote and report."""
     models: dict[str, str] = field(default_factory=dict)
     """The model of each model's task and of each sensor, by task id."""
+    without_asset: set[str] = field(default_factory=set)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.dag_id, self.group_id)
+
+    @property
+    def alias(self) -> AssetAlias:
+        """A task emits all of its plain outlets or none. Through an alias it chooses."""
+        return AssetAlias(f"{self.name} models")
 
     def hook(self) -> MeshHook:
         return MeshHook(self.root, gateway=self.gateway, conn_id=self.conn_id, environment=self.environment)

@@ -15,7 +15,7 @@ def get_provider_info() -> dict[str, Any]:
         "name": "Mesh",
         "description": "Turns a folder of SQL models into an audited, alerting DAG.",
         "operators": modules("operators.plan", "operators.model", "operators.promote", "operators.report"),
-        "sensors": modules("sensors.audit"),
+        "sensors": modules("sensors.audit", "sensors.model"),
         "hooks": modules("hooks.mesh"),
         "notifications": [f"{_PACKAGE}.notifications.channels.{name}Notifier" for name in _NOTIFIERS],
     }

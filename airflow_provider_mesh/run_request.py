@@ -23,7 +23,7 @@ def request_of(context: Context, deployment: Deployment) -> Request:
     form: Mapping[str, Any] = (
         (run.conf or {}).get(deployment.group_id, {}) if deployment.group_id else context["params"]
     )
-    until = min(_seconds(run.data_interval_end or run.logical_date or run.run_after), clock)
+    until = min(interval_of(context).end, clock)
     request = Request(
         run_id=deployment.run_key(run.run_id),
         now=until,
@@ -42,12 +42,22 @@ def request_of(context: Context, deployment: Deployment) -> Request:
     if run.run_type == "backfill":
         window = window or _backfilled(context, until)
     if window:
-        # Crons are ignored only for a window that has ended: it names its intervals itself.
-        return replace(
-            request, now=clock, until=min(window.end, clock), ignore_cron=window.end < clock, recompute=window
-        )
+        return recomputing(request, window, clock)
     moment = clock if run.run_type == "backfill" else min(_seconds(run.logical_date or run.run_after), clock)
     return replace(request, now=max(moment, until), repeat_latest=not request.accept)
+
+
+def recomputing(request: Request, window: Span, clock: int) -> Request:
+    # Crons are ignored only for a window that has ended: it names its intervals itself.
+    return replace(request, now=clock, until=min(window.end, clock), ignore_cron=window.end < clock, recompute=window)
+
+
+def interval_of(context: Context) -> Span:
+    """Empty for a run that has only a moment."""
+    run = context["dag_run"]
+    end = _seconds(run.data_interval_end or run.logical_date or run.run_after)
+    start = run.data_interval_start
+    return Span(int(start.timestamp()) if start and start != run.data_interval_end else end, end)
 
 
 def _backfilled(context: Context, until: int) -> Span | None:

@@ -15,7 +15,7 @@ from airflow_provider_mesh.core.project.manifest import AuditShape, Manifest, No
 from airflow_provider_mesh.deployment import Deployment
 from airflow_provider_mesh.operators.model import MeshModelOperator
 from airflow_provider_mesh.operators.plan import MeshPlanOperator
-from airflow_provider_mesh.operators.project import MeshProjectOperator
+from airflow_provider_mesh.operators.project import MeshAssetsOperator, MeshProjectOperator
 from airflow_provider_mesh.operators.promote import MeshPromoteOperator
 from airflow_provider_mesh.operators.report import MeshReportOperator
 from airflow_provider_mesh.sensors.audit import MeshAuditSensor
@@ -33,6 +33,7 @@ class Layout:
     sensor_per_audit: bool = False
     group_by_schema: bool = False
     mode: Literal["tasks", "single"] = "tasks"
+    assets: bool | str | Sequence[str] = True
 
 
 def task_id_of(name: str) -> str:
@@ -67,17 +68,28 @@ class TaskBuilder:
 
     def build(self) -> None:
         deployment = self._deployment
+        deployment.without_asset.update(self._without_asset())
         if self._layout.mode == "single":
-            deployment.steps["report"] = self._step(MeshProjectOperator, "run").task_id
+            run = self._emitter(MeshProjectOperator, "run")
+            deployment.steps["report"] = run.task_id
+            # A task that fails emits nothing. As a teardown, this one has no say in the run's state.
+            run.set_downstream(self._emitter(MeshAssetsOperator, "assets").as_teardown())
             return
         plan = self._step(MeshPlanOperator, "plan")
         self._add_models()
-        promote = self._step(MeshPromoteOperator, "promote", trigger_rule="all_done")
+        promote = self._emitter(MeshPromoteOperator, "promote", trigger_rule="all_done")
         report = self._step(MeshReportOperator, "report", trigger_rule="all_done", retries=0)
         plan.set_downstream([task for task in self._tasks if not task.upstream_task_ids])
         # Directly, as a skipped task does not pass on the wait for what is above it.
         promote.set_upstream([plan, *self._tasks])
         promote.set_downstream(report)
+
+    def _without_asset(self) -> set[str]:
+        manifest, wanted = self._deployment.manifest, self._layout.assets
+        if wanted is True:
+            return set()
+        chosen = chosen_nodes(manifest, [wanted] if isinstance(wanted, str) else wanted) if wanted else []
+        return {node.name for node in manifest.nodes} - {node.name for node in chosen}
 
     def _add_models(self) -> None:
         deployment = self._deployment
@@ -169,6 +181,11 @@ class TaskBuilder:
             task_id=name, deployment=self._deployment, subject=name, dag=self._group.dag, task_group=self._group, **args
         )
         self._deployment.steps[name] = task.task_id
+        return task
+
+    def _emitter(self, kind: type[BaseOperator], name: str, **fixed: Any) -> BaseOperator:
+        task = self._step(kind, name, **fixed)
+        task.outlets = [*task.outlets, self._deployment.alias]
         return task
 
 

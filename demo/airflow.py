@@ -52,6 +52,9 @@ def free_port() -> int:
 class LocalAirflow(AirflowClient):
     """An Airflow that keeps everything in `home`, and runs for the length of a `with` block."""
 
+    roles: Mapping[str, str] = {"admin": "admin"}
+    """By user. They share one password."""
+
     def __init__(self, home: Path, dags: Path, env: Mapping[str, str] | None = None) -> None:
         port = free_port()
         super().__init__(f"http://{LOOPBACK}:{port}", password=secrets.token_hex(8))
@@ -67,6 +70,7 @@ class LocalAirflow(AirflowClient):
             "AIRFLOW__API__PORT": str(port),
             "AIRFLOW__CORE__DAGS_FOLDER": str(self.dags),
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(self._passwords),
+            "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(map(":".join, self.roles.items())),
             "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_STORAGE_PATH": str(self.home / "bundles"),
             # SQLite has one writer at a time, and by default the others give up after 5 s.
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{self.home}/airflow.db?timeout=60",
@@ -88,7 +92,7 @@ class LocalAirflow(AirflowClient):
 
     def start(self) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._passwords.write_text(json.dumps({self.user: self.password}))
+        self._passwords.write_text(json.dumps(dict.fromkeys(self.roles, self.password)))
         # The first command also writes airflow.cfg, with the generated keys that the services then share.
         self.cli("db", "migrate")
         for name, *options in SERVICES:
@@ -119,10 +123,13 @@ class LocalAirflow(AirflowClient):
         services = [psutil.Process(service.pid) for service in self._services.values() if service.poll() is None]
         return services + [child for service in services for child in service.children(recursive=True)]
 
-    def cli(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    def cli(
+        self, *arguments: str, check: bool = True, env: Mapping[str, str] | None = None
+    ) -> subprocess.CompletedProcess[str]:
         """Run an `airflow` command against this installation."""
         command = [sys.executable, "-m", "airflow", *arguments]
-        done = subprocess.run(command, cwd=self.home, env=self.env, input="", capture_output=True, text=True)
+        env = {**self.env, **(env or {})}
+        done = subprocess.run(command, cwd=self.home, env=env, input="", capture_output=True, text=True)
         if check and done.returncode:
             raise AirflowError(f"airflow {' '.join(arguments)} failed:\n{done.stdout}{done.stderr}")
         return done

@@ -38,10 +38,9 @@ class Outcome:
 
 
 class AirflowClient:
-    user = "admin"
-
-    def __init__(self, url: str, password: str) -> None:
+    def __init__(self, url: str, password: str, user: str = "admin") -> None:
         self.url = url
+        self.user = user
         self.password = password
         # No idle connections, as the server may close one just when it is reused.
         limits = httpx.Limits(max_keepalive_connections=0)
@@ -55,6 +54,9 @@ class AirflowClient:
             return False
         self._http.headers["Authorization"] = f"Bearer {response.raise_for_status().json()['access_token']}"
         return True
+
+    def get(self, path: str, **query: str) -> httpx.Response:
+        return self._http.get(path, params=query)
 
     def api(self, method: str, path: str, body: object = None, **query: str | int) -> Any:
         response = self._http.request(method, f"/api/v2/{path}", json=body, params=query)

@@ -22,6 +22,7 @@ WAREHOUSE = STATE / "warehouse.duckdb"
 
 WELCOME = """
   Airflow    {url}/dags/shop
+  Models     {url}/plugin/models
   Login      {user} / {password}
   Alerts     {alerts} (mails as .eml, webhook posts as .json)
   Warehouse  {warehouse}

@@ -1,8 +1,9 @@
 """What every task of ours does: it leaves its outcome in an XCom, and its events for a callback."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from airflow.sdk import BaseOperator, Context
@@ -14,9 +15,15 @@ from airflow_provider_mesh.core.execution.outcome import Outcome, failure_of
 from airflow_provider_mesh.deployment import Deployment
 from airflow_provider_mesh.notifications.callbacks import send_events
 
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.execution.job import Job
+    from airflow_provider_mesh.core.inspection.provenance import Provenance
+
 T = TypeVar("T")
 
 OUTCOME = "outcome"
+# That provider imports it only if it has somewhere to send events.
+_LINEAGE_LISTENER = "airflow.providers.openlineage.plugins.listener"
 
 
 class MeshOperator(BaseOperator):
@@ -27,6 +34,7 @@ class MeshOperator(BaseOperator):
         super().__init__(**kwargs)
         self.deployment, self.subject = deployment, subject
         self.events: list[Event] = []
+        self._traced: list[Provenance] = []
         if self.sends_events:
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
@@ -62,6 +70,23 @@ class MeshOperator(BaseOperator):
             if not isinstance(error, MeshError):
                 self.log.error("%s", failure.traceback)
             raise AirflowException(failure.cause) from None
+
+    def trace(self, job: "Job", outcomes: Iterable[Outcome]) -> None:
+        """Gathers lineage while the warehouse is open, if anyone listens. It never fails the task."""
+        if _LINEAGE_LISTENER not in sys.modules:
+            return
+        from airflow_provider_mesh.core.inspection.provenance import provenance
+
+        for outcome in outcomes:
+            try:
+                self._traced += [provenance(job, outcome)] if outcome.model in job.lineup else []
+            except Exception as error:
+                self.log.warning("No lineage for %s: %s", outcome.model, failure_of(outcome.model, error).cause)
+
+    def get_openlineage_facets_on_complete(self, _task_instance: object) -> Any:
+        from airflow_provider_mesh.openlineage import operator_lineage
+
+        return operator_lineage(self._traced)
 
     def log_failure(self, failure: Failure) -> None:
         details = [failure.cause, failure.interval and f"Interval: {failure.interval}", failure.sql, failure.next_step]

@@ -3,12 +3,15 @@
 from airflow.sdk import Context
 
 from airflow_provider_mesh.compat import AirflowException, AirflowFailException
+from airflow_provider_mesh.core import secrets
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 
 
 class MeshModelOperator(MeshOperator):
     ui_color = "#dcfce7"
     sends_events = False
+    template_fields_renderers = {"sql": "sql"}  # noqa: RUF012
+    overwrite_rtif_after_execution = True
 
     def execute(self, context: Context) -> None:
         from airflow_provider_mesh.core.execution.build import build
@@ -20,8 +23,15 @@ class MeshModelOperator(MeshOperator):
         with self.reporting_errors(context), self.deployment.hook().session() as session:
             job = Job(session, self.deployment.run_key(context["run_id"]))
             outcome = build(job, self.subject, attempt=attempt)
+            self.trace(job, [outcome])
+        self._show(job.statements)
         self.push(context, OUTCOME, outcome)
         for failure in outcome.failures:
             self.log_failure(failure)
             is_final = self.subject in job.refused or failure.audit
             raise (AirflowFailException if is_final else AirflowException)(failure.cause)
+
+    def _show(self, statements: list[str]) -> None:
+        """A field that is declared only now is never read as a template, and is sent once, when the task has ended."""
+        if statements:
+            self.sql, self.template_fields = secrets.mask(";\n\n".join(statements)), ("sql",)

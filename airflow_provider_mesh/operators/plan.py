@@ -36,6 +36,7 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         self.skip(context["ti"], idle)
 
     def make_plan(self, context: Context) -> "Plan":
+        from airflow_provider_mesh.core.inspection.journal import note_warnings
         from airflow_provider_mesh.core.planning.plan import plan, start
         from airflow_provider_mesh.core.planning.summary import summary_lines
         from airflow_provider_mesh.core.project.loader import load_project
@@ -60,7 +61,8 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
                 made = plan(session, request, project)
                 self.log.info("%s", "\n".join(line for _, line in summary_lines(made)))
                 start(session, made)
-        changes = tuple(change.model for change in made.changes)
+                changes = tuple(change.model for change in made.changes)
+                note_warnings(session.state, made.run, changes, made.warnings)
         self.push(
             context, PLANNED, Planned(changes=changes, files=deployment.manifest.content, has_targets=has_targets)
         )

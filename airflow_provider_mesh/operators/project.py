@@ -3,23 +3,29 @@
 from airflow.sdk import Context
 from msgspec.structs import replace
 
-from airflow_provider_mesh.compat import AirflowException
+from airflow_provider_mesh.compat import AirflowException, AirflowFailException, AirflowSkipException
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.operators.base import OUTCOME
+from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, MeshPlanOperator, Planned
-from airflow_provider_mesh.operators.promote import wrap_up
+from airflow_provider_mesh.operators.promote import announce, wrap_up
 from airflow_provider_mesh.operators.report import conclude
+
+_UNSENT = "assets"
 
 
 class MeshProjectOperator(MeshPlanOperator):
     def execute(self, context: Context) -> None:
+        from airflow_provider_mesh import assets
         from airflow_provider_mesh.core.execution.carry_out import carry_out
 
+        extras: assets.Extras = {}
         try:
             plan = self.make_plan(context)
             with self.reporting_errors(context), self.deployment.hook().session() as session:
                 outcomes, promotion = carry_out(session, plan.run.id, lambda _: None)
-                promoted = wrap_up(self, context, session, replace(promotion, outcomes=tuple(outcomes)))
+                promotion = replace(promotion, outcomes=tuple(outcomes))
+                promoted = wrap_up(self, context, session, promotion)
+                extras = announce(self, context, session, promotion)
         except AirflowException:
             own, promoted = self.pull(context, self.task_id, OUTCOME, Outcome), None
         else:
@@ -30,4 +36,24 @@ class MeshProjectOperator(MeshPlanOperator):
             ti.max_tries or 0
         ):
             raise AirflowException("Something failed. The next try resumes where this one stopped.")
-        conclude(self, context, outcomes, self.pull(context, self.task_id, PLANNED, Planned), promoted)
+        try:
+            conclude(self, context, outcomes, self.pull(context, self.task_id, PLANNED, Planned), promoted)
+        except AirflowFailException:
+            self.push(context, _UNSENT, extras)
+            raise
+        assets.emit(context, self.deployment, extras)
+        self.skip(ti, [self.dag.get_task(self.deployment.steps["assets"])])
+
+
+class MeshAssetsOperator(MeshOperator):
+    """Emits the assets that a failed `run` task could not."""
+
+    ui_color = "#dbeafe"
+    sends_events = False
+
+    def execute(self, context: Context) -> None:
+        from airflow_provider_mesh import assets
+
+        if not (extras := self.pull(context, self.deployment.steps["run"], _UNSENT, assets.Extras)):
+            raise AirflowSkipException("No model has new rows to tell of.")
+        assets.emit(context, self.deployment, extras)

@@ -8,12 +8,14 @@ from msgspec import Struct
 
 from airflow_provider_mesh.compat import AirflowSkipException
 from airflow_provider_mesh.core import graph
+from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
 
 if TYPE_CHECKING:
+    from airflow_provider_mesh.assets import Extras
     from airflow_provider_mesh.core.execution.promote import Promotion
     from airflow_provider_mesh.core.session import Session
 
@@ -32,6 +34,7 @@ class MeshPromoteOperator(MeshOperator):
     ui_color = "#dbeafe"
 
     def execute(self, context: Context) -> None:
+        from airflow_provider_mesh import assets
         from airflow_provider_mesh.core.execution.job import Job
         from airflow_provider_mesh.core.execution.promote import promote
 
@@ -49,13 +52,30 @@ class MeshPromoteOperator(MeshOperator):
                 session, run_key, failed=failed, untasked=behind, files_are_old=self._files_are_old(context)
             )
             promoted = wrap_up(self, context, session, promotion)
+            extras = announce(self, context, session, promotion)
         self.push(context, PROMOTED, promoted)
+        assets.emit(context, deployment, extras)
 
     def _files_are_old(self, context: Context) -> bool:
         if not getattr(context["dag_run"], "clear_number", 1):
             return False
         planned = self.pull(context, self.deployment.steps["plan"], PLANNED, Planned)
         return not planned or planned.files != self.deployment.manifest.content
+
+
+def announce(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> "Extras":
+    """Brings the Models page and the lineage up to date. Returns the asset events that are due."""
+    from airflow_provider_mesh import assets, bulletin
+    from airflow_provider_mesh.core.execution.job import Job
+    from airflow_provider_mesh.core.inspection.journal import close_run
+
+    deployment = task.deployment
+    job = Job(session, run_key := deployment.run_key(context["run_id"]), published_only=True)
+    # Only a clear raises max_tries, so the tries in between count as one teller.
+    journal, told = close_run(job, promotion.outcomes, digest([run_key, context["ti"].max_tries]))
+    bulletin.post_standing(deployment, job, journal, promotion.withheld)
+    task.trace(job, promotion.outcomes)
+    return assets.extras_of(deployment, job, told)
 
 
 def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> Promoted:

@@ -67,6 +67,8 @@ def conclude(
     task: MeshOperator, context: Context, outcomes: list[Outcome], planned: Planned | None, promoted: Promoted | None
 ) -> None:
     """Leaves the events that end the run, and fails the task if anything failed."""
+    from airflow_provider_mesh import bulletin
+
     outcomes = [*outcomes, *(promoted.outcomes if promoted else ())]
     reporter, failures = reporter_for(task.deployment, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
@@ -77,6 +79,7 @@ def conclude(
         elif promoted and promoted.published:
             task.events.append(reporter.event("apply_end", f"{len(promoted.published)} model(s) published"))
         task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary))
+    bulletin.post_failures(task.deployment, failures)
     task.log.info("%s.", summary)
     for failure in failures:
         blocked = f" It blocked {', '.join(failure.blocked)}." if failure.blocked else ""

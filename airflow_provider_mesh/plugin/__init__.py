@@ -1,10 +1,33 @@
-"""Registers the timetable. Airflow imports this in every process, so it stays light."""
+"""Registers the timetable and the Models page. Airflow imports this in every process, so it stays light."""
+
+from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
 from airflow_provider_mesh.timetable import MeshTimetable
 
 
+class _LazyApp:
+    """Only the API server ever calls it, so only the API server imports FastAPI."""
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        from airflow_provider_mesh.plugin.api import app
+
+        await app(scope, receive, send)
+
+
 class MeshPlugin(AirflowPlugin):
     name = "mesh"
     timetables = [MeshTimetable]  # noqa: RUF012
+    fastapi_apps = [{"app": _LazyApp(), "url_prefix": "/mesh", "name": "Models"}]  # noqa: RUF012
+    # The addresses are relative, so that they hold when Airflow is served under a path.
+    react_apps = [  # noqa: RUF012
+        {
+            "name": "Models",
+            "bundle_url": "mesh/static/main.js",
+            "icon": "mesh/static/icon.svg",
+            "url_route": "models",
+            "destination": "nav",
+            "nav_top_level": True,
+        }
+    ]

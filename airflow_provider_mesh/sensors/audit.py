@@ -57,4 +57,7 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
 
         self.skip_if_host_skipped_plan(context)
         with self.reporting_errors(context), self.deployment.hook().session() as session:
-            return audit(Job(session, self.deployment.run_key(context["run_id"])), self.subject, self.audits)
+            job = Job(session, self.deployment.run_key(context["run_id"]))
+            outcome = audit(job, self.subject, self.audits)
+            self.trace(job, [outcome])
+        return outcome

@@ -4,15 +4,22 @@ import json
 import textwrap
 
 from demo.airflow import LocalAirflow
-from demo.client import Run
+from demo.client import AirflowClient, Run
 
 
 class Stack(LocalAirflow):
     """Starts with an empty DAGs folder. It is slow to start, so share one and give each test a DAG of its own."""
 
+    roles = {"admin": "admin", "viewer": "viewer", "outsider": ""}  # noqa: RUF012
+
     def __init__(self, folder, env=None):
         super().__init__(folder / "home", folder / "dags", env)
         self.dags.mkdir(parents=True, exist_ok=True)
+
+    def as_user(self, user):
+        client = AirflowClient(self.url, self.password, user)
+        assert client.log_in()
+        return client
 
     def add_dag(self, dag_id, source):
         """Write `<dag_id>.py` and wait for its DAG, which starts paused."""
@@ -60,6 +67,12 @@ class Stack(LocalAirflow):
             f"{line['event']} {json.dumps(line['error_detail'])}" if "error_detail" in line else line["event"]
             for line in lines
         )
+
+    def asset_events(self, run):
+        """What each event of the run says, by its asset's URI."""
+        found = self.api("GET", "assets/events", source_dag_id=run.dag_id, source_run_id=run.run_id)["asset_events"]
+        assert len({event["uri"] for event in found}) == len(found)
+        return {event["uri"]: event["extra"] for event in found}
 
     def xcom(self, run, task_id, key="return_value"):
         return self.api("GET", f"{run.path}/taskInstances/{task_id}/xcomEntries/{key}")["value"]

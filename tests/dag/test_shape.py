@@ -159,6 +159,19 @@ def test_two_groups_in_one_dag(write):
 
 
 @pytest.mark.parametrize(
+    "assets, silent", [(True, []), (False, ["s.a", "s.b", "t.c"]), ("s.*", ["t.c"]), (["tag:core", "t.c"], ["s.b"])]
+)
+def test_assets_can_be_chosen(write, assets, silent):
+    assert sorted(MeshDag("shop", write(CHAIN), assets=assets).get_task("promote").deployment.without_asset) == silent
+
+
+def test_what_follows_a_single_task_waits_for_it_and_not_for_its_assets(write):
+    with DAG("host"):
+        export = MeshTaskGroup(project=write(CHAIN), mode="single") >> BaseSensorOperator(task_id="export")
+    assert export.upstream_task_ids == {"mesh.run"}
+
+
+@pytest.mark.parametrize(
     "arguments, message",
     [({"catchup": True}, "needs no catchup"), ({"mode": "fast"}, "'single'"), ({"environment": "a b"}, "cannot name")],
 )
@@ -177,7 +190,7 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
         from airflow_provider_mesh import MeshDag, plugin
 
         dag = MeshDag("shop", "shop")
-        print(sorted({"sqlglot", "duckdb"} & sys.modules.keys()))
+        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.bulletin"} & sys.modules.keys()))
 
         from airflow.serialization.serialized_objects import LazyDeserializedDAG
 

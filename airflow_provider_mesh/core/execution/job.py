@@ -22,6 +22,8 @@ class Job(Catalog):
             )
         environment = state.environment(run.environment)
         self.run, self.is_late = run, is_late
+        self.statements = session.warehouse.written
+        """Those that wrote the latest batch."""
         self.live = state.lineup(environment.lineup)
         self.is_superseded = state.is_superseded(run)
         """From then on this run only keeps what is published up to date."""

@@ -22,6 +22,7 @@ class Writer:
         ledger = job.ledger(name)
         self._exists, self._is_first = ledger.created, not ledger.loaded or ledger.reset
         self._temporary: list[exp.Table] = []
+        job.statements.clear()
         self.now = max(job.run.now, ledger.executed_at) if self._model.keeps_history else job.run.now
 
     def load(self, span: Span) -> int:

@@ -29,6 +29,7 @@ class Plan:
     """The environment will differ afterwards, if only in layout."""
     forecast: schedule.Forecast
     notes: tuple[str, ...]
+    warnings: dict[str, list[str]]
 
 
 def plan(session: Session, request: Request, project: Project | None) -> Plan:
@@ -85,7 +86,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         ]
     applies = not environment.is_as(run.lineup, window, include_unmodified)
     run = replace(run, refused=found.refused, deferred=tuple(deferred))
-    return Plan(run, tuple(changes), applies, forecast, tuple(found.notes))
+    return Plan(run, tuple(changes), applies, forecast, tuple(found.notes), found.warnings)
 
 
 def start(session: Session, plan: Plan) -> None:

@@ -25,6 +25,8 @@ from airflow_provider_mesh.core.state.records import Lineup, Run
 class Review:
     refused: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    """The notes that are diagnostics, by model."""
     altered: set[str] = field(default_factory=set)
     """The tables that are kept, and whose columns change."""
 
@@ -37,6 +39,7 @@ class Review:
                 self.refuse(one.model, str(one))
             else:
                 self.notes.append(str(one))
+                self.warnings.setdefault(one.model, []).append(str(one))
 
 
 def review(catalog: Catalog, run: Run, project: Project | None, request: Request) -> Review:

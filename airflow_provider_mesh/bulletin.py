@@ -1,0 +1,130 @@
+"""What tasks leave for the Models page: a few Variables for each project, overwritten in place.
+
+Airflow hides the value of a Variable whose name says that it is secret, so only the page's own check of the
+DAG's permissions gives access to them. The cover says whose they are, and changes whenever they do.
+"""
+
+import base64
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import msgspec
+from airflow.sdk import Variable
+from msgspec import Struct
+from msgspec.structs import replace
+
+from airflow_provider_mesh import __version__
+from airflow_provider_mesh.core import secrets
+from airflow_provider_mesh.core.alerts.events import Failure
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.deployment import Deployment
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.execution.job import Job
+    from airflow_provider_mesh.core.inspection.journal import Journal
+
+T = TypeVar("T")
+Part = Literal["cover", "secret_definitions", "secret_standing", "secret_failures"]
+
+_ABOUT = "For the Models page. If the cover is deleted, the next run writes all of these again."
+# Names and digests are left alone: masking them would cut the links between records.
+_FREE_TEXT = {"text", "sql", "error", "cause", "description", "arguments", "sample", "warnings", "refused"}
+_FREE_TEXT |= {"blueprint", "jinja_macros"}
+
+
+class Cover(Struct, frozen=True, kw_only=True):
+    dag_id: str
+    group_id: str | None
+    environment: str
+    definitions: str = ""
+    standing: str = ""
+    failures: str = ""
+
+
+class Tasks(Struct, kw_only=True):
+    project: str
+    select: tuple[str, ...]
+    exclude: tuple[str, ...]
+    of_model: dict[str, str]
+    for_the_rest: str
+
+
+def key_of(deployment_name: str, part: Part) -> str:
+    return f"mesh.{deployment_name}.page.{part}"
+
+
+def unpack(text: str, kind: type[T]) -> T:
+    return msgspec.json.decode(zlib.decompress(base64.b64decode(text)), type=kind)
+
+
+def post_standing(deployment: Deployment, job: "Job", journal: "Journal", withheld: Mapping[str, str]) -> None:
+    from airflow_provider_mesh.core.inspection.overview import Standing
+    from airflow_provider_mesh.core.inspection.replica import copy_definitions, copy_progress
+
+    with _never_failing():
+        old, progress, tasks = _cover(deployment), copy_progress(job), _tasks(deployment)
+        definitions = digest([__version__, job.run.lineup, job.run.selected, progress.environments, tasks])
+        new = replace(old, definitions=definitions, standing=digest([definitions, progress, journal, withheld]))
+        if new.definitions != old.definitions:
+            _post(deployment, "secret_definitions", (tasks, copy_definitions(job)))
+        if new.standing != old.standing:
+            run = replace(job.run, files={})
+            standing = Standing(run=run, progress=progress, journal=journal, withheld=dict(withheld))
+            _post(deployment, "secret_standing", standing)
+        _replace_cover(deployment, old, new)
+
+
+def post_failures(deployment: Deployment, failures: Sequence[Failure]) -> None:
+    with _never_failing():
+        old, brief = _cover(deployment), [replace(one, traceback="", sample=()) for one in failures]
+        new = replace(old, failures=digest(brief) if brief else "")
+        if new != old:
+            _post(deployment, "secret_failures", brief)
+        _replace_cover(deployment, old, new)
+
+
+@contextmanager
+def _never_failing() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        secrets.log.warning("The Models page is not brought up to date: %r", error)
+
+
+def _tasks(deployment: Deployment) -> Tasks:
+    return Tasks(
+        project=deployment.manifest.project,
+        select=deployment.select,
+        exclude=deployment.exclude,
+        # A model's own task comes before its sensors.
+        of_model={name: task_id for task_id, name in reversed(deployment.models.items())},
+        for_the_rest=deployment.steps.get("promote") or deployment.steps["run"],
+    )
+
+
+def _cover(deployment: Deployment) -> Cover:
+    blank = Cover(dag_id=deployment.dag_id, group_id=deployment.group_id, environment=deployment.environment)
+    text = Variable.get(key_of(deployment.name, "cover"), default=None)
+    found = msgspec.json.decode(text, type=Cover) if text else blank
+    return found if found.environment == blank.environment else blank
+
+
+def _replace_cover(deployment: Deployment, old: Cover, new: Cover) -> None:
+    if new != old:
+        Variable.set(key_of(deployment.name, "cover"), msgspec.json.encode(new).decode(), description=_ABOUT)
+
+
+def _post(deployment: Deployment, part: Part, value: object) -> None:
+    plain = _masked(msgspec.to_builtins(value)) if secrets.known() else value
+    packed = base64.b64encode(zlib.compress(msgspec.json.encode(plain))).decode()
+    Variable.set(key_of(deployment.name, part), packed, description=_ABOUT)
+
+
+def _masked(value: Any, is_free_text: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _masked(one, is_free_text or key in _FREE_TEXT) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(one, is_free_text) for one in value]
+    return secrets.mask(value) if is_free_text and isinstance(value, str) else value

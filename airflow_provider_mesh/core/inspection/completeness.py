@@ -1,0 +1,33 @@
+"""Whether a published model may be read."""
+
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.planning import intervals, schedule
+from airflow_provider_mesh.core.planning.acceptance import blockers
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span, describe, intersect, subtract
+
+
+def is_audited(catalog: Catalog, name: str, span: Span = ALWAYS) -> bool:
+    """No blocking audit has failed, or has yet to run, on any of that time."""
+    model = catalog.model(name)
+    pending = intervals.unchecked(model, catalog.ledger(name))
+    doubted = [one.span or ALWAYS for one in blockers(catalog.state, name, catalog.lineup[name])]
+    doubted += [one for audit in model.audits if audit.blocking for one in pending.get(audit.label, ())]
+    return not intersect(doubted, [span if model.windowed else ALWAYS])
+
+
+def why_incomplete(catalog: Catalog, name: str, span: Span) -> str:
+    """Nothing if it is complete. An empty span stands for the model's last whole interval before that moment."""
+    model, ledger = catalog.model(name), catalog.ledger(name)
+    unit = model.unit
+    needed = unit.widen([span])[0] if span.start < span.end else Span(unit.shift(span.end, -1), unit.floor(span.end))
+    if not is_audited(catalog, name, needed):
+        return f"a blocking audit of {name} has not passed"
+    if model.kind.has_relation and not ledger.created:
+        return f"{name} is not built yet"
+    if not model.kind.stores_rows:
+        return next(filter(None, (why_incomplete(catalog, parent, span) for parent in catalog.parents[name])), "")
+    if model.windowed:
+        lacking = subtract([needed], subtract(ledger.loaded, ledger.stale))
+        return f"{name} lacks {describe(lacking)}" if lacking else ""
+    is_fresh = not ledger.stale and (ledger.end >= needed.end or schedule.never_changes(model))
+    return "" if is_fresh else f"{name} has not been refreshed for {needed}"

@@ -1,0 +1,94 @@
+"""The Models page's routes. They only read: the page starts runs through Airflow's own API."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.plugin import board
+
+
+class _Files(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        """Browsers ask again each time, so that an upgrade never mixes old modules with new."""
+        response = super().file_response(*args, **kwargs)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+app = FastAPI(openapi_url=None)
+app.mount("/static", _Files(directory=Path(__file__).parent / "static"))
+
+
+class _Access:
+    def __init__(self, request: Request, user: GetUserDep) -> None:
+        self._request, self._user = request, user
+
+    def may_read(self, dag_id: str) -> bool:
+        """The page shows a DAG's code, and what its tasks put out."""
+        return all(self._may("GET", entity, dag_id) for entity in (None, DagAccessEntity.CODE, DagAccessEntity.XCOM))
+
+    def may_run(self, dag_id: str) -> bool:
+        return self._may("POST", DagAccessEntity.RUN, dag_id)
+
+    def _may(self, method: Any, entity: DagAccessEntity | None, dag_id: str) -> bool:
+        try:
+            requires_access_dag(method, entity, dag_id)(self._request, self._user)
+        except HTTPException:
+            return False
+        return True
+
+
+Access = Annotated[_Access, Depends()]
+
+
+def _board(dag_id: str, access: Access, group: str = "") -> board.Board:
+    if not access.may_read(dag_id):
+        raise HTTPException(403, "You have no access to this DAG.")
+    if not (found := board.find(dag_id, group or None)):
+        raise HTTPException(404, "This DAG has published no models.")
+    return found
+
+
+Board = Annotated[board.Board, Depends(_board)]
+
+
+@app.exception_handler(MeshError)
+def explain(_: Request, error: MeshError) -> Response:
+    return _json({"detail": str(error)}, 400)
+
+
+@app.get("/projects")
+def projects(access: Access) -> Response:
+    return _json(
+        [
+            {"dag_id": one.dag_id, "group": one.group_id or "", "may_run": access.may_run(one.dag_id)}
+            for one in board.covers()
+            if access.may_read(one.dag_id)
+        ]
+    )
+
+
+@app.get("/dags/{dag_id}/models")
+def models(found: Board, known: str = "") -> Response:
+    """`known` is the stamp of an earlier answer."""
+    return Response(status_code=204) if known == found.stamp else _json(found.models())
+
+
+@app.get("/dags/{dag_id}/model")
+def model(found: Board, name: str) -> Response:
+    return _json(found.model(name))
+
+
+@app.get("/dags/{dag_id}/preview")
+def preview(found: Board, name: str, start: str, end: str) -> Response:
+    return _json(found.preview(name, start, end))
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, {"Cache-Control": "no-store"}, "application/json")

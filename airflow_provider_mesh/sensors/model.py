@@ -1,0 +1,63 @@
+"""Lets any DAG wait for a model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import BaseSensorOperator, Context
+
+from airflow_provider_mesh.compat import AirflowFailException
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.hooks.mesh import MeshHook
+
+
+class MeshModelSensor(BaseSensorOperator):
+    """Waits until the published `model` is loaded and audited for the interval of this DAG's run.
+
+    `project` counts from the DAG's file. `model` may be a selector, and then all that it matches are awaited.
+    """
+
+    template_fields: Sequence[str] = ("model", "environment")
+    ui_color = "#fef9c3"
+
+    def __init__(
+        self,
+        *,
+        project: str | Path,
+        model: str,
+        environment: str = "prod",
+        gateway: str | None = None,
+        conn_id: str | None = None,
+        mode: str = "reschedule",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(mode=mode, **kwargs)
+        self.project, self.gateway, self.conn_id = project, gateway, conn_id
+        self.model = model
+        self.environment = environment
+
+    def poke(self, context: Context) -> bool:
+        try:
+            reason = self._reason_to_wait(context)
+        except MeshError as error:
+            raise AirflowFailException(str(error)) from None
+        self.log.info("%s.", f"Waiting, as {reason}" if reason else f"{self.model} is complete")
+        return not reason
+
+    def _reason_to_wait(self, context: Context) -> str:
+        from airflow_provider_mesh.core import names
+        from airflow_provider_mesh.core.catalog import Catalog
+        from airflow_provider_mesh.core.inspection.completeness import why_incomplete
+        from airflow_provider_mesh.run_request import interval_of
+
+        root = Path(self.dag.fileloc).parent / Path(self.project).expanduser()
+        environment = names.read_environment(self.environment)
+        hook = MeshHook(root, gateway=self.gateway, conn_id=self.conn_id, environment=environment)
+        with hook.session(read_only=True) as session:
+            if not (lineup := session.state.published(environment)):
+                return f"nothing is published in {environment} yet"
+            session.state.read_models()
+            catalog, span = Catalog(session, lineup, environment), interval_of(context)
+            if not (chosen := sorted(catalog.select([self.model]))):
+                raise MeshError(f"no model matches {self.model}.")
+            return next(filter(None, (why_incomplete(catalog, name, span) for name in chosen)), "")

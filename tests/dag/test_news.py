@@ -1,0 +1,99 @@
+"""When a model's rows count as new and complete, which is what assets, the sensor and the Models page go by."""
+
+import pytest
+
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.inspection.completeness import why_incomplete
+from airflow_provider_mesh.core.inspection.journal import close_run, note_warnings
+from airflow_provider_mesh.core.inspection.overview import Overview, Standing
+from airflow_provider_mesh.core.inspection.replica import copy_definitions, copy_progress
+from airflow_provider_mesh.core.time.spans import Span
+from tests.engine.harness import Shop, at, days
+
+POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
+
+
+@pytest.fixture
+def shop(tmp_path):
+    shop = Shop(tmp_path)
+    shop.daily("a", options="batch_size 1", more=POSITIVE)
+    shop.model("view", "SELECT v FROM s.a", "VIEW")
+    shop.model("whole", "SELECT 1 AS v")
+    assert told(shop.dag(3)) == {"s.a": ([days(1, 2)], 2), "s.view": ([days(1, 2)], 0), "s.whole": ([], 1)}
+    return shop
+
+
+def told(run, teller=""):
+    with run.shop.session() as session:
+        note_warnings(session.state, run.plan.run, [one.model for one in run.plan.changes], run.plan.warnings)
+        _, news = close_run(Job(session, run.id, published_only=True), run.promotion.outcomes, run.id + teller)
+    return {name: (list(one.spans), one.rows) for name, one in news.items()}
+
+
+def overview(run, day):
+    with run.shop.session() as session:
+        job = Job(session, run.id, published_only=True)
+        standing = Standing(run=job.run, progress=copy_progress(job), journal=close_run(job, (), "-")[0], withheld={})
+        return Overview(copy_definitions(job), standing, (), at(day))
+
+
+def test_a_retry_tells_again_and_a_clear_or_an_idle_run_does_not(shop):
+    run = shop.dag(4)
+    assert told(run) == told(run) == {"s.a": ([days(3)], 1), "s.view": ([days(3)], 0), "s.whole": ([], 1)}
+    assert told(run, "cleared") == told(shop.dag(4)) == {}
+
+
+def test_rows_before_a_held_batch_are_told_once_it_has_passed(shop):
+    shop.sql("UPDATE raw.events SET v = -1 WHERE id = 4")
+    assert list(told(shop.dag(5))) == ["s.whole"]
+    shop.sql("UPDATE raw.events SET v = 1 WHERE id = 4")
+    assert told(shop.dag(5)) == {"s.a": ([days(3, 4)], 2), "s.view": ([days(3, 4)], 0)}
+
+
+def test_a_change_is_told_only_when_it_is_published(shop):
+    shop.daily("a", "v * 10", more=POSITIVE)
+    shop.model("view", "SELECT v FROM s.a", "VIEW", "audits (accepted_range(column := v, max_v := 5))")
+    run = shop.dag(4)
+    assert "s.a" in run.promotion.withheld
+    assert told(run)["s.a"] == ([days(3)], 1)
+    shop.model("view", "SELECT v FROM s.a", "VIEW")
+    assert told(shop.dag(4))["s.a"][0] == [days(1, 3)]
+
+
+@pytest.mark.parametrize(
+    "name, span, reason",
+    [
+        pytest.param("s.a", days(2), "", id="loaded"),
+        pytest.param("s.a", days(4), "s.a lacks 2024-01-04", id="not loaded"),
+        pytest.param("s.a", days(3), "a blocking audit of s.a has not passed", id="held"),
+        pytest.param("s.a", Span(at(3.5), at(3.5)), "", id="a moment means the interval before it"),
+        pytest.param("s.view", days(4), "s.a lacks 2024-01-04", id="a view is as complete as what it reads"),
+        pytest.param("s.whole", days(3), "", id="refreshed"),
+        pytest.param("s.whole", days(4), "s.whole has not been refreshed for 2024-01-04", id="not refreshed"),
+    ],
+)
+def test_completeness(shop, name, span, reason):
+    shop.sql("UPDATE raw.events SET v = -1 WHERE id = 3")
+    shop.dag(4)
+    with shop.session() as session:
+        assert why_incomplete(Catalog.published(session, "prod"), name, span) == reason
+
+
+def test_the_page_falls_behind_with_the_clock(shop):
+    run = shop.dag(3)
+    today, later = (overview(run, day).details("s.a") for day in (3.5, 5))
+    assert (today["freshness"], later["freshness"]) == ("complete", "behind")
+    assert (later["timeline"]["done"], later["timeline"]["missing"]) == ((days(1, 2),), (days(3, 4),))
+    assert later["columns"] == [("id", "INTEGER"), ("day", "DATE"), ("v", "INTEGER")]
+
+
+def test_a_warning_outlasts_the_run_that_found_it(shop):
+    shop.write({"config.yaml": "linter: {enabled: true, warn_rules: [noselectstar]}"})
+    shop.model("whole", "SELECT * FROM raw.events")
+    told(shop.dag(3))
+    [warning] = overview(shop.dag(4), 4).details("s.whole")["warnings"]
+    assert "models/whole.sql" in warning
+    shop.model("whole", "SELECT v FROM raw.events")
+    told(run := shop.dag(4))
+    assert not overview(run, 4).details("s.whole")["warnings"]
