@@ -57,7 +57,7 @@ def test(
         failed, skipped = failed + bool(result.failure), skipped + bool(result.skipped)
         if result.failure or result.skipped or verbose:
             say(str(result), "failure" if result.failure else "warning" if result.skipped else "")
-    is_bad = bool(failed or suite.problems)
+    is_bad = bool(failed or suite.problems) or 0 < skipped == len(suite.cases)
     unread = f" {len(suite.problems)} file(s) could not be read." if suite.problems else ""
     passed = len(suite.cases) - failed - skipped
     say(f"{passed} of {len(suite.cases)} tests passed.{unread}", "failure" if is_bad else "success")

@@ -74,9 +74,7 @@ class Work:
             kept = f" Nothing was promoted to {self.environment}." if promotion.withheld or promotion.stale else ""
             terminal.say(f"Failed: {ending.summary}.{kept}", "failure")
             raise typer.Exit(1)
-        promoted = (
-            f" Promoted {len(promotion.published)} model(s) to {self.environment}." if promotion.published else ""
-        )
+        promoted = f" Promoted to {self.environment}." if promotion.published else ""
         terminal.say(f"Done: {ending.summary}.{promoted}", "success")
 
 

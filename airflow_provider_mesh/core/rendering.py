@@ -73,16 +73,25 @@ class Rendering:
         self._secrets = {
             name: library.secret_variables.get(name) if tables else secrets.MASK for name in model.secret_variables
         }
-        sees_window = model.kind.incremental or isinstance(model.kind, Embedded)
-        self.expander = self._expander(model.dialect, time_variables(span if sees_window else None, now))
 
     @cached_property
+    def _opening(self) -> tuple[Expander, list[exp.Expr]]:
+        """The statements before the query are expanded first, as they may define macros for all the rest."""
+        model = self.model
+        sees_window = model.kind.incremental or isinstance(model.kind, Embedded)
+        expander = self._expander(model.dialect, time_variables(self.span if sees_window else None, self.now))
+        return expander, self._statements(model.before, expander)
+
+    @property
+    def expander(self) -> Expander:
+        return self._opening[0]
+
+    @property
     def before(self) -> list[exp.Expr]:
-        return self.statements(self.model.before)
+        return self._opening[1]
 
     @cached_property
     def query(self) -> exp.Query:
-        self.before  # noqa: B018 - it may define macros
         fragment = self.model.query or self._returned_sql()
         query = sql.parse(self.expander.expand(fragment), self.model.dialect, fragment.at)
         if isinstance(query, exp.Values | exp.Pivot):
@@ -97,21 +106,22 @@ class Rendering:
         return self.library.code(self.model).declarations(self.model.at.path)[self.model.declaration].function
 
     def statements(self, fragments: Iterable[Fragment]) -> list[exp.Expr]:
+        return self._statements(fragments, self.expander)
+
+    def _statements(self, fragments: Iterable[Fragment], expander: Expander) -> list[exp.Expr]:
         return [
             self._resolve(statement)
             for fragment in fragments
-            for statement in sql.parse_all(self.expander.expand(fragment), self.model.dialect, fragment.at)
+            for statement in sql.parse_all(expander.expand(fragment), self.model.dialect, fragment.at)
         ]
 
     def parse(self, text: str, at: Location | None = None) -> exp.Expr:
         """A piece of the model's SQL that stands outside its query, such as a key or an audit's argument."""
-        self.before  # noqa: B018
         at = at or self.model.at
         return self._resolve(sql.parse(self.expander.expand(Fragment(text, at)), self.model.dialect, at))
 
     def audit_query(self, audit: Audit, rows: exp.Expr) -> exp.Query:
         assert audit.query is not None
-        self.before  # noqa: B018
         placeholder = "__audited_rows__"
         arguments = {name: Sql(self.parse(text, audit.at).sql(audit.dialect)) for name, text in audit.arguments.items()}
         own = self.expander.scope.variables | time_variables(self.span, self.now)

@@ -7,8 +7,9 @@ MASK = "***"
 # Masking "a" or "123" would shred every message, and show the secret by where the holes are.
 _SHORTEST = 4
 _SECRET_NAME = re.compile(
-    r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)pwd?$", re.I
+    r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)(pwd?|pass)$", re.I
 )
+_PASSWORD_IN_ADDRESS = re.compile(r"(?:://[^/\s:@]*:|\b(?i:password|pwd)=)([^\s/;&@]+)")
 
 _secrets: set[str] = set()
 
@@ -32,6 +33,14 @@ def is_secret_setting(name: str) -> bool:
 def remember(secret: str | None) -> None:
     if secret and len(secret) >= _SHORTEST:
         _secrets.update((secret, secret.replace("'", "''")))
+
+
+def notice(name: str, value: str) -> None:
+    """Remembers a setting whose name says that it is secret, or the password inside an address."""
+    if is_secret_setting(name):
+        remember(value)
+    for password in _PASSWORD_IN_ADDRESS.findall(value):
+        remember(password)
 
 
 def known() -> frozenset[str]:

@@ -154,7 +154,7 @@ def test_rows_in_a_file(project, name, text):
         ("tests/test_a.yaml::good tests/sub/test_b.yaml", True, "2 of 2"),
         ("-k good", True, "1 of 1"),
         ("-k 'test_b*ine' -k good", True, "2 of 2"),
-        ("-k stray", True, "was skipped: there is no such model. Did you mean 's.m'?"),
+        ("-k stray", False, "was skipped: there is no such model. Did you mean 's.m'?"),
         ("-k nothing", False, "no test matches"),
         ("tests/test_a.yaml::god", False, "Did you mean 'tests/test_a.yaml::good'?"),
     ],

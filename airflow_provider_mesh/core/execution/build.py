@@ -134,7 +134,7 @@ class _Builder:
     def _shape(self) -> None:
         job, name, model = self._job, self._name, self._model
         ledger = job.ledger(name)
-        if not ledger.created or (job.is_candidate(name) and model.kind.stores_rows and not model.seed):
+        if not ledger.created or (job.may_alter(name) and model.kind.stores_rows and not model.seed):
             if not (model.has_sql or model.columns) and model.kind.has_relation:
                 return
             with self._state.transaction(writes=name):

@@ -30,13 +30,16 @@ def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
     )
     if verdict.key == EXPIRY and not job.is_candidate(name):
         accept += f" To keep the stored rows instead, run `mesh withdraw {name}`."
+    broken = next((one.at for one in model.audits if one.key == verdict.key), None) if verdict.error else None
     return Failure(
         subject=name,
         cause=str(verdict),
         interval=str(verdict.span or ""),
         owner=model.owner or None,
         tags=model.tags,
-        next_step=f"Fix the source and {again}. {accept}" if verdict.blocking else "",
+        next_step=f"The audit cannot run. Check it at {broken}."
+        if broken
+        else f"Fix the source and {again}. {accept}" * verdict.blocking,
         audit=verdict.audit,
         blocking=verdict.blocking,
         rows=None if verdict.error else verdict.rows,

@@ -53,6 +53,10 @@ class Job(Catalog):
         """Its query, or an ancestor's, is not the published one."""
         return name not in self.live or self.live[name].stamp != self.lineup[name].stamp
 
+    def may_alter(self, name: str) -> bool:
+        """Its table's columns are fitted to its query even if it owes nothing."""
+        return self.is_candidate(name) or name in (*self.run.allow_destructive, *self.run.allow_additive)
+
     def live_ledger(self, name: str) -> Ledger:
         return self.state.ledger(name, self.live[name].version) if name in self.live else Ledger()
 

@@ -242,7 +242,6 @@ def _run_on_publish(catalog: Catalog, name: str, now: int) -> None:
             name, Span(now - 1, now), now, "promoting"
         )
         with located(model.on_publish[0].at):
-            rendering.before  # noqa: B018 - it may define macros
             for statement in rendering.statements(model.on_publish):
                 catalog.warehouse.execute(statement)
 

@@ -73,4 +73,4 @@ def tally(outcomes: Iterable[Outcome]) -> str:
         "failed": {outcome.model for outcome in outcomes if outcome.failed},
         "blocked": {outcome.model for outcome in outcomes if outcome.blocked_by},
     }
-    return ", ".join(f"{len(models)} {word}" for word, models in counts.items() if models) or "nothing to do"
+    return ", ".join(f"{len(models)} {word}" for word, models in counts.items() if models) or "nothing to build"

@@ -47,7 +47,7 @@ def _has_work(job: Job, name: str) -> bool:
     model, ledger = job.model(name), job.ledger(name)
     if not job.includes(name) or not (model.kind.has_relation or model.audits):
         return False
-    return bool(job.is_candidate(name) or job.owed(name) or intervals.unchecked(model, ledger))
+    return bool(job.may_alter(name) or job.owed(name) or intervals.unchecked(model, ledger))
 
 
 def _build_and_audit(job: Job, name: str) -> Outcome:

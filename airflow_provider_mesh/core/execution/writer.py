@@ -6,7 +6,7 @@ from airflow_provider_mesh.core import names, references, sql
 from airflow_provider_mesh.core.audits.evaluation import sample_of
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.kinds import Full, Seed
+from airflow_provider_mesh.core.kinds import Full, Seed, TimeRange
 from airflow_provider_mesh.core.kinds.base import SOURCE, Load
 from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, declared_columns, first_columns, fits
 from airflow_provider_mesh.core.python.models import python_rows
@@ -33,6 +33,9 @@ class Writer:
             return 0
         self._prepare(rendering)
         rows, columns = self._rows(rendering)
+        if (replaced := self._replaced_by(span, columns)) != span:
+            span, rendering = replaced, self._job.render(self._name, replaced, self.now)
+            rows, columns = self._rows(rendering)
         if model.kind.stores_rows and (not isinstance(model.kind, Full) or (self._exists and model.forward_only)):
             columns = self._fit_table(columns, rows)
         if model.kind.stages and isinstance(rows, exp.Query):
@@ -70,6 +73,15 @@ class Writer:
         self._warehouse.create_schema_of(self._job.table_key(self._name))
         self._warehouse.write(sql.create("TABLE", self._table, sql.everything(names.table(source)), replace=True))
 
+    def _replaced_by(self, span: Span, columns: sql.Columns) -> Span:
+        """An hourly batch in a column of dates deletes its whole day, so it has to load that day's other hours too."""
+        if not isinstance(kind := self._model.kind, TimeRange):
+            return span
+        whole, first = kind.whole_steps(span, columns, self._warehouse.dialect), self._job.run.wanted[self._name].start
+        return Span(
+            max(whole.start, min(first, span.start)), min(whole.end, max(span.end, self._job.ledger(self._name).end))
+        )
+
     def _prepare(self, rendering: Rendering) -> None:
         model, dialect = self._model, self._warehouse.dialect
         mentions_itself = any(one.name == self._table.name for s in rendering.before for one in references.tables(s))
@@ -100,7 +112,6 @@ class Writer:
         after = rendering.statements(self._model.after)
         if is_new and self._model.after:
             creating = self._job.render(self._name, rendering.span, self.now, "creating")
-            creating.before  # noqa: B018 - it may define macros
             after = [one for one in creating.statements(self._model.after) if one not in after] + after
         for statement in after:
             self._warehouse.write(statement)
@@ -146,17 +157,16 @@ class Writer:
         dropped = needed.dropped if is_planned or model.starred else ()
         refusal = Alteration(needed.added, dropped, clashing).refusal(
             model,
-            allow_destructive=is_planned and name in job.run.allow_destructive,
+            allow_destructive=name in job.run.allow_destructive,
             allow_additive=name in job.run.allow_additive,
         )
         if refusal:
-            drift = "The columns of its source have changed. Change its `stamp` to plan for that. "
+            drift = "The columns of its source have changed. "
             raise MeshError(refusal if is_planned else drift + refusal)
         is_private = job.environment != names.PROD
         may_retype = final or is_private or name not in job.deferred
-        return Alteration(
-            needed.added, dropped if final or is_private else (), widened | (clashing if may_retype else {})
-        )
+        may_drop = final or is_private or (not is_planned and name in job.run.allow_destructive)
+        return Alteration(needed.added, dropped if may_drop else (), widened | (clashing if may_retype else {}))
 
     def _stage(self, rows: exp.Expr) -> exp.Table:
         table = self._temporary_table()

@@ -13,10 +13,12 @@ from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.kinds.base import Kind, Load, find_column
 from airflow_provider_mesh.core.properties import Properties
 from airflow_provider_mesh.core.time.spans import Span, instant
+from airflow_provider_mesh.core.time.units import Unit
 
 _EPOCH_SECONDS = "%s"
 # For a dialect whose own formats are written with `%`.
 _LETTERS = {"YYYY": "%Y", "yyyy": "%Y", "MM": "%m", "DD": "%d", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
+_STEPS = {"sSMTRXc": None, "HI": Unit.HOUR, "djeFDx": Unit.DAY, "mbB": Unit.MONTH, "Yy": Unit.YEAR}
 _SORTS_AS_TEXT = re.compile(r"%s|[^%]*(%Y[^%]*(%m[^%]*(%d[^%]*(%H[^%]*(%M[^%]*(%S.*)?)?)?)?)?|%F.*)")
 
 
@@ -44,6 +46,13 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
     def statements(self, load: Load) -> list[exp.Expr]:
         inside = self.within([load.span], load.columns, load.dialect)
         return [sql.delete(load.target, inside.copy()), load.insert(load.select().where(inside, copy=False))]
+
+    def whole_steps(self, span: Span, columns: sql.Columns, dialect: str) -> Span:
+        """The span, widened to what the time column can tell apart: a column of dates knows no hours."""
+        kind = sql.data_type(columns[find_column(self.time_column, columns, "time column")], dialect)
+        spelling = "%d" if kind.is_type("date") else "%s" if kind.is_type(*exp.DataType.TEMPORAL_TYPES) else self.format
+        finest = next((unit for letters, unit in _STEPS.items() if re.search(f"%-?[{letters}]", spelling)), None)
+        return finest.widen([span])[0] if finest else span
 
     def within(self, spans: Iterable[Span], columns: sql.Columns, dialect: str) -> exp.Expr:
         column, kind = self._comparable(columns, dialect)
@@ -92,6 +101,7 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
             return exp.convert(text)
         if not text.lstrip("-").isdigit():
             raise MeshError(
-                f"the time column is a number. Give its format: time_column ({self.time_column}, '%Y%m%d')."
+                f"the time column is a number. Give its format: time_column ({self.time_column}, '%Y%m%d'), "
+                "or '%s' for seconds since 1970."
             )
         return exp.convert(int(text))

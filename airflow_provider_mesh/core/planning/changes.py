@@ -129,7 +129,13 @@ def _lines(essence: Essence) -> list[str]:
         if long in described:
             described[long] = f"digest {digest(described[long])[:6]}"
     query = essence.text(essence.query, pretty=True).splitlines() if essence.query else []
-    return [f"{name}: {value}" for name, value in described.items()] + query
+    return [f"{name}: {_in_words(value)}" for name, value in described.items()] + query
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_in_words(item)}".removeprefix("name ") for key, item in value.items())
+    return f"({', '.join(map(_in_words, value))})" if isinstance(value, list | tuple) else str(value)
 
 
 def _only_adds_columns(old: Essence, new: Essence) -> bool:

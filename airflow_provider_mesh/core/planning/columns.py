@@ -74,7 +74,8 @@ def _untyped_row(query: exp.Query) -> exp.Select:
     guessed = query.named_selects
     if "*" in guessed:
         guessed = [node.output_name for node in query.find_all(exp.Column, exp.Alias) if not node.is_star] or ["_"]
-    return exp.select(*(exp.null().as_(name, quoted=True) for name in dict.fromkeys(map(str.lower, guessed)) if name))
+    spellings = {name.lower(): name for name in guessed if name}
+    return exp.select(*(exp.null().as_(name, quoted=True) for name in spellings.values()))
 
 
 @dataclass(frozen=True)
@@ -106,12 +107,12 @@ class Alteration:
         if self.losses() and model.on_destructive_change == "error" and not allow_destructive:
             return (
                 f"{model.name} keeps its table, and this would {' and '.join(self.losses())}. If that is meant, "
-                f"run: mesh plan --allow-destructive-model {model.name}"
+                f"give `mesh plan` or `mesh rollback` the option --allow-destructive-model {model.name}"
             )
         if self.added and model.on_additive_change == "error" and not allow_additive:
             return (
                 f"{model.name} has on_additive_change error, and this would add {', '.join(self.added)}. "
-                f"If that is meant, run: mesh plan --allow-additive-model {model.name}"
+                f"If that is meant, give `mesh plan` or `mesh rollback` the option --allow-additive-model {model.name}"
             )
         return ""
 

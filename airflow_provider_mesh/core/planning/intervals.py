@@ -41,7 +41,8 @@ def owed(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
     model, ledger, span = catalog.model(name), catalog.ledger(name), wanted[name]
     new = missing(catalog, name, wanted, now)
     if not model.windowed:
-        return union(new, ledger.stale)
+        again = intersect(ledger.stale, ledger.loaded) or [Span(ledger.end - 1, ledger.end)] * bool(ledger.stale)
+        return union(new, again)
     covered = model.unit.narrow(_cover(catalog, name, wanted, now))
     spans = union(new, intersect(intersect(ledger.stale, [span]), covered))
     if not spans or not (model.order_matters or ledger.reset):
@@ -108,7 +109,13 @@ def start_from_copy(catalog: Catalog, name: str, source: str) -> None:
 def owe(state: State, version: Version, spans: Iterable[Span]) -> None:
     model = state.model(version.definition)
     spans = model.unit.widen(spans) if model.windowed else tuple(spans)
-    state.amend(model.name, version.id, lambda old: replace(old, stale=union(old.stale, intersect(spans, old.loaded))))
+
+    def owing(old: Ledger) -> Ledger:
+        # A whole table read all that there was when it ran, however far behind its own cron's horizon lies.
+        read = old.loaded if model.windowed or not old.loaded else [ALWAYS]
+        return replace(old, stale=union(old.stale, intersect(spans, read)))
+
+    state.amend(model.name, version.id, owing)
 
 
 def owe_downstream(state: State, version: Version, spans: Spans) -> set[str]:

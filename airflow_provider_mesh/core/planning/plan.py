@@ -84,6 +84,10 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         found.notes += [
             _why_left_alone(catalog, name) for name in sorted((left_alone | forecast.left_alone) & lineup.keys())
         ]
+    found.notes += [f"{name} is emptied and built again." for name in forecast.builds if catalog.ledger(name).reset]
+    found.notes += [
+        f"{name} is prod's table, and is due." for name in forecast.builds if catalog.is_shared_with_prod(name)
+    ]
     applies = not environment.is_as(run.lineup, window, include_unmodified)
     run = replace(run, refused=found.refused, deferred=tuple(deferred))
     return Plan(run, tuple(changes), applies, forecast, tuple(found.notes), found.warnings)
@@ -196,12 +200,19 @@ def _register_readers(catalog: Catalog, base: Lineup) -> None:
 
 
 def _chosen(catalog: Catalog, request: Request, project: Project | None) -> set[str]:
+    if project and not request.dag and request.environment != names.PROD:
+        # A preview loads prod's tables only where its own models cannot do without.
+        return graph.reach(catalog.waits_for, [name for name in catalog.lineup if _differs_from_prod(catalog, name)])
     if not request.select and not request.exclude:
         return set(catalog.lineup)
     models = {name: catalog.model(name) for name in catalog.lineup}
     parents = dict.fromkeys(project.problems if project else (), ()) | {name: m.parents for name, m in models.items()}
     tags = {name: model.tags for name, model in models.items()}
     return selectors.choose(request.select, request.exclude, parents, tags) & models.keys()
+
+
+def _differs_from_prod(catalog: Catalog, name: str) -> bool:
+    return catalog.lineup[name] != catalog.state.published(names.PROD).get(name)
 
 
 def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]:
@@ -226,5 +237,7 @@ def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]
 
 
 def _why_left_alone(catalog: Catalog, name: str) -> str:
+    if catalog.is_shared_with_prod(name):
+        return f"{name} is not recomputed, because its table is prod's. Restate it in prod."
     why = "its history cannot be rebuilt" if catalog.model(name).keeps_history else "it has disable_restatement"
     return f"{name} is not recomputed, because {why}."

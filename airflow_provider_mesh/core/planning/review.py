@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
 from airflow_provider_mesh.core.checks.levels import Levels
@@ -13,6 +13,8 @@ from airflow_provider_mesh.core.checks.typecheck import check_types
 from airflow_provider_mesh.core.checks.unit.cases import find_cases, models_mentioned
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.kinds import Unmanaged
+from airflow_provider_mesh.core.kinds.scd2 import Scd2
+from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.columns import Alteration
 from airflow_provider_mesh.core.planning.intervals import start_from_copy
 from airflow_provider_mesh.core.planning.request import Request
@@ -57,7 +59,7 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
     except MeshError as error:
         # The linter's settings are wrong. What is published goes on running.
         found.refused |= dict.fromkeys(checked, str(error))
-    for name in changed:
+    for name in sorted({*changed, *run.allow_destructive, *run.allow_additive}):
         if refusal := _review_table(catalog, run, name, shapes, found):
             found.refuse(name, f"{catalog.model(name).at}: {refusal}")
     for name in catalog.lineup:
@@ -71,7 +73,7 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
                 found.refused[name] = (
                     f"{model.at}: {name} reads {parent}, which this plan removes. Restore it, or edit the reader."
                 )
-    found.refused |= _name_conflicts(catalog, run)
+    found.refused |= _name_conflicts(catalog, run, shapes)
     if project:
         found.refused |= {name: str(error) for name, error in project.problems.items()}
         found.notes += _notes(catalog, run, project)
@@ -128,7 +130,9 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
     model, version, state = catalog.model(name), catalog.version(name), catalog.state
     if isinstance(model.kind, Unmanaged) and not catalog.warehouse.commits_with_state(name):
         return "an append-only model must be in the default catalog, where its rows commit with the record of them."
-    if not (live := state.published(names.PROD).get(name)) or not state.ledger(name, live.version).created:
+    if not (live := state.published(names.PROD).get(name)):
+        return _review_return(catalog, run, name)
+    if not state.ledger(name, live.version).created:
         return ""
     old = state.model(live.definition)
     if version.id != live.version and not version.preview.startswith("of "):
@@ -143,7 +147,7 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
         ):
             return (
                 f"this would rebuild {name} from nothing and lose its history. "
-                f"If that is meant, run: mesh plan --allow-destructive-model {name}"
+                f"If that is meant, give `mesh plan` the option --allow-destructive-model {name}"
             )
         return ""
     if name not in shapes.found or not model.kind.stores_rows:
@@ -158,14 +162,36 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
     )
 
 
-def _name_conflicts(catalog: Catalog, run: Run) -> dict[str, str]:
+def _review_return(catalog: Catalog, run: Run, name: str) -> str:
+    """A model that was removed, and comes back with another query."""
+    state = catalog.state
+    earlier = [
+        one
+        for one in state.versions.within(name).values()
+        if one.was_live and _has_history(state.model(one.definition))
+    ]
+    if not earlier or catalog.version(name).was_live or name in run.allow_destructive:
+        return ""
+    return (
+        f"{name} was published before, and this would start it again without its history in {earlier[-1].table}. "
+        "To keep that, plan its earlier query first, and then edit it. "
+        f"If starting again is meant, give `mesh plan` the option --allow-destructive-model {name}"
+    )
+
+
+def _has_history(model: Model) -> bool:
+    return model.kind.stores_rows and (model.keeps_history or model.forward_only)
+
+
+def _name_conflicts(catalog: Catalog, run: Run, shapes: Shapes) -> dict[str, str]:
     taken = taken_names(catalog, views_of(catalog, include_unmodified=run.include_unmodified))
     if not taken:
         return {}
     keys = {name: names.published(name, run.environment) for name in taken}
     others = catalog.state.views_of_other_projects(run.environment)
     refused = {
-        name: f"{keys[name]} belongs to the project '{others[name]}'. Rename this model."
+        name: f"{keys[name]} belongs to the project '{others[name]}'. Rename this model, "
+        f"or if this is that project, keep its name in the config: project: {others[name]}"
         for name in taken
         if name in others
     }
@@ -176,12 +202,31 @@ def _name_conflicts(catalog: Catalog, run: Run) -> dict[str, str]:
                 f"the {taken[name].lower()} {keys[name]} exists and was not made here, so it is not replaced. "
                 f"To move it aside to {names.moved_aside(keys[name])}, run: mesh plan --take-over"
             )
-        elif model.keeps_history or model.forward_only:
+        elif _has_history(model):
             start_from_copy(catalog, name, keys[name])
+            if name in shapes.found and (refusal := _review_copy(catalog, run, name, shapes.found[name])):
+                refused[name] = f"{model.at}: {refusal}"
     return dict(sorted(refused.items()))
+
+
+def _review_copy(catalog: Catalog, run: Run, name: str, columns: sql.Columns) -> str:
+    model, theirs = catalog.model(name), catalog.warehouse.columns(names.table(catalog.version(name).copy_of or name))
+    alteration = Alteration.between(theirs, columns, catalog.warehouse.dialect)
+    if isinstance(model.kind, Scd2) and alteration.added.keys() & {model.kind.valid_from, model.kind.valid_to}:
+        return (
+            f"the table to take over has no {model.kind.valid_from} and {model.kind.valid_to}. "
+            "Name its own columns with valid_from_name and valid_to_name."
+        )
+    dropping = Alteration(alteration.added, alteration.dropped, {}).heeded_by(model)
+    return dropping.refusal(model, allow_destructive=name in run.allow_destructive, allow_additive=True)
 
 
 def _notes(catalog: Catalog, run: Run, project: Project) -> list[str]:
     if run.dag and (orphans := sorted(catalog.lineup.keys() - project.models.keys() - project.problems.keys())):
         return [f"Without a file, and kept until `mesh plan` removes them: {', '.join(orphans)}."]
-    return []
+    live = catalog.state.published(run.environment)
+    return [
+        f"The history of {name} stays in {names.physical(name, live[name].version)}, which no view will show."
+        for name in sorted(live.keys() - catalog.lineup.keys())
+        if run.environment == names.PROD and _has_history(catalog.state.model(live[name].definition))
+    ]

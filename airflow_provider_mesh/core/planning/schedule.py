@@ -85,7 +85,7 @@ def recompute(catalog: Catalog, chosen: Iterable[str], window: Span, *, from_not
         if model is None or not model.kind.stores_rows:
             waiting += [(child, is_marked) for child in children.get(name, ())]
         elif catalog.is_shared_with_prod(name):
-            continue
+            left_alone |= {name} & chosen
         elif model.disable_restatement or (model.keeps_history and not from_nothing):
             left_alone.add(name)
         else:
@@ -100,7 +100,9 @@ def _mark(catalog: Catalog, name: str, window: Span | None, from_nothing: bool, 
     versions = state.versions.within(name).values() if catalog.environment == names.PROD else [catalog.version(name)]
     for version in versions:
         stored = state.model(version.definition)
-        if from_nothing and not isinstance(stored.kind, TimeRange) and (stored.kind.incremental or stored.reads_itself):
+        # A plain file's key is its way of keeping history, so only naming the model itself empties it.
+        empties = from_nothing and (is_named or not stored.plain) and not isinstance(stored.kind, TimeRange)
+        if empties and (stored.kind.incremental or stored.reads_itself):
             if not stored.disable_restatement:
                 state.amend(name, version.id, lambda old: replace(old, stale=old.loaded, reset=bool(old.loaded)))
         elif window and stored.can_recompute:

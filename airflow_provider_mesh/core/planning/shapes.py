@@ -9,6 +9,8 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.kinds import Seed
+from airflow_provider_mesh.core.kinds.base import find_column
+from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.columns import as_declared, declared_columns, first_columns
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.seeds import seed_columns
@@ -17,6 +19,7 @@ from airflow_provider_mesh.core.time.spans import DAY, Span
 from airflow_provider_mesh.core.warehouse import WarehouseError
 
 _MISSING_OBJECT = re.compile(r"^(?!.*\b(?:[Cc]olumn|operator) ).*(?:does not exist|No files found)")
+_PLAIN_NAMES = re.compile(r"[(\[]?\s*(?!current_)[^\W\d]\w*(\s*,\s*[^\W\d]\w*)*\s*[)\]]?", re.IGNORECASE)
 
 
 class _Unknown(Exception):
@@ -26,6 +29,17 @@ class _Unknown(Exception):
 def changed_since(base: Lineup, lineup: Lineup) -> list[str]:
     """The models whose query, or that of an ancestor, differs."""
     return [name for name, binding in lineup.items() if name not in base or base[name].stamp != binding.stamp]
+
+
+def _require_named_columns(model: Model, columns: sql.Columns) -> None:
+    """Those that its key and its built-in audits name outright."""
+    for key in filter(str.isidentifier, model.kind.unique_by):
+        find_column(key, columns, "key column")
+    for audit in model.audits:
+        listed = [] if audit.query else [text for name, text in audit.arguments.items() if "column" in name]
+        with located(audit.at):
+            for name in (word for text in listed if _PLAIN_NAMES.fullmatch(text) for word in re.findall(r"\w+", text)):
+                find_column(name, columns, "audited column")
 
 
 class Shapes(Catalog):
@@ -48,7 +62,9 @@ class Shapes(Catalog):
             if name in chosen and (model := self.model(name)).kind.has_relation:
                 try:
                     with located(model.at):
-                        self.found[name] = model.kind.stored_columns(self._columns(name), self.warehouse.dialect)
+                        columns = model.kind.stored_columns(self._columns(name), self.warehouse.dialect)
+                        _require_named_columns(model, columns)
+                        self.found[name] = columns
                 except _Unknown:
                     pass
                 except MeshError as error:

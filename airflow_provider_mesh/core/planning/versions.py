@@ -6,6 +6,7 @@ from enum import IntEnum
 from itertools import count
 
 from msgspec.structs import replace
+from sqlglot import exp
 
 from airflow_provider_mesh.core import graph, names, references
 from airflow_provider_mesh.core.digests import digest
@@ -114,10 +115,28 @@ class Versioner:
             return Effect.OTHER_ROWS if parent not in self._prod else max(effect, Effect.SAME_ROWS)
         if effect is not Effect.MORE_COLUMNS:
             return max(effect, Effect.SAME_ROWS)
+        if self._added_columns(parent) & self._bare_names(self._prod[model.name].definition):
+            # A name that meant an alias, or another table's column, may now mean the new one.
+            return Effect.OTHER_ROWS
         if parent not in model.starred:
             return Effect.SAME_ROWS
         query = self._essence(definition).query
         return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
+
+    def _added_columns(self, name: str) -> set[str]:
+        """Its own, and those that reach it through a `*`."""
+        before, now = (self._essence(one[name].definition).query for one in (self._prod, self.lineup))
+        own = (
+            set(now.named_selects) - set(before.named_selects)
+            if isinstance(now, exp.Query) and isinstance(before, exp.Query)
+            else set()
+        )
+        widened = [parent for parent in self._models[name].starred if self.effects.get(parent) is Effect.MORE_COLUMNS]
+        return set(map(str.lower, own)).union(*map(self._added_columns, widened))
+
+    def _bare_names(self, definition: str) -> set[str]:
+        query = self._essence(definition).query
+        return {column.name.lower() for column in query.find_all(exp.Column) if not column.table} if query else set()
 
     def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Binding | None) -> str:
         inputs = {parent: self.lineup[parent].version for parent, stamp in reads.items() if stamp}

@@ -131,6 +131,8 @@ def load_config(
     config = Config(
         root, gateway, read_connection(section, locate), settings, data_home, frozenset(reader.variables_read)
     )
+    for lifetime in ("snapshot_ttl", "environment_ttl"):
+        config.duration(lifetime)
     if not for_shape:
         config.alerts  # noqa: B018 - a wrong target is found now, and its secrets are known before anything is logged
     return config

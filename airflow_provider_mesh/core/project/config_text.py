@@ -51,9 +51,8 @@ class ConfigReader:
         elif isinstance(value, str):
             is_bare = typed and _PLACEHOLDER.fullmatch(value) and not getattr(section.node, "style", "")
             value = self._fill(value, section)
-            if secrets.is_secret_setting(section.name.rpartition(".")[2]):
-                secrets.remember(value)
-            elif is_bare and secrets.mask(value) == value:
+            secrets.notice(section.name.rpartition(".")[2], value)
+            if is_bare and secrets.mask(value) == value:
                 value = scalar(value)
         return replace(section, value=value)
 

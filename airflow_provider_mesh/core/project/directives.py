@@ -11,6 +11,8 @@ LAST_LINE = 20
 _DIRECTIVES = ("name", "schema", "unique_key", "lint")
 _COMMENT = re.compile(r"\s*--+\s*(\w+(?:[ -]\w+)?)\s*([:=])\s*(.*?)\s*")
 _WITHOUT_COLON = re.compile(r"\s*--\s*(unique_key\b.*|schema\s+\w+\s*|ts\d{4}\s+(allow|deny)\s*)", re.IGNORECASE)
+_MISPLACED_KEY = re.compile(r"(?:^|--|/?\*)\s*unique_key\s*:(?![:=])", re.IGNORECASE)
+_OTHER_WORDS = ("primary_key", "primary key", "unique_keys", "merge_key")
 
 
 @dataclass
@@ -22,9 +24,11 @@ class Directives:
 def read_directives(file: Fragment) -> Directives:
     found = Directives()
     for number, text in enumerate(file.text.split("\n")):
-        if not text.lstrip().startswith("--"):
-            continue
         line = Fragment(text, file.at.below(number))
+        if not text.lstrip().startswith("--"):
+            if _MISPLACED_KEY.search(text):
+                raise line.error("a directive needs a line of its own, as in '-- unique_key: id'.")
+            continue
         if comment := _COMMENT.fullmatch(text):
             _read_line(found, comment[1].lower(), comment[2], Fragment(comment[3], line.at))
         elif _WITHOUT_COLON.fullmatch(text):
@@ -53,6 +57,8 @@ def _read_line(found: Directives, key: str, separator: str, value: Fragment) -> 
 
 
 def _near_miss(key: str) -> str | None:
+    if key in _OTHER_WORDS:
+        return "unique_key"
     scrambled = [name for name in _DIRECTIVES if sorted(name) == sorted(key) and name[0] == key[0]]
     return next(iter(scrambled + difflib.get_close_matches(key, _DIRECTIVES, cutoff=0.8)), None)
 

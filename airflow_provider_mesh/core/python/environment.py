@@ -34,8 +34,7 @@ class Environment(MutableMapping[str, str]):
     def __getitem__(self, name: str) -> str:
         self.asked.add(name)
         value = self.own[name] if name in self.own else self._process[name]
-        if secrets.is_secret_setting(name):
-            secrets.remember(value)
+        secrets.notice(name, value or "")
         return value
 
     def __setitem__(self, name: str, value: str) -> None:
