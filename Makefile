@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help demo demo-break demo-fix test quick lint
+.PHONY: help demo demo-break demo-fix test quick lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
@@ -30,6 +30,9 @@ lint: $(VENV)/.installed-dev ## Check style, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-dev ## Measure it beside its peers; BENCH="cli parse" picks groups
+	@$(BIN)/python -m benchmarks $(BENCH)
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

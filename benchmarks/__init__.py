@@ -1,0 +1,1 @@
+"""Measures this provider beside its peers. `docs/performance.md` has the method."""

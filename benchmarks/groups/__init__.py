@@ -1,0 +1,1 @@
+"""Each module measures one group of the table's rows."""
