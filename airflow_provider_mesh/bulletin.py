@@ -1,10 +1,10 @@
 """What tasks leave for the Models page: a few Variables for each project, overwritten in place.
 
-Airflow hides the value of a Variable whose name says that it is secret, so only the page's own check of the
-DAG's permissions gives access to them. The cover says whose they are, and changes whenever they do.
+Each is a JSON object with one field, `secret`, which Airflow hides: only the page's own check of the DAG's permissions
+gives access to it. That word must stay out of the Variable's name, or Airflow compiles each value that it loads into
+its log filter, which takes seconds. The cover says whose they are, and changes whenever they do.
 """
 
-import base64
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from airflow_provider_mesh.core.inspection.journal import Journal
 
 T = TypeVar("T")
-Part = Literal["cover", "secret_definitions", "secret_standing", "secret_failures"]
+Part = Literal["cover", "definitions", "standing", "failures"]
 
 _ABOUT = "For the Models page. If the cover is deleted, the next run writes all of these again."
 # Names and digests are left alone: masking them would cut the links between records.
@@ -51,12 +51,16 @@ class Tasks(Struct, kw_only=True):
     for_the_rest: str
 
 
+class _Envelope(Struct):
+    secret: bytes
+
+
 def key_of(deployment_name: str, part: Part) -> str:
     return f"mesh.{deployment_name}.page.{part}"
 
 
 def unpack(text: str, kind: type[T]) -> T:
-    return msgspec.json.decode(zlib.decompress(base64.b64decode(text)), type=kind)
+    return msgspec.json.decode(zlib.decompress(msgspec.json.decode(text, type=_Envelope).secret), type=kind)
 
 
 def post_standing(deployment: Deployment, job: "Job", journal: "Journal", withheld: Mapping[str, str]) -> None:
@@ -68,11 +72,11 @@ def post_standing(deployment: Deployment, job: "Job", journal: "Journal", withhe
         definitions = digest([__version__, job.run.lineup, job.run.selected, progress.environments, tasks])
         new = replace(old, definitions=definitions, standing=digest([definitions, progress, journal, withheld]))
         if new.definitions != old.definitions:
-            _post(deployment, "secret_definitions", (tasks, copy_definitions(job)))
+            _post(deployment, "definitions", (tasks, copy_definitions(job)))
         if new.standing != old.standing:
             run = replace(job.run, files={})
             standing = Standing(run=run, progress=progress, journal=journal, withheld=dict(withheld))
-            _post(deployment, "secret_standing", standing)
+            _post(deployment, "standing", standing)
         _replace_cover(deployment, old, new)
 
 
@@ -81,7 +85,7 @@ def post_failures(deployment: Deployment, failures: Sequence[Failure]) -> None:
         old, brief = _cover(deployment), [replace(one, traceback="", sample=()) for one in failures]
         new = replace(old, failures=digest(brief) if brief else "")
         if new != old:
-            _post(deployment, "secret_failures", brief)
+            _post(deployment, "failures", brief)
         _replace_cover(deployment, old, new)
 
 
@@ -118,7 +122,7 @@ def _replace_cover(deployment: Deployment, old: Cover, new: Cover) -> None:
 
 def _post(deployment: Deployment, part: Part, value: object) -> None:
     plain = _masked(msgspec.to_builtins(value)) if secrets.known() else value
-    packed = base64.b64encode(zlib.compress(msgspec.json.encode(plain))).decode()
+    packed = msgspec.json.encode(_Envelope(zlib.compress(msgspec.json.encode(plain)))).decode()
     Variable.set(key_of(deployment.name, part), packed, description=_ABOUT)
 
 

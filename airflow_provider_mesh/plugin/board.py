@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 from airflow.models import DagModel, Variable
+from airflow.models.crypto import get_fernet
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
@@ -26,9 +27,8 @@ _STEPS = ("plan", "promote", "run")
 
 def covers() -> list[Cover]:
     """Of the DAGs that still exist."""
+    found = [msgspec.json.decode(text, type=Cover) for text in _values(Variable.key.like(key_of("%", "cover")))]
     with create_session() as session:
-        rows = session.scalars(select(Variable).where(Variable.key.like(key_of("%", "cover"))).order_by(Variable.key))
-        found = [msgspec.json.decode(row.val, type=Cover) for row in rows]
         named = DagModel.dag_id.in_({one.dag_id for one in found})
         present = set(session.scalars(select(DagModel.dag_id).where(named, ~DagModel.is_stale)))
     return [one for one in found if one.dag_id in present]
@@ -96,12 +96,12 @@ class Board:
 
     @cached_property
     def _standing(self) -> Standing:
-        standing: Standing = _unpack(self._name, "secret_standing", Standing)
+        standing: Standing = _unpack(self._name, "standing", Standing)
         return standing
 
     @cached_property
     def _failures(self) -> list[Failure]:
-        return _unpack(self._name, "secret_failures", list[Failure]) if self._cover.failures else []
+        return _unpack(self._name, "failures", list[Failure]) if self._cover.failures else []
 
 
 _board = lru_cache(maxsize=8)(Board)
@@ -109,7 +109,7 @@ _board = lru_cache(maxsize=8)(Board)
 
 @lru_cache(maxsize=8)
 def _definitions(name: str, _digest: str) -> tuple[Tasks, Definitions]:
-    found: tuple[Tasks, Definitions] = _unpack(name, "secret_definitions", tuple[Tasks, Definitions])
+    found: tuple[Tasks, Definitions] = _unpack(name, "definitions", tuple[Tasks, Definitions])
     return found
 
 
@@ -129,7 +129,12 @@ def _unpack(name: str, part: Part, kind: Any) -> Any:
 
 
 def _read(name: str, part: Part) -> str | None:
-    """From the database, where tasks write, and past the secrets backends."""
+    return next(iter(_values(Variable.key == key_of(name, part))), None)
+
+
+def _values(condition: Any) -> list[str]:
+    """From the database, where tasks write. Not as objects: loading one may add its value to the log filter."""
+    columns = Variable.__table__.c
     with create_session() as session:
-        row = session.scalar(select(Variable).where(Variable.key == key_of(name, part)))
-        return row.val if row else None
+        rows = session.execute(select(columns.val, columns.is_encrypted).where(condition).order_by(columns.key)).all()
+    return [get_fernet().decrypt(text.encode()).decode() if is_encrypted else text for text, is_encrypted in rows]

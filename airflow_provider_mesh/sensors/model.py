@@ -6,7 +6,7 @@ from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context
 
-from airflow_provider_mesh.compat import AirflowFailException
+from airflow_provider_mesh.compat import AirflowException
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.hooks.mesh import MeshHook
 
@@ -40,7 +40,7 @@ class MeshModelSensor(BaseSensorOperator):
         try:
             reason = self._reason_to_wait(context)
         except MeshError as error:
-            raise AirflowFailException(str(error)) from None
+            raise AirflowException(str(error)) from None
         self.log.info("%s.", f"Waiting, as {reason}" if reason else f"{self.model} is complete")
         return not reason
 

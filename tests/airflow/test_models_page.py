@@ -122,10 +122,15 @@ def test_a_held_batch_is_found_and_dealt_with(airflow, site, log_in):
     expect(panel.locator("dl")).to_contain_text("3 rows")
     expect(page.locator(".node.passed")).to_have_count(3)
 
+    page.locator('[data-model="shop.visits"]').click()
+    expect(panel.locator("h2")).to_have_text("shop.visits")
+    panel.get_by_role("button", name="Run now").click()
+    assert list(airflow.asset_events(confirm("Run")[0])) == [VISITS]
+
     # A viewer sees it all, in the dark theme too, and can start nothing.
     viewed = log_in("viewer", "dark")
     viewed.goto(page.url)
-    expect(viewed.locator(".mesh aside h2")).to_have_text("shop.sales")
+    expect(viewed.locator(".mesh aside h2")).to_have_text("shop.visits")
     expect(viewed.get_by_role("button", name="Run now")).to_have_count(0)
     light, dark = (one.locator(".badge").evaluate("badge => getComputedStyle(badge).color") for one in (page, viewed))
     assert light != dark
@@ -138,4 +143,4 @@ def test_a_held_batch_is_found_and_dealt_with(airflow, site, log_in):
         assert [answer.status_code for answer in answers] == [200, 403, 401]
     assert outsider.get("/mesh/projects").json() == []
     assert httpx.get(f"{airflow.url}/mesh/projects", trust_env=False).status_code == 401
-    assert airflow.api("GET", "variables/mesh.page.page.secret_definitions")["value"] == "***"
+    assert airflow.api("GET", "variables/mesh.page.page.definitions")["value"] == '{"secret": "***"}'

@@ -26,6 +26,7 @@ def test_installed_from_a_wheel_it_is_a_provider_and_runs_a_project(tmp_path):
     env = os.environ | {"AIRFLOW_HOME": str(dags.parent), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
     run("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     run("-m", "zipfile", "--extract", *tmp_path.glob("*.whl"), installed)
+    assert (installed / "airflow_provider_mesh/plugin/static/vendor/dagre.LICENSE").exists()
     env["PYTHONPATH"] = str(installed)
     assert run("-c", "import airflow_provider_mesh as package; print(package.__file__)").startswith(str(installed))
 

@@ -100,6 +100,8 @@ export class ModelGraph {
       element.classList.toggle("dim", isDim(name));
       element.classList.toggle("selected", name === selected);
       const [table, schema] = name.split(".").reverse();
+      // Seen from afar nodes overlap, and one in trouble must lie on top.
+      if (model && model.result !== "passed") this.#layer.append(element);
       label.textContent = cut(model?.title || table, LONGEST.label);
       note.textContent = cut([model ? noteOf(model) : "source", schema].filter(Boolean).join(" · "), LONGEST.note);
     }
