@@ -2,6 +2,9 @@ import pytest
 
 from airflow_provider_mesh.core import secrets
 
+# `make test-distributed` installs their servers, and names the folder.
+collect_ignore = ["distributed"]
+
 
 @pytest.fixture(autouse=True)
 def _private_home(tmp_path_factory, monkeypatch):

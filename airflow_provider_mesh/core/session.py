@@ -1,7 +1,7 @@
 """An open warehouse, with the project's state in it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.alerts.events import EventKind
@@ -19,6 +19,7 @@ Announce = Callable[[EventKind, str], None]
 class Session:
     def __init__(self, config: Config, warehouse: Warehouse, state: State) -> None:
         self.config, self.warehouse, self.state = config, warehouse, state
+        state.models_warehouse = warehouse
         self.library = Library(config.root, config.connection.catalog, state.file, config.secret_variables)
 
     def run_hooks(
@@ -40,13 +41,16 @@ class Session:
 def open_session(
     config: Config, *, environment: str = names.PROD, read_only: bool = False, announce: Announce = lambda *_: None
 ) -> Iterator[Session]:
-    with closing(config.connection.open(config.root, read_only=read_only)) as warehouse:
-        found, newest = migrations.stored_format(warehouse), len(migrations.MIGRATIONS)
+    with ExitStack() as opened:
+        warehouse = keeper = opened.enter_context(closing(config.connection.open(config.root, read_only=read_only)))
+        if not config.connection.keeps_state:
+            keeper = opened.enter_context(closing(config.state_keeper.open(config.root, read_only=read_only)))
+        found, newest = migrations.stored_format(keeper), len(migrations.MIGRATIONS)
         if found < newest and not read_only:
-            _migrate(warehouse, f"state format {found} to {newest}", announce)
+            _migrate(keeper, f"state format {found} to {newest}", announce)
         elif 0 < found < newest:
             raise MeshError("the state has an older format, and this command may not write. Run: mesh migrate")
-        session = Session(config, warehouse, State(warehouse, config.name, exists=bool(found) or not read_only))
+        session = Session(config, warehouse, State(keeper, config.name, exists=bool(found) or not read_only))
         session.run_hooks("before_all", environment, 0, set_up=True)
         yield session
 

@@ -36,7 +36,9 @@ class MeshHook(BaseHook):
         from airflow_provider_mesh.core.project.config import load_config
 
         home = None if self._can_hold_data() else mesh_home() / self._lasting_name()
-        return load_config(self.root, self.gateway, connection=self._connection(), data_home=home)
+        connection = self._connection(self.conn_id)
+        state = self._connection(connection.pop("state_conn_id", None)) if connection else None
+        return load_config(self.root, self.gateway, connection=connection, state_connection=state, data_home=home)
 
     def session(
         self, *, read_only: bool = False, announce: "Announce" = lambda *_: None
@@ -64,10 +66,10 @@ class MeshHook(BaseHook):
             folder = folder.parent if folder.name == "tracking_repo" else folder.parent.parent
         return load_config(self.root, self.gateway, for_shape=True).settings["project"].read(str, "") or folder.name
 
-    def _connection(self) -> dict[str, Any] | None:
-        if not self.conn_id:
+    def _connection(self, conn_id: str | None) -> dict[str, Any] | None:
+        if not conn_id:
             return None
-        found = self.get_connection(self.conn_id)
+        found = self.get_connection(conn_id)
         secrets.remember(found.password)
         extra = found.extra_dejson
         if found.conn_type != "duckdb":
@@ -78,9 +80,17 @@ class MeshHook(BaseHook):
                 "password": found.password,
                 "database": found.schema,
             }
+            if found.conn_type == "trino":
+                # As Apache's Trino provider spells them. Models name their own schemas.
+                given |= {
+                    "database": None,
+                    "http_scheme": extra.pop("protocol", None),
+                    "method": extra.pop("auth", None),
+                }
+                given["jwt_token"] = extra.pop("jwt__token", None)
             return {"type": found.conn_type} | {key: value for key, value in given.items() if value} | extra
         if not (database := extra.get("database") or found.host):
-            raise MeshError(f"the connection {self.conn_id} names no file. Put the warehouse's path in its host.")
+            raise MeshError(f"the connection {conn_id} names no file. Put the warehouse's path in its host.")
         return {
             "type": "duckdb",
             "database": database,

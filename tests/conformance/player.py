@@ -75,7 +75,7 @@ class Player:
     def run(self, arguments, ok=True, mentions=(), omits=(), env=None):
         with self._terminal(env or {}):
             status = main(shlex.split(arguments))
-        assert (status == 0) == ok, f"exit status {status}"
+        assert (status == 0) == ok, f"exit status {status}\n{self.output}"
         for word in mentions:
             assert word.lower() in self.output.lower(), f"the output does not mention {word!r}"
         for word in omits:

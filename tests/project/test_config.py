@@ -198,3 +198,18 @@ def test_ignore_patterns(tmp_path):
     files = {"config.yaml": "ignore_patterns: [models/old/**/*, '*_draft.sql']", "models/a.sql": "SELECT 1"}
     project = load(tmp_path, files | {"models/old/x/b.sql": "(", "models/c_draft.sql": "("})
     assert (list(project.models), project.problems) == (["models.a"], {})
+
+
+def test_only_a_warehouse_that_cannot_keep_the_state_reads_state_connection(tmp_path):
+    def keeper(connection, state):
+        (tmp_path / "config.yaml").write_text(
+            f"gateways: {{g: {{connection: {connection}, state_connection: {state} }} }}"
+        )
+        return load_config(tmp_path).state_keeper
+
+    trino = "{type: trino, host: 127.0.0.1, user: mesh, catalog: lake}"
+    assert keeper("{database: own.duckdb}", "{type: mysql}").file.name == "own.duckdb"
+    assert keeper(trino, "{database: state.duckdb}").file.name == "state.duckdb"
+    for state in ("null", trino):
+        with pytest.raises(MeshError, match="Give the gateway a state_connection"):
+            keeper(trino, state)

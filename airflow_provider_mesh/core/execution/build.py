@@ -12,6 +12,7 @@ from airflow_provider_mesh.core.execution.failures import audit_failure, model_f
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.scope import audited_rows
+from airflow_provider_mesh.core.execution.staging import staged
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.kinds import TimeRange, Unmanaged
 from airflow_provider_mesh.core.planning import intervals
@@ -159,11 +160,12 @@ class _Builder:
         job, name, began = self._job, self._name, time.perf_counter()
         span = hull(tuple(batches))
         with self._state.transaction(writes=name):
-            writer, guard = Writer(job, name), ExpiryGuard(job, name, span)
-            if job.ledger(name).reset:
-                writer.empty()
-            rows = sum(writer.load(batch) for batch in batches)
-            passed = self._audit(span, guard, fused)
+            with staged(job, name):
+                writer, guard = Writer(job, name), ExpiryGuard(job, name, span)
+                if job.ledger(name).reset:
+                    writer.empty()
+                rows = sum(writer.load(batch) for batch in batches)
+                passed = self._audit(span, guard, fused)
             for reader in sorted(intervals.record(job, name, span, job.run.now, is_late=job.is_late)):
                 log.info("%s does not follow: its history cannot be rebuilt, or it disables restatement.", reader)
             step = self._state.steps.get(job.run.id, name) or Step(attempt=self._attempt)

@@ -17,7 +17,7 @@ class Job(Catalog):
         state = session.state
         if not (run := state.runs.get("", run_id)):
             raise MeshError(
-                f"the warehouse {session.warehouse.address} has no plan for this run. If the run is over a month old, "
+                f"the warehouse {state.warehouse.address} has no plan for this run. If the run is over a month old, "
                 "clear its `plan` task too. If workers run on several machines, they cannot share a DuckDB file."
             )
         environment = state.environment(run.environment)

@@ -19,6 +19,7 @@ class Writer:
     def __init__(self, job: Job, name: str) -> None:
         self._job, self._warehouse = job, job.warehouse
         self._name, self._model, self._table = name, job.model(name), job.table(name)
+        self._warehouse.partition(self._table, self._model.partitioned_by, self._model.dialect)
         ledger = job.ledger(name)
         self._exists, self._is_first = ledger.created, not ledger.loaded or ledger.reset
         self._temporary: list[exp.Table] = []

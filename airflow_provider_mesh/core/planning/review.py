@@ -94,7 +94,7 @@ def taken_names(catalog: Catalog, views: list[str]) -> dict[str, str]:
     keys = {name: names.published(name, catalog.environment) for name in views if name not in ours}
     schemas = {names.split(key)[:2]: key for key in keys.values()}
     existing = {key: kind for beside in schemas.values() for key, kind in catalog.warehouse.relations(beside).items()}
-    return {name: existing[key] for name, key in keys.items() if key in existing}
+    return {n: existing[key] for n, key in keys.items() if key in existing and not catalog.warehouse.is_stray_view(key)}
 
 
 def _check(
@@ -128,7 +128,8 @@ def _run_tests(project: Project, checked: set[str], found: Review) -> None:
 
 def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: Review) -> str:
     model, version, state = catalog.model(name), catalog.version(name), catalog.state
-    if isinstance(model.kind, Unmanaged) and not catalog.warehouse.commits_with_state(name):
+    is_staged = not catalog.session.config.connection.keeps_state
+    if isinstance(model.kind, Unmanaged) and not (is_staged or catalog.warehouse.commits_with_state(name)):
         return "an append-only model must be in the default catalog, where its rows commit with the record of them."
     if not (live := state.published(names.PROD).get(name)):
         return _review_return(catalog, run, name)

@@ -57,6 +57,16 @@ class Config:
     """With the gateway's variables and model defaults merged in."""
     data_home: Path | None
     environment_variables: frozenset[str]
+    state_connection: Connection | None = None
+
+    @property
+    def state_keeper(self) -> Connection:
+        keeper = self.state_connection or self.connection
+        if not keeper.keeps_state:
+            raise self.settings.error(
+                f"{keeper.dialect} cannot keep the state. Give the gateway a state_connection, to Postgres or DuckDB."
+            )
+        return keeper
 
     @property
     def name(self) -> str:
@@ -108,10 +118,11 @@ def load_config(
     gateway: str | None = None,
     *,
     connection: dict[str, Any] | None = None,
+    state_connection: dict[str, Any] | None = None,
     data_home: Path | None = None,
     for_shape: bool = False,
 ) -> Config:
-    """`connection` replaces the gateway's. `data_home` holds a relative warehouse when the project's folder cannot.
+    """The connections replace the gateway's. `data_home` holds a relative warehouse when the project's folder cannot.
 
     `for_shape` is for parsing a DAG, perhaps on a machine that lacks the workers' secrets.
     """
@@ -126,11 +137,15 @@ def load_config(
         place = root / Path(path).expanduser()
         return _moved(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
 
+    def read(own: Section, instead: dict[str, Any] | None) -> Connection:
+        section = Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
+        return read_connection(section, locate)
+
     given = chosen["connection"] if chosen["connection"].value else document["default_connection"]
-    section = Section(connection, Location("the Airflow connection")) if connection else reader.filled(given)
-    config = Config(
-        root, gateway, read_connection(section, locate), settings, data_home, frozenset(reader.variables_read)
-    )
+    warehouse, for_state = read(given, connection), chosen["state_connection"]
+    has_keeper = not warehouse.keeps_state and (state_connection or for_state.value)
+    keeper = read(for_state, state_connection) if has_keeper else None
+    config = Config(root, gateway, warehouse, settings, data_home, frozenset(reader.variables_read), keeper)
     for lifetime in ("snapshot_ttl", "environment_ttl"):
         config.duration(lifetime)
     if not for_shape:

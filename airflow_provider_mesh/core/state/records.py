@@ -92,6 +92,8 @@ class Ledger(Record, frozen=True, kw_only=True):
     """What the sensor found when it last ran."""
     restated_at: int = 0
     executed_at: int = 0
+    unrecorded: str = ""
+    """Without transactions: how to undo a batch that may be published, but is not booked here."""
 
     @property
     def end(self) -> int:

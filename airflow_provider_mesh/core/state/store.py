@@ -118,6 +118,8 @@ class Collection(Generic[T]):
 class Store:
     def __init__(self, warehouse: Warehouse, project: str, *, exists: bool) -> None:
         self.warehouse, self.project, self.exists = warehouse, project, exists
+        self.models_warehouse = warehouse
+        """Another one, if that cannot keep the state."""
         self.collections: list[Collection[Any]] = []
         self._reservation: ExitStack | None = None
         self._keeps_reservation = False
@@ -154,9 +156,9 @@ class Store:
     @contextmanager
     def transaction(self, *, writes: str = "") -> Iterator[None]:
         """The records put inside it commit with what is written to the table `writes`, where the warehouse can."""
-        together = self.warehouse.commits_with_state(writes)
+        together = self.models_warehouse.commits_with_state(writes)
         try:
-            with self.warehouse.transaction():
+            with self.models_warehouse.transaction():
                 yield
                 if together:
                     self._flush()

@@ -27,6 +27,22 @@ class Busy(WarehouseError):
     """Someone else holds a lock. The transaction may be tried again."""
 
 
+class Draft(ABC):
+    """A batch that only its own connection sees, in a warehouse without transactions."""
+
+    @abstractmethod
+    def publish(self) -> None:
+        """In one statement."""
+
+    @abstractmethod
+    def undo_mark(self) -> str:
+        """What another process needs to bring the stored table back to how it is now."""
+
+    @abstractmethod
+    def undo(self, mark: str) -> None:
+        """Harmless if nothing was published since."""
+
+
 class Warehouse(ABC):
     dialect: ClassVar[str]
     is_shared: ClassVar[bool] = False
@@ -87,6 +103,17 @@ class Warehouse(ABC):
 
     def index(self, table: exp.Table, columns: Iterable[str]) -> None:  # noqa: B027
         """For the state's tables, where looking up one row would otherwise scan them."""
+
+    def partition(self, table: exp.Table, by: Sequence[str], dialect: str) -> None:  # noqa: B027
+        """Says how the table is to be laid out, should it be created."""
+
+    def draft(self, table: exp.Table) -> AbstractContextManager[Draft | None]:
+        """Inside it, statements write and read a draft of the table. None where a transaction hides a batch."""
+        return nullcontext()
+
+    def is_stray_view(self, key: str) -> bool:
+        """Whether a promotion that did not finish has left it, which a transaction never does."""
+        return False
 
     def lock(self, name: str, *, shared: bool = False) -> AbstractContextManager[object]:
         """Keeps other processes away from a model or an environment. It dies with its holder."""

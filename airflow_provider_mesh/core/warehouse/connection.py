@@ -31,6 +31,10 @@ class Connection(Protocol):
     def file(self) -> Path | None:
         """Where the warehouse is, if it is a file on this machine."""
 
+    @property
+    def keeps_state(self) -> bool:
+        """Otherwise the gateway's `state_connection` does."""
+
     def open(self, root: Path, *, read_only: bool = False) -> Warehouse: ...
 
 
@@ -52,6 +56,7 @@ class DuckDBConnection:
     connector_config: dict[str, Any] = field(default_factory=dict)
     secrets: dict[str, dict[str, Any]] = field(default_factory=dict)
     dialect = "duckdb"
+    keeps_state = True
 
     @classmethod
     def read(cls, section: Section, locate: Locate) -> "DuckDBConnection":

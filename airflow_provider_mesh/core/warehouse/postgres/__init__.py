@@ -23,6 +23,7 @@ class PostgresConnection:
     parameters: dict[str, Any] = field(repr=False)
     dialect = "postgres"
     file = None
+    keeps_state = True
 
     @classmethod
     def read(cls, section: Section, _locate: Locate) -> "PostgresConnection":

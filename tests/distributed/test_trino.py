@@ -1,0 +1,183 @@
+"""Trino on Iceberg. A query takes a fifth of a second, so each test covers as much as it can."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from tenacity import retry, stop_after_delay, wait_fixed
+
+from airflow_provider_mesh.core.project.config import load_config
+from airflow_provider_mesh.core.warehouse import WarehouseError
+from airflow_provider_mesh.core.warehouse.trino.client import Client
+from tests.postgres.server import PASSWORD
+from tests.postgres.test_postgres import start
+
+pytestmark = pytest.mark.xdist_group("trino")
+
+IN_BATCH = "SELECT id, day, v FROM raw.events WHERE day BETWEEN @start_date AND @end_date"
+LATEST = "SELECT id, MAX_BY(v, day) AS v, MAX(day)::TIMESTAMP AS updated_at FROM raw.events GROUP BY id"
+RUNNING = "SELECT @start_date AS day, COALESCE(MAX(v), 0) + 1 AS v FROM s.running"
+BY_TIME = "INCREMENTAL_BY_TIME_RANGE (time_column day)"
+
+
+def model(project, name, kind, query):
+    project.write({f"models/{name}.sql": f"MODEL (name s.{name}, kind {kind});\n{query}"})
+
+
+def plan(project, day, arguments="", **expected):
+    project.run(f"plan {arguments} --auto-apply --execution-time 2024-01-0{day}", **expected)
+
+
+def values(project, table, column="v"):
+    return [value for (value,) in project.rows(f"SELECT {column} FROM {table} ORDER BY 1")]
+
+
+def tables(project, schema):
+    return values(project, f"information_schema.tables WHERE table_schema = '{schema}'", "table_name")
+
+
+@retry(stop=stop_after_delay(120), wait=wait_fixed(0.2), reraise=True)
+def wait_for(probe):
+    assert probe()
+
+
+@pytest.fixture(autouse=True)
+def source(project):
+    project.sql(
+        "CREATE SCHEMA raw; CREATE TABLE raw.events AS SELECT * FROM "
+        "(VALUES (1, DATE '2024-01-01', 10), (2, DATE '2024-01-01', 20), (NULL, DATE '2024-01-01', 30)) t(id, day, v)"
+    )
+
+
+@pytest.fixture
+def state_in_postgres(project, postgres):
+    settings = {"type": "postgres", "host": "127.0.0.1", "port": postgres.port, "user": "mesh", "password": PASSWORD}
+    settings["database"] = postgres.new_database("state")
+    config = project.folder / "config.yaml"
+    config.write_text(config.read_text().replace("{type: duckdb, database: state.duckdb}", json.dumps(settings)))
+    return settings
+
+
+def test_each_kind(project):
+    model(project, "by_time", f"{BY_TIME}, partitioned_by (day, BUCKET(id, 4))", IN_BATCH)
+    model(project, "by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id)", IN_BATCH)
+    model(project, "by_part", "INCREMENTAL_BY_PARTITION, partitioned_by id", IN_BATCH)
+    model(project, "history", "SCD_TYPE_2_BY_TIME (unique_key id, invalidate_hard_deletes true)", LATEST)
+    model(project, "total", "FULL", "SELECT SUM(v) AS v FROM s.shown")
+    model(project, "running", f"{BY_TIME}, columns (day DATE, v INT)", RUNNING)
+    model(project, "shown", "VIEW", "SELECT * FROM s.by_time")
+    model(project, "names", "SEED (path 'names.csv')", "")
+    project.write({"models/names.csv": "id,name,since\n1,O'Neil,2024-01-01\n2,,\n"})
+    plan(project, 2)
+    project.sql("DELETE FROM raw.events; INSERT INTO raw.events VALUES (1, '2024-01-02', 11), (NULL, '2024-01-02', 31)")
+    project.run("run --execution-time 2024-01-03")
+
+    assert values(project, "s.shown") == [10, 11, 20, 30, 31]
+    assert values(project, "s.by_key") == values(project, "s.by_part") == [11, 20, 31]
+    assert values(project, "s.total") == [102]
+    assert values(project, "s.running") == [1, 2]
+    project.query("SELECT * FROM s.names", [[1, "O'Neil", "2024-01-01"], [2, None, None]])
+    project.query(
+        "SELECT v, valid_to::DATE FROM s.history",
+        [[10, "2024-01-02"], [11, None], [20, "2024-01-03"], [30, "2024-01-02"], [31, None]],
+    )
+    by_part, by_time = tables(project, "mesh__s")[1:3]
+    for table, fields in ((by_part, "['id']"), (by_time, "['day','bucket(id, 4)']")):
+        assert f"partitioning = ARRAY{fields}" in project.server.fetch(f"SHOW CREATE TABLE mesh__s.{table}")[0][0]
+    assert tables(project, "mesh_scratch") == []
+
+
+def test_a_bad_restatement_is_held_unseen_and_a_good_one_is_one_commit(project):
+    model(project, "m", f"{BY_TIME}, audits (accepted_range(column := v, min_v := 0))", IN_BATCH)
+    project.sql("INSERT INTO raw.events VALUES (4, '2024-01-02', 40)")
+    plan(project, 3)
+    snapshots = f'mesh__s."{tables(project, "mesh__s")[0]}$snapshots"'
+    before = values(project, snapshots, "snapshot_id")
+    restate = "--restate-model s.m --start 2024-01-01 --end 2024-01-01"
+
+    project.sql("UPDATE raw.events SET v = -v")
+    plan(project, 3, restate, ok=False, mentions=["accepted_range", "3 bad rows"])
+    assert values(project, snapshots, "snapshot_id") == before
+
+    project.sql("DELETE FROM raw.events; INSERT INTO raw.events VALUES (1, '2024-01-01', 5)")
+    project.run("run --execution-time 2024-01-03")
+    assert values(project, "s.m") == [5, 40]
+    for snapshot in set(values(project, snapshots, "snapshot_id")) - set(before):
+        seen = f"SELECT v FROM mesh__s.{tables(project, 'mesh__s')[0]} FOR VERSION AS OF {snapshot} ORDER BY v"
+        assert project.server.fetch(seen) == [[5], [40]]
+
+
+def test_promotion_reuses_the_table_and_finishes_what_a_failed_one_began(project, postgres, state_in_postgres):
+    model(project, "m", "FULL", "SELECT SUM(v) AS v FROM raw.events")
+    plan(project, 2, "dev")
+    assert (values(project, "s__dev.m"), tables(project, "s")) == ([60], [])
+    project.sql("DELETE FROM raw.events")
+    with postgres.connect("state") as state:
+        state.execute("ALTER TABLE mesh.environments ADD CONSTRAINT broken CHECK (name <> 'prod')")
+        plan(project, 2, ok=False, mentions=["broken"])
+        assert tables(project, "s") == ["m"]
+        state.execute("ALTER TABLE mesh.environments DROP CONSTRAINT broken")
+    plan(project, 2)
+    assert values(project, "s.m") == [60]
+
+
+@pytest.mark.parametrize(
+    "kind, query",
+    [
+        pytest.param("INCREMENTAL_UNMANAGED", IN_BATCH, id="append-only"),
+        pytest.param("SCD_TYPE_2_BY_COLUMN (unique_key id, columns [v])", LATEST, id="scd2"),
+    ],
+)
+def test_a_kill_between_publishing_and_recording(project, postgres, state_in_postgres, kind, query):
+    model(project, "m", kind, query)
+    plan(project, 2)
+    project.sql("INSERT INTO raw.events VALUES (1, '2024-01-02', 11)")
+    with postgres.connect("state", autocommit=False) as state:
+        state.execute("LOCK TABLE mesh.steps IN EXCLUSIVE MODE")
+        with start(project, "run --execution-time 2024-01-03") as process:
+            try:
+                wait_for(lambda: state.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
+            finally:
+                process.kill()
+    assert values(project, "s.m") == [10, 11, 20, 30]
+
+    project.sql("UPDATE raw.events SET v = 12 WHERE v = 11")
+    project.run("run --execution-time 2024-01-03")
+    assert values(project, "s.m") == [10, 12, 20, 30]
+    assert tables(project, "mesh_scratch") == []
+
+
+def test_the_queries_of_an_earlier_try_are_ended(project):
+    earlier, later = (Client(load_config(project.folder).connection) for _ in range(2))
+    slow = "SELECT SUM(RANDOM()) FROM " + ", ".join(f"UNNEST(SEQUENCE(1, 2000)) AS {name}(n)" for name in "abc")
+    with ThreadPoolExecutor() as pool:
+        query = pool.submit(earlier.run, slow)
+        wait_for(
+            lambda: project.server.fetch(f"SELECT 1 FROM system.runtime.queries WHERE source LIKE '%{earlier.id}'")
+        )
+        later.end_queries_of(earlier.id)
+        with pytest.raises(WarehouseError, match="Its task has ended"):
+            query.result()
+
+
+def test_airflow_connections_name_the_warehouse_and_the_state(project, postgres, tmp_path_factory):
+    (project.folder / "config.yaml").unlink()
+    extra = {"catalog": "warehouse", "protocol": "http", "state_conn_id": "state"}
+    shared = {"host": "127.0.0.1", "login": "mesh"}
+    lake = shared | {"conn_type": "trino", "port": project.server.port, "schema": "raw", "extra": extra}
+    state = shared | {"conn_type": "postgres", "port": postgres.port, "password": PASSWORD}
+    env = {
+        "AIRFLOW_HOME": str(tmp_path_factory.mktemp("airflow")),
+        "AIRFLOW_CONN_LAKE": json.dumps(lake),
+        "AIRFLOW_CONN_STATE": json.dumps(state | {"schema": postgres.new_database("state")}),
+    }
+    script = (
+        "from airflow_provider_mesh.hooks.mesh import MeshHook\n"
+        "assert MeshHook('.', conn_id='lake').get_records('SELECT v FROM raw.events WHERE id = ?', [2]) == [(20,)]"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=project.folder, env=os.environ | env, check=True)
+    with postgres.connect("state") as connection:
+        assert connection.execute("SELECT COUNT(*) FROM mesh.runs").fetchall() == [(0,)]
