@@ -10,6 +10,7 @@ from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import EventKind
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.notifications.callbacks import reporter_for
+from airflow_provider_mesh.one_machine import require_same_file
 from airflow_provider_mesh.operators.base import MeshOperator
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
             project = load_project(hook.config) if deployment.auto_apply else None
             with hook.session(announce=announce) as session:
                 self.log.info("Warehouse: %s", session.warehouse.address)
+                require_same_file(session, deployment.name, context)
                 if not project:
                     self._log_drift(session, request)
                 made = plan(session, request, project)
