@@ -1,14 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
+SERVERS ?= .servers
 BIN := $(abspath $(VENV))/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help demo demo-break demo-fix test quick lint bench
+.PHONY: help demo demo-break demo-fix test test-distributed quick lint bench
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
 
 demo: $(VENV)/.installed-demo ## Run the example in a local Airflow, until Ctrl-C
 	@$(BIN)/python -u -m demo serve
@@ -22,6 +23,9 @@ demo-fix: $(VENV)/.installed-demo ## Repair the source and clear the red sensor
 test: lint ## Run every check and every test
 	$(PYTEST)
 
+test-distributed: $(VENV)/.installed-dev-distributed $(SERVERS)/.installed ## Test Trino, Celery workers and the compose file
+	PATH="$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) tests/distributed
+
 quick: $(VENV)/.installed-dev ## Run the tests that need no Airflow services
 	$(PYTEST) -m "not slow"
 
@@ -33,6 +37,12 @@ lint: $(VENV)/.installed-dev ## Check style, types and layers
 
 bench: $(VENV)/.installed-dev ## Measure it beside its peers; BENCH="cli parse" picks groups
 	@$(BIN)/python -m benchmarks $(BENCH)
+
+$(SERVERS)/.installed:
+	@echo "Installing Trino, Redis and Compose into $(SERVERS)..."
+	@micromamba create --yes --quiet --prefix $(abspath $(SERVERS)) --override-channels --channel conda-forge \
+		trino-server=434 redis-server docker-compose
+	@touch $@
 
 $(VENV)/bin/python:
 	$(PYTHON) -m venv $(VENV)

@@ -21,6 +21,8 @@ notification_targets:
     sender: airflow@shop.example
     recipients: [data-platform@shop.example]
     notify_on: [audit_failure, run_failure, apply_failure]
+{% endif %}
+{% if env_var('SHOP_SMTP_HOST', '') and env_var('SHOP_WEBHOOK_URL', '') %}
   - type: webhook
     url: "{{ env_var('SHOP_WEBHOOK_URL') }}"
     notify_on: [audit_failure, run_failure, apply_failure, run_end, apply_end]

@@ -1,0 +1,2 @@
+CREATE DATABASE warehouse;
+CREATE DATABASE lake_state;
