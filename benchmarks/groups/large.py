@@ -21,7 +21,7 @@ def measure(settings: Settings) -> Iterator[Results]:
     results = Results([work])
     source = Warehouse(settings.folder("large"), project)
     source.fill()
-    insert = ("python", PROBES / "insert.py", f"../{WAREHOUSE}", _insert())
+    insert = ("python", str(PROBES / "insert.py"), f"../{WAREHOUSE}", _insert())
     # The two tools run on different releases of DuckDB, so each has its own floor.
     commands = {
         MESH: (MESH, (MESH, "plan", *PLAN_OPTIONS)),
