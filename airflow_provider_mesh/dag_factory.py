@@ -44,9 +44,11 @@ class MeshDag(DAG):
         kwargs.setdefault("max_active_runs", 1)
         # Otherwise clearing an old run would bring back the files of its day.
         kwargs.setdefault("disable_bundle_versioning", True)
-        super().__init__(dag_id, params=_trigger_form() | dict(kwargs.pop("params", None) or {}), **kwargs)
+        super().__init__(dag_id, **kwargs)
         self.fileloc = str(file)
         _populate(self.task_group, deployment, layout)
+        # Last, as each task would take three deep copies of them.
+        self.params.update({name: field for name, field in _trigger_form().items() if name not in self.params})
 
 
 class MeshTaskGroup(TaskGroup):

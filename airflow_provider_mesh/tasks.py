@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Literal
 
-from airflow.sdk import BaseOperator, TaskGroup
+from airflow.sdk import BaseOperator, TaskGroup, get_parsing_context
 
 from airflow_provider_mesh.core import selectors
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.project.manifest import AuditShape, Manifest, Node
 from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.on_demand import OnDemand
 from airflow_provider_mesh.operators.model import MeshModelOperator
 from airflow_provider_mesh.operators.plan import MeshPlanOperator
 from airflow_provider_mesh.operators.project import MeshAssetsOperator, MeshProjectOperator
@@ -59,6 +60,8 @@ class TaskBuilder:
         if layout.mode not in ("tasks", "single"):
             raise ValueError(f"mode must be 'tasks' or 'single', not {layout.mode!r}.")
         self._deployment, self._layout, self._group = deployment, layout, group
+        self._nodes = chosen_nodes(deployment.manifest, deployment.select, deployment.exclude)
+        self._prefix = f"{group.group_id}." if group.group_id and group.prefix_group_id else ""
         self._schemas: dict[str, TaskGroup] = {}
         self._tasks: list[BaseOperator] = []
         self._own_args: dict[str, dict[str, Any]] = {}
@@ -76,13 +79,15 @@ class TaskBuilder:
             run.set_downstream(self._emitter(MeshAssetsOperator, "assets").as_teardown())
             return
         plan = self._step(MeshPlanOperator, "plan")
-        self._add_models()
+        if not self._add_models_on_demand():
+            self._add_models()
         promote = self._emitter(MeshPromoteOperator, "promote", trigger_rule="all_done")
         report = self._step(MeshReportOperator, "report", trigger_rule="all_done", retries=0)
-        plan.set_downstream([task for task in self._tasks if not task.upstream_task_ids])
+        for task in self._tasks:
+            _follow(task, [] if task.upstream_task_ids else [plan])
         # Directly, as a skipped task does not pass on the wait for what is above it.
-        promote.set_upstream([plan, *self._tasks])
-        promote.set_downstream(report)
+        _follow(promote, [plan, *self._tasks])
+        _follow(report, [promote])
 
     def _without_asset(self) -> set[str]:
         manifest, wanted = self._deployment.manifest, self._layout.assets
@@ -91,9 +96,26 @@ class TaskBuilder:
         chosen = chosen_nodes(manifest, [wanted] if isinstance(wanted, str) else wanted) if wanted else []
         return {node.name for node in manifest.nodes} - {node.name for node in chosen}
 
+    def _add_models_on_demand(self) -> bool:
+        """Only in the process of one model's task or sensor, where their order no longer matters."""
+        running, dag = get_parsing_context(), self._group.dag
+        if running.dag_id != dag.dag_id or not running.task_id or self._layout.group_by_schema:
+            return False
+        unmade = {self._prefix + task_id_of(node.name): node for node in self._nodes}
+
+        def make(task_id: str) -> None:
+            if node := unmade.pop(task_id.partition("-audit")[0], None):
+                model = self._model_task(node, []) if node.builds else None
+                for suffix, audits in self._sensor_shares(node):
+                    self._sensor(node, suffix, audits, model, [model] if model else [])
+
+        make(running.task_id)
+        if self._tasks:
+            dag.task_dict, self._group.children = OnDemand(dag.task_dict, make), OnDemand(self._group.children, make)
+        return bool(self._tasks)
+
     def _add_models(self) -> None:
-        deployment = self._deployment
-        chosen = {node.name for node in chosen_nodes(deployment.manifest, deployment.select, deployment.exclude)}
+        deployment, chosen = self._deployment, {node.name for node in self._nodes}
         # For each model, the tasks after which its rows may be read. One without a task stands for its parents.
         ready: dict[str, list[BaseOperator]] = {}
         late: list[tuple[BaseOperator, tuple[str, ...]]] = []
@@ -111,7 +133,7 @@ class TaskBuilder:
                     blocking.append(sensor)
             ready[node.name] = blocking or audited
         for sensor, names in late:
-            sensor.set_upstream([task for task in _ready(ready, names) if task.task_id not in sensor.upstream_task_ids])
+            _follow(sensor, _ready(ready, names))
 
     def _sensor_shares(self, node: Node) -> list[tuple[str, list[AuditShape]]]:
         alone = [audit for audit in node.audits if audit.waits_for or self._layout.sensor_per_audit]
@@ -151,8 +173,7 @@ class TaskBuilder:
     def _id(self, node: Node, suffix: str) -> str:
         task_id = task_id_of(node.name) + suffix
         # A schema's group adds no prefix of its own, and so drops that of the group around it.
-        is_prefixed = self._layout.group_by_schema and self._group.prefix_group_id and self._group.group_id
-        return f"{self._group.group_id}.{task_id}" if is_prefixed else task_id
+        return self._prefix + task_id if self._layout.group_by_schema else task_id
 
     def _args(self, node: Node, own: Mapping[str, Any]) -> dict[str, Any]:
         group = self._schema_group(node) if self._layout.group_by_schema else self._group
@@ -170,7 +191,7 @@ class TaskBuilder:
         return self._schemas[schema]
 
     def _add(self, task: BaseOperator, node: Node, upstream: list[BaseOperator]) -> BaseOperator:
-        task.set_upstream(upstream)
+        _follow(task, upstream)
         self._tasks.append(task)
         self._deployment.models[task.task_id] = node.name
         return task
@@ -187,6 +208,13 @@ class TaskBuilder:
         task = self._step(kind, name, **fixed)
         task.outlets = [*task.outlets, self._deployment.alias]
         return task
+
+
+def _follow(task: BaseOperator, upstream: Sequence[BaseOperator]) -> None:
+    """As `set_upstream`, which hashes the whole DAG at each call and so is quadratic."""
+    for earlier in upstream:
+        task.upstream_task_ids.add(earlier.task_id)
+        earlier.downstream_task_ids.add(task.task_id)
 
 
 def _ready(ready: Mapping[str, list[BaseOperator]], names: Sequence[str]) -> list[BaseOperator]:

@@ -7,7 +7,6 @@ from airflow.sdk import Context
 from msgspec import Struct
 
 from airflow_provider_mesh.compat import AirflowSkipException
-from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for
@@ -47,9 +46,8 @@ class MeshPromoteOperator(MeshOperator):
             job = Job(session, run_key := deployment.run_key(context["run_id"]))
             # A model that was just added has no task yet, and one whose file was deleted has none any more.
             untasked = [n for n in job.lineup.keys() - tasked if job.includes(n) and job.model(n).kind.has_relation]
-            behind = graph.reach(graph.reverse(job.parents), untasked)
             promotion = promote(
-                session, run_key, failed=failed, untasked=behind, files_are_old=self._files_are_old(context)
+                session, run_key, failed=failed, untasked=untasked, files_are_old=self._files_are_old(context)
             )
             promoted = wrap_up(self, context, session, promotion)
             extras = announce(self, context, session, promotion)

@@ -4,6 +4,7 @@ from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 
+from airflow_provider_mesh.plugin import preload
 from airflow_provider_mesh.timetable import MeshTimetable
 
 
@@ -19,6 +20,7 @@ class _LazyApp:
 class MeshPlugin(AirflowPlugin):
     name = "mesh"
     timetables = [MeshTimetable]  # noqa: RUF012
+    listeners = [preload]  # noqa: RUF012
     fastapi_apps = [{"app": _LazyApp(), "url_prefix": "/mesh", "name": "Models"}]  # noqa: RUF012
     # The addresses are relative, so that they hold when Airflow is served under a path.
     react_apps = [  # noqa: RUF012

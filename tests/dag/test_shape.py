@@ -201,3 +201,18 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
     assert cold[1] == warm[1] == again[1]
     assert cold[1].endswith("True")
     assert not list(root.glob("*.duckdb"))
+
+
+@pytest.mark.parametrize("running, made", [("s.b-audits", ["s.b", "s.b-audits"]), ("promote", None)])
+def test_f26_a_models_task_makes_no_other_unless_the_file_asks_for_it(write, monkeypatch, running, made):
+    root = write(CHAIN)
+    everything = sorted(waits(MeshDag("shop", root)))
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "shop")
+    monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", running)
+    dag = MeshDag("shop", root)
+    assert sorted(waits(dag)) == (made or everything)
+    assert (dag.get_task("s.a-audits").subject, dag.task_dict["t.c"].subject) == ("s.a", "t.c")
+    assert not dag.has_task("s.nothing")
+    with DAG("shop"):
+        monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_TASK_ID", f"mesh.{running}")
+        assert MeshTaskGroup(project=root).get_child_by_label("t.c").task_id == "mesh.t.c"
