@@ -3,7 +3,7 @@
 import copy
 import shutil
 from contextlib import contextmanager
-from itertools import count
+from uuid import uuid4
 
 from airflow_provider_mesh.core import graph, selectors
 from airflow_provider_mesh.core.execution.audit import audit
@@ -22,7 +22,6 @@ from tests.conformance.player import DEFAULT_CONFIG, Player
 
 IN_BATCH = "day BETWEEN @start_date AND @end_date"
 _NEW_YEAR = read_start("2024-01-01", 0)
-_run_numbers = count()
 
 
 def at(day):
@@ -93,7 +92,7 @@ class DagRun:
     """Planned as it is made. Every later step opens the warehouse anew, as a task does."""
 
     def __init__(self, shop, day, dag="x", **request):
-        self.shop, self.id = shop, f"run_{next(_run_numbers)}"
+        self.shop, self.id = shop, f"run_{uuid4().hex[:12]}"
         self.outcomes, self.failed, self.promotion = [], set(), None
         request = Request(run_id=self.id, now=at(day), dag=dag, **request)
         with shop.session() as session:
