@@ -28,7 +28,7 @@ SOURCES = f"""
 
 
 def test_one_task_on_an_asset_and_a_connection_with_a_dag_that_waits_for_it(airflow, new_site, tmp_path):
-    site, file = new_site("single"), tmp_path / "elsewhere.duckdb"
+    site, file = new_site("fed"), tmp_path / "elsewhere.duckdb"
     site.write(SALES | {"models/broken.sql": "MODEL (name shop.broken, kind FULL); SELECT error('no luck') AS id"})
     with duckdb.connect(file) as warehouse:
         warehouse.execute(SOURCES)
@@ -41,24 +41,24 @@ def test_one_task_on_an_asset_and_a_connection_with_a_dag_that_waits_for_it(airf
         from airflow_provider_mesh import MeshDag, MeshModelSensor
 
         source, live = Asset("raw_sales"), {"is_paused_upon_creation": False}
-        dag = MeshDag("single", "single", mode="single", conn_id="lake", schedule=[source], **live)
+        dag = MeshDag("fed", "fed", mode="single", conn_id="lake", schedule=[source], **live)
 
-        with DAG("single_loader", **live):
+        with DAG("fed_loader", **live):
             EmptyOperator(task_id="load", outlets=[source])
 
-        with DAG("single_waiter", **live):
-            MeshModelSensor(task_id="wait", project="single", model="shop.total", conn_id="lake", poke_interval=2)
+        with DAG("fed_waiter", **live):
+            MeshModelSensor(task_id="wait", project="fed", model="shop.total", conn_id="lake", poke_interval=2)
         """
     )
-    waiter = airflow.trigger("single_waiter")
+    waiter = airflow.trigger("fed_waiter")
     airflow.wait_until(lambda: airflow.outcome(waiter).tasks("up_for_reschedule"), "the sensor to wait")
-    airflow.trigger("single_loader")
-    [run] = airflow.wait_until(lambda: airflow.runs("single"), "the project to run on its source's asset")
+    airflow.trigger("fed_loader")
+    [run] = airflow.wait_until(lambda: airflow.runs("fed"), "the project to run on its source's asset")
     outcome = airflow.wait_for_run(run)
     assert (outcome.state, outcome.states) == ("failed", {"run": "failed", "assets": "success"})
-    assert airflow.asset_events(run).keys() == {"mesh://single/prod/shop.sales", "mesh://single/prod/shop.total"}
+    assert airflow.asset_events(run).keys() == {"mesh://fed/prod/shop.sales", "mesh://fed/prod/shop.total"}
     assert airflow.wait_for_run(waiter).state == "success"
-    broken = airflow.get("/mesh/dags/single/model", name="shop.broken").json()
+    broken = airflow.get("/mesh/dags/fed/model", name="shop.broken").json()
     assert (broken["result"], broken["log"].rpartition("/")[2]) == ("failed", "run")
     assert "no luck" in broken["errors"][0]["cause"]
 

@@ -106,7 +106,8 @@ def test_single_mode_in_dev_and_without_auto_apply(airflow, new_site):
     )
     run = site.first_run()
     airflow.unpause("single_dev")
-    assert airflow.wait_for_run(airflow.wait_for_scheduled_run("single_dev")).states == {"run": "success"}
+    in_dev = airflow.wait_for_run(airflow.wait_for_scheduled_run("single_dev"))
+    assert in_dev.states == {"run": "success", "assets": "skipped"}
     assert airflow.wait_for_run(run).state == "success"
     assert "Drift" in airflow.log(run, "run")
     assert site.sql("SELECT (FROM models.one), (FROM models__dev.one)") == [(1, 2)]

@@ -148,11 +148,11 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
         source="""
         from pathlib import Path
 
-        import duckdb
         from airflow.sdk import DAG, task
         from airflow.sdk.exceptions import AirflowSkipException
 
         from airflow_provider_mesh import MeshTaskGroup
+        from airflow_provider_mesh.hooks.mesh import MeshHook
 
         with DAG("host", schedule="@daily", default_args={"owner": "host-team"}):
 
@@ -163,8 +163,8 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
 
             @task
             def export():
-                with duckdb.connect(Path(__file__).parent / "host" / "warehouse.duckdb") as warehouse:
-                    return warehouse.sql("SELECT SUM(total)::INT FROM shop.daily").fetchall()[0][0]
+                hook = MeshHook(Path(__file__).parent / "host")
+                return hook.get_records("SELECT SUM(total)::INT FROM shop.daily")[0][0]
 
             load() >> MeshTaskGroup(project="host", select="+shop.daily", group_by_schema=True) >> export()
         """
