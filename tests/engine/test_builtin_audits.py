@@ -15,6 +15,7 @@ from airflow_provider_mesh.core.audits.builtin import BUILTIN
 from airflow_provider_mesh.core.audits.evaluation import evaluate
 from airflow_provider_mesh.core.project.loader import load_project
 from airflow_provider_mesh.core.rendering import Rendering
+from tests.engine.harness import Shop
 
 UUID = "123E4567-e89b-42d3-a456-426614174000"
 TEXTS = [None, "", "ab", "éb", "abc", "GET", "get", "a@b.io", "a@b", "ftp://a.io", "http://a b", UUID, UUID + "0"]
@@ -127,3 +128,13 @@ def test_each_audit_fails_exactly_when_its_rule_is_broken(shop, count):
             for fused in (True, False):
                 verdicts = evaluate(warehouse, Rendering(model, project.library), audited, fused=fused)
                 assert {verdict.audit: verdict.error for verdict in verdicts} == expected, rows
+
+
+@pytest.mark.parametrize("key", ["n", "n::INT - 70000", "n * 1000003", "n::TEXT", "NULLIF(n, 5)", "NULL::INT"])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_repeat_is_found_among_many_rows(tmp_path, key, repeats):
+    shop, extra = Shop(tmp_path), " UNION ALL SELECT 5" * repeats
+    query = f"SELECT {key} AS k FROM (SELECT range AS n FROM range(150000){extra})"
+    shop.model("a", query, more="audits (number_of_rows(threshold := 1), unique_values(columns := k))")
+    is_unique = not repeats and key != "NULL::INT"
+    shop.plan(3, ok=is_unique, mentions=["2 audit(s) passed" if is_unique else "unique_values found"])

@@ -106,8 +106,7 @@ def _with(rows: Expr, **added: Expr) -> exp.Select:
 def _no_repeats(rows: Expr, keys: list[list[Expr]]) -> Check:
     ranks = {f"_rank_{n}": _over(exp.RowNumber(), partition=key) for n, key in enumerate(keys)}
     offenders = sql.everything(_with(rows, **ranks)).where(exp.or_(*(exp.column(rank) > 1 for rank in ranks)))
-    repeated = [sql.select([_ONE.as_("one")], rows).group_by(*key).having(sql.count() > 1) for key in keys]
-    return Check(offenders, probe=exp.union(*repeated, distinct=False) if len(repeated) > 1 else repeated[0])
+    return Check(offenders, rows, unique_keys=tuple(keys))
 
 
 @_audit

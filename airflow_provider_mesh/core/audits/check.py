@@ -14,8 +14,8 @@ class Check:
     rows: exp.Expr | None = None
     tally: exp.Expr | None = None
     """An aggregate over `rows` that is above zero if there are offenders. Tallies of the same rows share a scan."""
-    probe: exp.Query | None = None
-    """A cheaper query that returns a row if `offenders` does."""
+    unique_keys: tuple[list[exp.Expr], ...] = ()
+    """There are offenders only if one of these repeats in `rows`, which a warehouse can tell more cheaply."""
 
 
 def no_row(rows: exp.Expr, is_bad: exp.Expr) -> Check:

@@ -53,18 +53,22 @@ def _passed_in_shared_scans(
     warehouse: Warehouse, rendering: Rendering, audited: list[tuple[Audit, exp.Expr]]
 ) -> set[str]:
     scans: dict[exp.Expr, dict[str, exp.Expr]] = defaultdict(dict)
-    passed = set()
+    passed: set[str] = set()
+    keyed, sizes = [], {}
     for audit, rows in audited:
         if audit.query:
             continue
         check = check_for(audit, rendering, rows)
         if check.rows and check.tally:
             scans[check.rows][audit.label] = check.tally
-        elif check.probe and not warehouse.fetch(sql.everything(check.probe).limit(1, copy=False)):
-            passed.add(audit.label)
+        elif check.rows and check.unique_keys:
+            keyed.append((audit.label, check.rows, check.unique_keys))
     for rows, tallies in scans.items():
-        [counts] = warehouse.fetch(sql.select(tallies.values(), rows))
+        [(sizes[rows], *counts)] = warehouse.fetch(sql.select([sql.count(), *tallies.values()], rows))
         passed.update(label for label, count in zip(tallies, counts, strict=True) if not count)
+    for label, rows, keys in keyed:
+        if not any(warehouse.may_repeat(rows, key, sizes.get(rows)) for key in keys):
+            passed.add(label)
     return passed
 
 

@@ -181,6 +181,8 @@ class Writer:
     def _refuse_duplicate_keys(self, load: Load) -> None:
         if not (keys := [load.on(SOURCE, key) for key in self._model.kind.unique_by]):
             return
+        if not self._warehouse.may_repeat(load.rows, [load.on("_rows", key) for key in self._model.kind.unique_by]):
+            return
         shown = [key.as_(f"key_{position}") for position, key in enumerate(keys)]
         repeated = (
             sql.select([*shown, sql.count().as_("times")], load.rows, SOURCE).group_by(*keys).having(sql.count() > 1)

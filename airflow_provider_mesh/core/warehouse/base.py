@@ -147,6 +147,11 @@ class Warehouse(ABC):
             raise MeshError(f"two columns are named '{twice}'. Give one of them another name.")
         return dict(described)
 
+    def may_repeat(self, rows: exp.Expr, key: Sequence[exp.Expr], size: int | None = None) -> bool:
+        """False only if no two rows agree on the key. `size` is how many rows there are, if that is known."""
+        repeated = sql.select([sql.count().as_("times")], rows).group_by(*key).having(sql.count() > 1)
+        return bool(self.fetch(repeated.limit(1, copy=False)))
+
     def relation_kind(self, key: str) -> str | None:
         return self.relations(key).get(key)
 

@@ -16,6 +16,8 @@ from airflow_provider_mesh.core.warehouse.base import Row, Statement, Warehouse,
 from airflow_provider_mesh.core.warehouse.connection import MEMORY, Attachment, DuckDBConnection
 
 READER_PATIENCE_SECONDS = 1800
+_MANY_ROWS = 100_000
+_BITS_PER_ROW, _MOST_BITS = 16, 500_000_000
 _RELATIONS = """
 SELECT table_name, 'TABLE' FROM duckdb_tables() WHERE lower(database_name) = $1 AND lower(schema_name) = $2
 UNION ALL
@@ -151,6 +153,20 @@ class DuckDB(Warehouse):
         self.execute(sql.create("TABLE", table, query, replace=True, temporary=True))
         for name in frames or ():
             self._db.unregister(name)
+
+    def may_repeat(self, rows: exp.Expr, key: Sequence[exp.Expr], size: int | None = None) -> bool:
+        """On many rows, sorting hashes takes a third of the time of grouping, and a bitmap a twentieth."""
+        if size is not None and size < _MANY_ROWS:
+            return super().may_repeat(rows, key)
+        if size and len(key) == 1 and self.describe(sql.select(key, rows))[0][1] in ("INTEGER", "BIGINT"):
+            [(low, high)] = self.fetch(sql.select([exp.func("MIN", *key), exp.func("MAX", *key)], rows))
+            if low is not None and high - low < min(size * _BITS_PER_ROW, _MOST_BITS):
+                bitmap = exp.func("BITSTRING_AGG", *key, exp.convert(low), exp.convert(high))
+                [(distinct,)] = self.fetch(sql.select([exp.Anonymous(this="BIT_COUNT", expressions=[bitmap])], rows))
+                return bool(distinct < size)
+        hashes, one = sql.select([exp.func("HASH", *key).as_("one")], rows), exp.column("one")
+        before = exp.Window(this=exp.Lag(this=one.copy()), order=exp.Order(expressions=[one.copy()]))
+        return bool(self.fetch(sql.select([exp.true()], hashes).qualify(one.eq(before)).limit(1, copy=False)))
 
     def commits_with_state(self, key: str) -> bool:
         return not names.split(key)[0]
