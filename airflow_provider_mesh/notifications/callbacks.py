@@ -29,7 +29,8 @@ def send(deployment: Deployment, *events: Event) -> None:
 def send_events(context: Context) -> None:
     """Sends what a task of ours left for it."""
     task: Any = context["task"]
-    events, task.events = task.events, []
+    # In place: on Airflow 3.1 this task is not the copy that ran, though they share the list.
+    events, task.events[:] = list(task.events), []
     send(task.deployment, *events)
 
 

@@ -36,7 +36,7 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         outcome = self._audit(context)
         self.push(context, OUTCOME, outcome)
         reporter = reporter_for(self.deployment, context)
-        self.events = reporter.audits(outcome.with_log_url(f"{reporter.url}/tasks/{self.task_id}"))
+        self.events[:] = reporter.audits(outcome.with_log_url(f"{reporter.url}/tasks/{self.task_id}"))
         for failure in outcome.failures:
             self.log_failure(failure)
         if not outcome.failed:

@@ -3,8 +3,10 @@
 import json
 import textwrap
 
+import tenacity
+
 from demo.airflow import LocalAirflow
-from demo.client import AirflowClient, Run
+from demo.client import AirflowClient
 
 
 class Stack(LocalAirflow):
@@ -55,9 +57,12 @@ class Stack(LocalAirflow):
         # A DAG has one backfill at a time, and the scheduler closes finished ones only every 30 s.
         self.wait_until(none_active, f"the previous backfill of {dag_id} to close")
         window = {"from_date": start, "to_date": end, "reprocess_behavior": reprocess}
-        created = self.api("POST", "backfills", {"dag_id": dag_id, "dag_run_conf": conf or {}, **window})
-        runs = self.api("GET", f"backfills/{created['id']}/dag_runs", limit=100)["backfill_dag_runs"]
-        return [Run(dag_id, run["dag_run_id"]) for run in runs if run["dag_run_id"]]
+        earlier = self.runs(dag_id, run_type="backfill")
+        # Over SQLite, Airflow refuses at once while the scheduler writes.
+        is_busy = tenacity.retry_if_exception_message(match=".* answered 503")
+        patiently = tenacity.Retrying(retry=is_busy, wait=tenacity.wait_fixed(0.5), stop=tenacity.stop_after_delay(60))
+        patiently(self.api, "POST", "backfills", {"dag_id": dag_id, "dag_run_conf": conf or {}, **window})
+        return [run for run in self.runs(dag_id, run_type="backfill") if run not in earlier]
 
     def log(self, run, task_id, try_number=None):
         """The text of a finished try, by default the latest."""

@@ -149,9 +149,9 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
         from pathlib import Path
 
         from airflow.sdk import DAG, task
-        from airflow.sdk.exceptions import AirflowSkipException
 
         from airflow_provider_mesh import MeshTaskGroup
+        from airflow_provider_mesh.compat import AirflowSkipException
         from airflow_provider_mesh.hooks.mesh import MeshHook
 
         with DAG("host", schedule="@daily", default_args={"owner": "host-team"}):
