@@ -8,4 +8,9 @@ from airflow.providers.common.compat.sdk import (
     conf,
 )
 
-__all__ = ["AirflowException", "AirflowFailException", "AirflowSkipException", "SkipMixin", "conf"]
+__all__ = ["AirflowException", "AirflowFailException", "AirflowSkipException", "SkipMixin", "conf", "timetable_setting"]
+
+
+def timetable_setting(timetable: object, name: str) -> object:
+    """Airflow 3.1 has an underscore before it."""
+    return getattr(timetable, name, getattr(timetable, f"_{name}", None))

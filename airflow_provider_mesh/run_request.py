@@ -10,6 +10,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_provider_mesh.compat import timetable_setting
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.time.cron import latest_tick
@@ -66,10 +67,10 @@ def _backfilled(context: Context, until: int) -> Span | None:
         return Span(start, until)
     # A plain cron gives each run an empty interval. It stands for the time since the tick before.
     timetable = context["dag"].timetable
-    if isinstance(cron := getattr(timetable, "expression", None), str):
-        zone = getattr(timetable, "timezone", "UTC")
+    if isinstance(cron := timetable_setting(timetable, "expression"), str):
+        zone = timetable_setting(timetable, "timezone") or "UTC"
         return Span(latest_tick(cron, getattr(zone, "name", str(zone)), until - 1), until)
-    delta = getattr(timetable, "delta", None)
+    delta = timetable_setting(timetable, "delta")
     return Span(until - int(delta.total_seconds()), until) if isinstance(delta, timedelta) else None
 
 
