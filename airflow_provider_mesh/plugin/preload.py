@@ -3,6 +3,7 @@
 Importing it costs more than building a small model does.
 """
 
+import sys
 from importlib import import_module
 
 from airflow.listeners import hookimpl
@@ -18,13 +19,16 @@ _FOR_TASKS = (
     "airflow_provider_mesh.core.execution.carry_out",
     "airflow_provider_mesh.core.inspection.overview",
     "airflow_provider_mesh.core.warehouse.duckdb",
-    "sqlglot.dialects.duckdb",
+    "airflow_provider_mesh.assets",
+    "airflow_provider_mesh.core.execution.janitor",
+    "airflow_provider_mesh.core.planning.summary",
 )
 
 
 @hookimpl
 def on_starting(component: object) -> None:
-    job = getattr(component, "job_type", None)
-    forks_tasks = job == "SchedulerJob" and "LocalExecutor" in (conf.get("core", "executor") or "")
-    for module in _FOR_TASKS if forks_tasks else _FOR_PARSING if job == "DagProcessorJob" else ():
+    # The component does not know yet what kind of job it is.
+    command = sys.argv[1:2] if hasattr(component, "job_type") else []
+    forks_tasks = command == ["scheduler"] and "LocalExecutor" in (conf.get("core", "executor") or "")
+    for module in _FOR_TASKS if forks_tasks else _FOR_PARSING if command == ["dag-processor"] else ():
         import_module(module)

@@ -146,6 +146,7 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
     site.sql(SOURCES)
     site.deploy(
         source="""
+        import sys
         from pathlib import Path
 
         from airflow.sdk import DAG, task
@@ -158,6 +159,7 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
 
             @task
             def load(dag_run=None):
+                assert "airflow_provider_mesh.core.execution.build" in sys.modules, "the scheduler loads it for all"
                 if dag_run.conf.get("nothing_new"):
                     raise AirflowSkipException
 

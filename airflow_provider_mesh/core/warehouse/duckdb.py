@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import sqlglot.dialects.duckdb  # noqa: F401 - loaded now, and not while others wait for the file
 from sqlglot import exp
 
 from airflow_provider_mesh.core import names, sql
