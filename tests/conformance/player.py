@@ -3,6 +3,7 @@
 import contextlib
 import io
 import shlex
+import sys
 import time
 from pathlib import Path
 
@@ -23,6 +24,7 @@ model_defaults:
   start: 2024-01-01
 """
 TERMINAL = {"TZ": "UTC", "NO_COLOR": "1", "COLUMNS": "200"}
+MESH = [sys.executable, "-c", "import sys; from airflow_provider_mesh.cli import main; sys.exit(main())"]
 ACTIONS = ("sql", "write", "delete", "run", "query")
 
 

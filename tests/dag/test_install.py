@@ -8,6 +8,8 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from tests.project.support import write
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
@@ -37,3 +39,21 @@ def test_installed_from_a_wheel_it_is_a_provider_and_runs_a_project(tmp_path):
     run("-m", "airflow", "dags", "test", "shop", "2024-01-04")
     with duckdb.connect(dags / "shop" / "warehouse.duckdb") as warehouse:
         assert sorted(warehouse.sql("FROM example.item_totals").fetchall()) == [("cups", 4), ("kettle", 1), ("tea", 3)]
+
+
+def test_a_read_only_project_keeps_its_warehouse_in_airflows_home(tmp_path):
+    dags = tmp_path / "home" / "dags"
+    write(dags, {"shop.py": DAG_FILE, "shop/seeds/a.csv": "n\n7\n", "shop/models/b.sql": "FROM 'seeds/a.csv'"})
+    for path in [dags, *dags.rglob("*")]:
+        path.chmod(0o555)
+    before = set(dags.rglob("*"))
+    # Root may write anywhere, until it gives up that right.
+    unprivileged = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid() == 0 else []
+    env = os.environ | {"AIRFLOW_HOME": str(dags.parent), "AIRFLOW__CORE__LOAD_EXAMPLES": "False"}
+    for arguments in (["db", "migrate"], ["dags", "test", "shop"]):
+        command = [*unprivileged, sys.executable, "-m", "airflow", *arguments]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    assert set(dags.rglob("*")) == before
+    with duckdb.connect(dags.parent / "mesh" / "shop" / "warehouse.duckdb") as warehouse:
+        assert warehouse.sql("FROM models.b").fetchall() == [(7,)]

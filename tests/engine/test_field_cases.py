@@ -1,7 +1,6 @@
 """Situations that users of similar tools have reported."""
 
 import subprocess
-import sys
 
 import pytest
 
@@ -9,6 +8,7 @@ from airflow_provider_mesh.core.time.cron import next_tick
 from airflow_provider_mesh.core.time.spans import DAY
 from airflow_provider_mesh.core.warehouse import WarehouseError
 from airflow_provider_mesh.core.warehouse.duckdb import DuckDB
+from tests.conformance.player import MESH
 from tests.engine.harness import IN_BATCH, DagRun, Shop, at, by_time, date, days
 
 APPEND = "INCREMENTAL_UNMANAGED"
@@ -58,8 +58,7 @@ def test_f4_two_runs_load_a_day_once(shop, kind):
 def test_f4_two_processes_load_a_day_once(shop):
     shop.model("a", f"SELECT * FROM raw.events WHERE {IN_BATCH}", APPEND)
     shop.plan(2)
-    program = "import sys; from airflow_provider_mesh.cli import main; sys.exit(main())"
-    command = [sys.executable, "-c", program, "-p", shop.folder, "run", "--execution-time", date(3)]
+    command = [*MESH, "-p", shop.folder, "run", "--execution-time", date(3)]
     assert [process.wait(120) for process in [subprocess.Popen(command) for _ in range(2)]] == [0, 0]
     assert shop.values("s.a") == [1, 2]
 

@@ -3,11 +3,10 @@
 import resource
 import signal
 import subprocess
-import sys
 
 import pytest
 
-from tests.conformance.player import DEFAULT_CONFIG, Player
+from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
 
 SALES = """
     MODEL (name shop.sales, kind INCREMENTAL_BY_TIME_RANGE (time_column day, lookback 1));
@@ -36,9 +35,8 @@ def test_a_disk_with_no_room_loses_nothing(shop):
 
     shop.sql("UPDATE raw.days SET size = 200000")
     room = (shop.folder / "warehouse.duckdb").stat().st_size
-    mesh = [sys.executable, "-c", "import sys; from airflow_provider_mesh.cli import main; sys.exit(main())"]
     done = subprocess.run(
-        [*mesh, *RUN.split()], cwd=shop.folder, preexec_fn=limit_file_size, capture_output=True, text=True
+        [*MESH, *RUN.split()], cwd=shop.folder, preexec_fn=limit_file_size, capture_output=True, text=True
     )
     assert (done.returncode, "File too large" in done.stderr, "Traceback" in done.stderr) == (1, True, False), (
         done.stderr

@@ -2,17 +2,16 @@
 
 import os
 import subprocess
-import sys
 import time
 
 import pytest
 
+from tests.conformance.player import MESH
 from tests.postgres.server import PASSWORD
 
 pytestmark = pytest.mark.slow
 
 PLAN = "plan --auto-apply --execution-time 2024-01-03"
-MESH = [sys.executable, "-c", "import sys; from airflow_provider_mesh.cli import main; sys.exit(main())"]
 SALES = (
     "MODEL (name shop.sales, kind {kind}); SELECT {columns} FROM raw.sales WHERE day BETWEEN @start_date AND @end_date"
 )

@@ -1,11 +1,13 @@
 """Damaged files give a `MeshError` with a file and a line. The seed is fixed; MESH_FUZZ sets the number of rounds."""
 
+import contextlib
 import os
 import random
 import re
 
 import pytest
 
+from airflow_provider_mesh.core import selectors
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.project.files import UNEXPECTED
 from tests.project.support import load, write
@@ -110,3 +112,11 @@ def test_one_broken_file_is_one_problem(tmp_path, content):
     project = load(tmp_path, SOUND | {"models/a.sql": content})
     assert list(project.models) == ["f.sound"]
     assert [error.at.path for error in project.problems.values()] == ["models/a.sql"]
+
+
+def test_a_damaged_selector_chooses_models_or_says_why_not():
+    chance, parents = random.Random(0), {"a.x": [], "a.y": ["a.x"], 'b."z z"': ["a.y"]}
+    for _ in range(ROUNDS * 20):
+        text = damaged('(+a.y+ | tag:raw*) & ^(b."z z")+ | a.* & ^^x', chance)
+        with contextlib.suppress(MeshError):
+            assert selectors.select([text], parents, {"a.x": ["raw"]}) <= parents.keys(), text
