@@ -41,6 +41,12 @@ class Catalog(Tables):
         # A partial promotion can mix bindings whose audits disagree on who goes first.
         return graph.in_order(self.parents if graph.cycles(self.waits_for) else self.waits_for)
 
+    def read_through_views(self, name: str) -> set[str]:
+        """Its parents, and theirs where they store no rows."""
+        return graph.follow(
+            lambda one: () if self.model(one).kind.stores_rows else self.lineup[one].reads, self.lineup[name].reads
+        )
+
     def model(self, name: str) -> Model:
         return self.state.model(self.lineup[name].definition)
 

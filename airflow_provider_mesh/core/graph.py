@@ -1,7 +1,7 @@
 """Walks over a mapping from each name to the names that it waits for."""
 
 import graphlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 Graph = Mapping[str, Collection[str]]
 
@@ -16,10 +16,15 @@ def reverse(graph: Graph) -> dict[str, list[str]]:
 
 def reach(graph: Graph, names: Iterable[str]) -> set[str]:
     """The names, and all that they lead to."""
+    return follow(lambda name: graph.get(name, ()), names)
+
+
+def follow(onward: Callable[[str], Iterable[str]], names: Iterable[str]) -> set[str]:
+    """As `reach`, where the graph is found step by step. `onward` is asked once of each name."""
     found = set(names)
     waiting = list(found)
     while waiting:
-        new = set(graph.get(waiting.pop(), ())) - found
+        new = set(onward(waiting.pop())) - found
         found |= new
         waiting += new
     return found

@@ -1,6 +1,7 @@
 """A model is known by one key: its name in lower case, without the default catalog."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from sqlglot import exp
@@ -69,6 +70,10 @@ def published(key: str, environment: str) -> str:
 def moved_aside(key: str) -> str:
     catalog, schema, name = split(key)
     return join(catalog, schema, _fit(name, "__before_mesh"))
+
+
+def one_per_schema(keys: Iterable[str]) -> Iterable[str]:
+    return {split(key)[:2]: key for key in keys}.values()
 
 
 def read_environment(text: str) -> str:

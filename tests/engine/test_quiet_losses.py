@@ -128,3 +128,27 @@ def test_a_password_inside_an_address_is_a_secret(shop):
 def test_lint_finds_a_key_or_an_audit_that_would_not_apply(shop, text, says):
     shop.write({"models/a.sql": text})
     shop.run("lint", ok=False, mentions=[says])
+
+
+@pytest.mark.parametrize("source", ["s.a", "s.shown"])
+def test_a_whole_table_follows_days_that_were_overdue_when_it_ran(shop, source):
+    shop.daily("a", more="signals (landed())")
+    shop.model("shown", "FROM s.a", "VIEW")
+    shop.model("total", f"SELECT MAX(v) AS v FROM {source}")
+    shop.model("copy", "FROM s.total")
+    landed = "context.engine_adapter.fetchone('SELECT COUNT(*) FROM raw.events')[0] == 60"
+    shop.write({"signals/s.py": f"from sqlmesh import signal\n@signal()\ndef landed(batch, context): return {landed}"})
+    shop.dag(3)
+    shop.sql("DELETE FROM raw.events WHERE id = 3")
+    assert "s.a" not in shop.dag(4).built
+    shop.sql("INSERT INTO raw.events VALUES (3, '2024-01-03', 3)")
+    shop.dag(4.5)
+    assert shop.values("s.copy") == [3]
+    assert not shop.dag(4.6).built
+
+
+def test_a_whole_table_keeps_its_own_cron_while_its_parent_is_on_time(shop):
+    shop.daily("a")
+    shop.model("total", "SELECT MAX(v) AS v FROM s.a", more="cron '@weekly'")
+    shop.dag(7)
+    assert list(shop.dag(8).built) == ["s.a"]

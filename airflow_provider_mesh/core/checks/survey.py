@@ -36,7 +36,5 @@ def _as_it_would_be(session: Session, project: Project, now: int) -> Catalog:
     state.read_models()
     children = graph.reverse({name: model.parents for name, model in project.models.items()})
     sound = [project.models[name] for name in project.models.keys() - graph.reach(children, project.problems)]
-    for file in {file for model in sound for file in model.files.values()}:
-        state.put_file(file, project.library.read_file(file))
-    definitions = {model.name: state.put_model(model) for model in sound}
+    definitions = state.put_models(sound, project.library.read_file)
     return Catalog(session, Versioner(session, Request(run_id="", now=now), definitions).lineup, names.PROD)

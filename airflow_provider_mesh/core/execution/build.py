@@ -166,7 +166,7 @@ class _Builder:
                     writer.empty()
                 rows = sum(writer.load(batch) for batch in batches)
                 passed = self._audit(span, guard, fused)
-            for reader in sorted(intervals.record(job, name, span, job.run.now, is_late=job.is_late)):
+            for reader in sorted(intervals.record(job, name, span, job.run.wanted, job.run.now, is_late=job.is_late)):
                 log.info("%s does not follow: its history cannot be rebuilt, or it disables restatement.", reader)
             step = self._state.steps.get(job.run.id, name) or Step(attempt=self._attempt)
             seconds = time.perf_counter() - began

@@ -1,6 +1,5 @@
 """A run, opened: the catalog that its tasks work on."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
 from airflow_provider_mesh.core.catalog import Catalog
@@ -33,15 +32,7 @@ class Job(Catalog):
         super().__init__(session, self.live if as_published else state.lineup(run.lineup), run.environment)
 
     def lock(self, name: str) -> AbstractContextManager[None]:
-        return self.state.lock(name, reading=self._tables_read(name))
-
-    def _tables_read(self, name: str) -> Iterator[str]:
-        waiting, seen = list(self.lineup[name].reads), set()
-        while waiting:
-            if (parent := waiting.pop()) not in seen:
-                seen.add(parent)
-                yield parent
-                waiting += () if self.model(parent).kind.stores_rows else self.lineup[parent].reads
+        return self.state.lock(name, reading=self.read_through_views(name) if self.state.warehouse.is_shared else ())
 
     def includes(self, name: str) -> bool:
         return name in self.lineup and self.run.includes(name)

@@ -15,12 +15,11 @@ from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.macros import helpers
 from airflow_provider_mesh.core.macros.calls import call_macro
 from airflow_provider_mesh.core.macros.evaluator import Evaluator
-from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for, unquote
+from airflow_provider_mesh.core.macros.lexer import MAX_LENGTH, Fragment, lexer_for, unquote
 from airflow_provider_mesh.core.macros.scope import Scope, Sql
 
 MAX_DEPTH = 50
 MAX_CALLS = 100_000
-MAX_LENGTH = 10_000_000
 
 _NOTHING = "\0"
 # What goes with an expression that has vanished: the joiner that binds it most tightly.

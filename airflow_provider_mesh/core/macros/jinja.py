@@ -1,5 +1,6 @@
 """Renders the blocks between JINJA_QUERY_BEGIN and JINJA_END."""
 
+import io
 import re
 import traceback
 from functools import lru_cache, partial
@@ -9,7 +10,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for
+from airflow_provider_mesh.core.macros.lexer import MAX_LENGTH, Fragment, lexer_for
 from airflow_provider_mesh.core.macros.scope import Sql
 
 if TYPE_CHECKING:
@@ -28,7 +29,12 @@ _compile = lru_cache(maxsize=256)(ENVIRONMENT.from_string)
 
 def render_template(fragment: Fragment, values: dict[str, Any], environment: Any = None) -> str:
     try:
-        return str((environment.from_string if environment else _compile)(fragment.text).render(values))
+        text = io.StringIO()
+        for piece in (environment.from_string if environment else _compile)(fragment.text).generate(values):
+            text.write(piece)
+            if text.tell() > MAX_LENGTH:
+                raise fragment.error(f"the Jinja expands to more than {MAX_LENGTH:,} characters.")
+        return text.getvalue()
     except jinja2.TemplateSyntaxError as error:
         raise MeshError(f"Jinja cannot read this: {error.message}", fragment.at.below(error.lineno - 1)) from None
     except MeshError:

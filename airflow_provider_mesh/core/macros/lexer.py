@@ -13,6 +13,7 @@ from sqlglot import Dialect
 from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
 
 MAX_NESTING = 200
+MAX_LENGTH = 10_000_000
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 

@@ -1,6 +1,7 @@
 """What a model owes, and what a finished batch does to the ledgers. Forecasts and builds both use this."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -33,8 +34,8 @@ def missing(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
         return union([Span(max(ledger.end, span.start), span.end)])
     whole = Span(span.start, model.unit.floor(span.end))
     ready = model.unit.narrow(intersect(subtract([whole], ledger.loaded), _cover(catalog, name, wanted, now)))
-    partial = [Span(max(whole.end, span.start), span.end)] if span.end > ledger.partial_until else []
-    return union(ready, subtract(partial, ledger.loaded))
+    begun = [Span(max(whole.end, span.start), span.end)] if span.end > ledger.partial_until else []
+    return union(ready, subtract(begun, ledger.loaded))
 
 
 def owed(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
@@ -82,19 +83,31 @@ def transactions(model: Model, ledger: Ledger, spans: Spans) -> Iterator[list[Sp
             replay = []
 
 
-def record(catalog: Catalog, name: str, batch: Span, now: int, *, is_late: bool = False) -> set[str]:
+def record(catalog: Catalog, name: str, batch: Span, wanted: Wanted, now: int, *, is_late: bool = False) -> set[str]:
     """Books a batch, and what it rewrote as owed downstream. Returns the readers that cannot follow.
 
-    A batch is late if its readers may have had their turn in this run already. Then all of it is news to them.
+    A batch is late if its readers may have had their turn in this run already. Then all of it is news to them, as are
+    the intervals that a reader has had to do without.
     """
     model, binding, before = catalog.model(name), catalog.lineup[name], catalog.ledger(name)
     catalog.amend(name, lambda ledger: _with_batch(ledger, model, binding, batch, now, before.stale))
     if not model.kind.stores_rows:
         return set()
     rewritten = intersect([batch], [Span(EARLIEST, before.end)]) if model.windowed else before.stale
-    if is_late:
-        owe_downstream(catalog.state, catalog.version(name), subtract([batch], before.loaded))
+    if not model.windowed:
+        _await_overdue(catalog, name, wanted)
+    missed = ALWAYS if is_late else Span(EARLIEST, before.awaited_until)
+    if news := intersect(subtract([batch], before.loaded), [missed]):
+        owe_downstream(catalog.state, catalog.version(name), news)
     return owe_downstream(catalog.state, catalog.version(name), rewritten) if rewritten else set()
+
+
+def _await_overdue(catalog: Catalog, name: str, wanted: Wanted) -> None:
+    for parent in catalog.read_through_views(name) & wanted.keys():
+        model, ledger = catalog.model(parent), catalog.ledger(parent)
+        overdue = model.unit.narrow(subtract([wanted[parent]], ledger.loaded)) if model.windowed else ()
+        if overdue and (end := overdue[-1].end) > ledger.awaited_until:
+            catalog.amend(parent, partial(replace, awaited_until=end))
 
 
 def start_from_copy(catalog: Catalog, name: str, source: str) -> None:
@@ -198,15 +211,9 @@ def _with_batch(ledger: Ledger, model: Model, binding: Binding, batch: Span, now
 def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int, *, stale_too: bool = False) -> Spans:
     """The time for which every windowed model that this one reads, through views too, is up to date."""
     covered: Spans = (ALWAYS,)
-    waiting, seen = list(catalog.lineup[name].reads), set()
-    while waiting:
-        if (parent := waiting.pop()) in seen or parent not in wanted:
-            continue
-        seen.add(parent)
+    for parent in catalog.read_through_views(name) & wanted.keys():
         model, ledger = catalog.model(parent), catalog.ledger(parent)
-        if not model.kind.stores_rows:
-            waiting += catalog.lineup[parent].reads
-        elif model.windowed:
+        if model.kind.stores_rows and model.windowed:
             life = Span(wanted[parent].start, model.unit.ceil(read_end(model.end, now)) if model.end else LATEST)
             held = ledger.loaded if stale_too else subtract(ledger.loaded, ledger.stale)
             covered = intersect(covered, union(held, complement([life])))

@@ -174,13 +174,7 @@ def _definitions(session: Session, request: Request, project: Project, environme
         needed = graph.reach({name: model.parents for name, model in project.models.items()}, named) - published.keys()
         definitions = {name: definition for name, definition in published.items() if name not in named}
         taken = (named | needed) & project.models.keys()
-    stored_files = {name for _, name in state.files.keys()}  # noqa: SIM118
-    for name in taken:
-        definitions[name] = state.put_model(project.models[name])
-        for file in set(project.models[name].files.values()) - stored_files:
-            state.put_file(file, project.library.read_file(file))
-            stored_files.add(file)
-    return definitions
+    return definitions | state.put_models((project.models[name] for name in taken), project.library.read_file)
 
 
 def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str, str]:

@@ -21,6 +21,9 @@ from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
 from airflow_provider_mesh.core.project.loader import Project
 from airflow_provider_mesh.core.state.records import Lineup, Run
+from airflow_provider_mesh.core.time.spans import Span, instant
+
+MAX_INTERVALS = 2_000_000
 
 
 @dataclass
@@ -64,6 +67,8 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
             found.refuse(name, f"{catalog.model(name).at}: {refusal}")
     for name in catalog.lineup:
         model = catalog.model(name)
+        if name in checked and (refusal := _too_many_intervals(model, run.wanted[name])):
+            found.refuse(name, f"{model.at}: {refusal}")
         for parent in model.parents:
             if (
                 parent in base
@@ -92,8 +97,7 @@ def taken_names(catalog: Catalog, views: list[str]) -> dict[str, str]:
     """TABLE or VIEW, for each of these models whose view's name belongs to something that we did not create."""
     ours = set(catalog.state.environment(catalog.environment).views)
     keys = {name: names.published(name, catalog.environment) for name in views if name not in ours}
-    schemas = {names.split(key)[:2]: key for key in keys.values()}
-    existing = {key: kind for beside in schemas.values() for key, kind in catalog.warehouse.relations(beside).items()}
+    existing = catalog.warehouse.existing(keys.values())
     return {n: existing[key] for n, key in keys.items() if key in existing and not catalog.warehouse.is_stray_view(key)}
 
 
@@ -126,6 +130,15 @@ def _run_tests(project: Project, checked: set[str], found: Review) -> None:
                 found.notes.append(str(result))
 
 
+def _too_many_intervals(model: Model, wanted: Span) -> str:
+    if not model.windowed or (count := (wanted.end - wanted.start) // model.unit.shortest) <= MAX_INTERVALS:
+        return ""
+    return (
+        f"{model.name} would have {count:,} intervals from {instant(wanted.start).date()}, and the limit is "
+        f"{MAX_INTERVALS:,}. Give it a later start, or a larger interval_unit."
+    )
+
+
 def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: Review) -> str:
     model, version, state = catalog.model(name), catalog.version(name), catalog.state
     is_staged = not catalog.session.config.connection.keeps_state
@@ -136,7 +149,7 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
     if not state.ledger(name, live.version).created:
         return ""
     old = state.model(live.definition)
-    if version.id != live.version and not version.preview.startswith("of "):
+    if version.id != live.version and not version.preview_of:
         loses_history = old.keeps_history or (
             old.forward_only and old.kind.stores_rows and old.kind.name != model.kind.name
         )

@@ -171,7 +171,7 @@ def _play(catalog: Catalog, name: str, wanted: intervals.Wanted, now: int, forec
     if not catalog.model(name).windowed:
         forecast.whole.add(name)
     for span in spans:
-        forecast.left_alone |= intervals.record(catalog, name, span, now)
+        forecast.left_alone |= intervals.record(catalog, name, span, wanted, now)
 
 
 def _late_rows(catalog: Catalog, name: str, wanted: intervals.Wanted, now: int) -> list[tuple[str, Spans]]:
@@ -192,6 +192,8 @@ def _late_rows(catalog: Catalog, name: str, wanted: intervals.Wanted, now: int) 
 
 
 def _stored_readers(catalog: Catalog, name: str) -> set[str]:
-    readers = {reader for reader in catalog.version(name).readers.values() if name in catalog.parents.get(reader, ())}
-    passing = {reader for reader in readers if not catalog.model(reader).kind.stores_rows}
-    return (readers - passing).union(*(_stored_readers(catalog, view) for view in passing))
+    def readers(of: str) -> list[str]:
+        return [reader for reader in catalog.version(of).readers.values() if of in catalog.parents.get(reader, ())]
+
+    found = graph.follow(lambda one: () if catalog.model(one).kind.stores_rows else readers(one), readers(name))
+    return {reader for reader in found if catalog.model(reader).kind.stores_rows}

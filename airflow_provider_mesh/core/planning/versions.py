@@ -51,6 +51,7 @@ class Versioner:
         self._is_prod = request.environment == names.PROD
         self._prod = self._state.published(names.PROD)
         self._essences: dict[str, Essence] = {}
+        self._added: dict[str, set[str]] = {}
         self._models = {name: self._state.model(definition) for name, definition in definitions.items()}
         self.effects: dict[str, Effect] = {}
         self.lineup: Lineup = {}
@@ -125,14 +126,16 @@ class Versioner:
 
     def _added_columns(self, name: str) -> set[str]:
         """Its own, and those that reach it through a `*`."""
-        before, now = (self._essence(one[name].definition).query for one in (self._prod, self.lineup))
-        own = (
-            set(now.named_selects) - set(before.named_selects)
-            if isinstance(now, exp.Query) and isinstance(before, exp.Query)
-            else set()
-        )
-        widened = [parent for parent in self._models[name].starred if self.effects.get(parent) is Effect.MORE_COLUMNS]
-        return set(map(str.lower, own)).union(*map(self._added_columns, widened))
+        if name not in self._added:
+            before, now = (self._essence(one[name].definition).query for one in (self._prod, self.lineup))
+            own = (
+                set(now.named_selects) - set(before.named_selects)
+                if isinstance(now, exp.Query) and isinstance(before, exp.Query)
+                else set()
+            )
+            widened = [one for one in self._models[name].starred if self.effects.get(one) is Effect.MORE_COLUMNS]
+            self._added[name] = set(map(str.lower, own)).union(*map(self._added_columns, widened))
+        return self._added[name]
 
     def _bare_names(self, definition: str) -> set[str]:
         query = self._essence(definition).query
@@ -140,24 +143,26 @@ class Versioner:
 
     def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Binding | None) -> str:
         inputs = {parent: self.lineup[parent].version for parent, stamp in reads.items() if stamp}
-        preview = f"of {previewed.stamp}" if previewed else self._why_prod_cannot_use(model, inputs)
+        preview = "it is a copy" if previewed else self._why_prod_cannot_use(model, inputs)
+        preview_of = previewed.stamp if previewed else ""
         stored = self._state.versions.within(model.name)
         fitting = [
             version
             for version in stored.values()
-            if version.preview == preview
+            if (version.preview, version.preview_of) == (preview, preview_of)
             and all(one in version.inputs.get(parent, ()) for parent, one in inputs.items())
         ]
         for version in sorted(fitting, key=lambda version: version.definition != definition):
             if self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA):
                 return version.id
-        ids = (digest([self._state.project, definition, inputs, preview, salt])[:12] for salt in count())
+        ids = (digest([self._state.project, definition, inputs, preview + preview_of, salt])[:12] for salt in count())
         version = Version(
             id=next(one for one in ids if one not in stored),
             model=model.name,
             definition=definition,
             inputs={parent: (one,) for parent, one in inputs.items()},
             preview=preview,
+            preview_of=preview_of,
             previews_forward_only=bool(previewed) and self._request.forward_only,
         )
         self._state.versions.put(
@@ -195,7 +200,7 @@ class Versioner:
         return any(
             self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA)
             for version in self._state.versions.within(model.name).values()
-            if version.previews_forward_only and version.preview == f"of {live.stamp}" and definition != live.definition
+            if version.previews_forward_only and version.preview_of == live.stamp and definition != live.definition
         )
 
     def _note(self, name: str, old: Binding | None, definition: str, own: Category, effect: Effect) -> None:

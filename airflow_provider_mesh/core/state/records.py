@@ -23,6 +23,8 @@ class Version(Record, frozen=True, kw_only=True):
     """The model of each version that reads it."""
     preview: str = ""
     """Why prod may not use it."""
+    preview_of: str = ""
+    """The stamp of the prod model whose table it is a copy of."""
     copy_of: str = ""
     """The table whose rows it starts with."""
     previews_forward_only: bool = False
@@ -80,6 +82,8 @@ class Ledger(Record, frozen=True, kw_only=True):
     stale: Spans = ()
     """Loaded, but owed again."""
     partial_until: int = EARLIEST
+    awaited_until: int = EARLIEST
+    """A whole table has read this one without intervals that were due before this."""
     reset: bool = False
     """The next batch starts from an empty table."""
     hold: Hold | None = None

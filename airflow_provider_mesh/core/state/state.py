@@ -2,7 +2,7 @@
 
 import base64
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -39,15 +39,19 @@ class State(Store):
     def model(self, definition: str) -> Model:
         return _present(self.definitions.get("", definition), "definition", definition)
 
-    def put_model(self, model: Model) -> str:
-        self.definitions.put("", name := digest(model), model)
-        return name
+    def put_models(self, models: Iterable[Model], read_file: Callable[[str], bytes]) -> dict[str, str]:
+        """Stores them with the files that they need. Returns each one's definition."""
+        definitions, stored = {}, {name for _, name in self.files.keys()}  # noqa: SIM118
+        for model in models:
+            definitions[model.name] = digest(model)
+            self.definitions.put("", definitions[model.name], model)
+            for file in set(model.files.values()) - stored:
+                self.files.put("", file, base64.b64encode(zlib.compress(read_file(file), 1)).decode())
+                stored.add(file)
+        return definitions
 
     def file(self, name: str) -> bytes:
         return zlib.decompress(base64.b64decode(_present(self.files.get("", name), "file", name)))
-
-    def put_file(self, name: str, content: bytes) -> None:
-        self.files.put("", name, base64.b64encode(zlib.compress(content, 1)).decode())
 
     def lineup(self, name: str) -> Lineup:
         return _present(self.lineups.get("", name), "lineup", name) if name else {}

@@ -152,6 +152,10 @@ class Warehouse(ABC):
         repeated = sql.select([sql.count().as_("times")], rows).group_by(*key).having(sql.count() > 1)
         return bool(self.fetch(repeated.limit(1, copy=False)))
 
+    def existing(self, keys: Iterable[str]) -> dict[str, str]:
+        """As `relations`, for the schemas of all these keys."""
+        return {key: kind for beside in names.one_per_schema(keys) for key, kind in self.relations(beside).items()}
+
     def relation_kind(self, key: str) -> str | None:
         return self.relations(key).get(key)
 

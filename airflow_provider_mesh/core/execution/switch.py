@@ -1,0 +1,126 @@
+"""Points an environment, and its views, at another lineup."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.errors import MeshError, located
+from airflow_provider_mesh.core.execution.build import finish_columns
+from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.planning.review import taken_names, views_of
+from airflow_provider_mesh.core.state.records import Lineup
+from airflow_provider_mesh.core.time.spans import Span
+
+
+def switch(job: Job, lineup: Lineup, withheld: Collection[str]) -> None:
+    run, state = job.run, job.state
+    environment, now = state.environment(run.environment), int(time.time())
+    after = replace(environment, used_at=now)
+    if run.files:
+        earlier = environment.applied.get(run.dag, {})
+        applied = {name: one for name, one in run.files.items() if name not in withheld}
+        applied |= {name: earlier[name] for name in withheld if name in earlier}
+        after = replace(after, applied=environment.applied | {run.dag: applied})
+    if not (lineup or job.live) or environment.is_as(state.put_lineup(lineup), run.window, run.include_unmodified):
+        with state.transaction():
+            state.environments.put("", environment.name, after)
+        return
+    catalog = Catalog(job.session, lineup, run.environment)
+    views = views_of(catalog, include_unmodified=run.include_unmodified)
+    by_catalog: dict[str, list[str]] = defaultdict(list, {"": []})
+    for name in sorted({*views, *environment.views}):
+        if lineup.get(name) != job.live.get(name) or (name in views) != (name in environment.views):
+            by_catalog["" if job.warehouse.commits_with_state(name) else names.split(name)[0]].append(name)
+    taken = taken_names(catalog, views)
+    for elsewhere in sorted(by_catalog.keys() - {""}):
+        with job.warehouse.transaction():
+            _switch_views(job, catalog, by_catalog[elsewhere], views, taken)
+    with state.transaction():
+        _switch_views(job, catalog, by_catalog[""], views, taken)
+        _note_live_versions(job, catalog)
+        after = replace(
+            after,
+            revision=environment.revision + 1,
+            lineup=state.put_lineup(lineup),
+            previous=environment.previous if run.cosmetic else environment.lineup,
+            views=tuple(views),
+            window=run.window,
+            include_unmodified=run.include_unmodified,
+            promoted_at=now,
+            invalidated=False,
+        )
+        state.environments.put("", environment.name, after)
+        state.runs.put("", run.id, replace(run, revision=after.revision, deferred=()))
+
+
+def restore_views(job: Job) -> None:
+    """Puts back those that were dropped by hand."""
+    environment, warehouse = job.state.environment(job.environment), job.warehouse
+    keys = {name: names.published(name, job.environment) for name in environment.views}
+    existing = warehouse.existing(keys.values())
+    if (missing := [name for name, key in keys.items() if key not in existing]) and not environment.invalidated:
+        for name in missing:
+            with warehouse.transaction():
+                _switch_views(job, job, [name], environment.views, {})
+
+
+def _switch_views(
+    job: Job, catalog: Catalog, chosen: list[str], views: Collection[str], taken: Mapping[str, str]
+) -> None:
+    warehouse, environment, shown = job.warehouse, job.environment, set(views)
+    for beside in names.one_per_schema(names.published(name, environment) for name in chosen if name in shown):
+        warehouse.create_schema_of(beside)
+    for name in filter(set(chosen).__contains__, [*catalog.order, *sorted(job.live.keys() - catalog.lineup.keys())]):
+        key = names.published(name, environment)
+        if name not in shown:
+            warehouse.write(sql.drop("VIEW", names.table(key)))
+            continue
+        model, old = catalog.model(name), job.live.get(name)
+        is_kept = old and old.version == catalog.lineup[name].version and environment == names.PROD
+        if is_kept and model.kind.stores_rows and not model.seed and job.is_candidate(name):
+            finish_columns(job, name)
+        if name in taken:
+            _move_aside(job, key, taken[name])
+        warehouse.publish(key, catalog.table(name))
+        _run_on_publish(catalog, name, job.run.now)
+
+
+def _move_aside(job: Job, key: str, kind: str) -> None:
+    if not job.run.take_over:
+        raise MeshError(f"{key} was created by someone else while this plan ran. Plan again.")
+    aside = exp.table_(names.split(names.moved_aside(key))[2], quoted=True)
+    job.warehouse.execute(sql.alter(kind, names.table(key), exp.AlterRename(this=aside)))
+
+
+class _Views(Catalog):
+    """Statements that run as a view is published speak of views, not of the tables behind them."""
+
+    def table(self, name: str) -> exp.Table:
+        return names.table(names.published(name, names.PROD if self.is_shared_with_prod(name) else self.environment))
+
+
+def _run_on_publish(catalog: Catalog, name: str, now: int) -> None:
+    if (model := catalog.model(name)).on_publish and not catalog.is_shared_with_prod(name):
+        rendering = _Views(catalog.session, catalog.lineup, catalog.environment).render(
+            name, Span(now - 1, now), now, "promoting"
+        )
+        with located(model.on_publish[0].at):
+            for statement in rendering.statements(model.on_publish):
+                catalog.warehouse.execute(statement)
+
+
+def _note_live_versions(job: Job, catalog: Catalog) -> None:
+    for name, binding in catalog.lineup.items():
+        if binding != job.live.get(name) and not catalog.is_shared_with_prod(name):
+            version = catalog.version(name)
+            read = {parent: catalog.lineup[parent].version for parent, stamp in binding.reads.items() if stamp}
+            inputs = {
+                parent: tuple(dict.fromkeys([*version.inputs.get(parent, ()), one])) for parent, one in read.items()
+            }
+            was_live = version.was_live or job.environment == names.PROD
+            job.state.update_version(name, version.id, definition=binding.definition, inputs=inputs, was_live=was_live)
