@@ -36,7 +36,8 @@ _HOW_TO_WRITE = "Write numbers as 1234.5 and dates as 2024-01-31, or declare the
 
 def seed_columns(model: Model, library: Library, warehouse: Warehouse) -> sql.Columns:
     with seed_query(model, library) as query:
-        return {column.alias: column.this.to.sql(warehouse.dialect) for column in query.expressions}
+        guessed = {column.alias: column.this.to.sql(warehouse.dialect) for column in query.expressions}
+    return sql.translated(model.columns, model.dialect, warehouse.dialect) or guessed
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def seed_query(model: Model, library: Library) -> Iterator[exp.Select]:
                 name, value = misfit
                 at = Location(model.seed, _line_of(value, text, delimiter, kind.quote))
                 raise MeshError(f"'{value}' in column {name} is not {model.columns[name]}. {_HOW_TO_WRITE}", at)
-            types = declared or _guess_types(values, rows)
+            types = {name: sql.staged_as(to) for name, to in declared.items()} or _guess_types(values, rows)
             yield sql.select([sql.cast(values[name], to).as_(name, quoted=True) for name, to in types.items()], rows)
         except WarehouseError as error:
             line = re.search(r"CSV Error on Line: (\d+)", error.message)
@@ -133,7 +134,8 @@ def _first_misfit(
         value = values[name]
         if not to.is_type(*exp.DataType.NUMERIC_TYPES, *exp.DataType.TEMPORAL_TYPES, "boolean"):
             continue
-        misfits: exp.Expr = exp.TryCast(this=value.copy(), to=to.copy()).is_(exp.null())
+        tried = to.copy() if sql.staged_as(to) is to else exp.DataType.build("double")
+        misfits: exp.Expr = exp.TryCast(this=value.copy(), to=tried).is_(exp.null())
         for kinds, pattern in _MISREAD:
             if to.is_type(*kinds):
                 misfits = exp.or_(misfits, exp.RegexpLike(this=value.copy(), expression=exp.convert(pattern)))

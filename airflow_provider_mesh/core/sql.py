@@ -58,12 +58,27 @@ def _data_type(text: str, dialect: str) -> exp.DataType:
         raise MeshError(f"'{text}' is not a type.") from None
 
 
+def translated(columns: Mapping[str, str], read: str, write: str) -> Columns:
+    return {name: data_type(kind, read).sql(write) for name, kind in columns.items()}
+
+
 def column(name: str, table: str | None = None) -> exp.Column:
     return exp.column(name, table, quoted=True)
 
 
 def cast(value: exp.Expr, to: exp.DataType) -> exp.Cast:
     return exp.Cast(this=value, to=to)
+
+
+def staged_as(kind: exp.DataType) -> exp.DataType:
+    """The type in which DuckDB can carry a value to the warehouse whole: text, where only the warehouse knows it."""
+    is_unbounded = kind.is_type("decimal") and (not kind.expressions or int(kind.expressions[0].name) > 38)
+    return exp.DataType.build("text") if is_unbounded or kind.this is exp.DType.USERDEFINED else kind
+
+
+def comparable(value: exp.Expr, kind: exp.DataType) -> exp.Expr:
+    """Postgres cannot compare JSON."""
+    return cast(value, exp.DataType.build("text")) if kind.is_type("json") else value
 
 
 def source(rows: exp.Expr, alias: str) -> exp.Expr:

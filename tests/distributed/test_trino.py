@@ -181,3 +181,16 @@ def test_airflow_connections_name_the_warehouse_and_the_state(project, postgres,
     subprocess.run([sys.executable, "-c", script], cwd=project.folder, env=os.environ | env, check=True)
     with postgres.connect("state") as connection:
         assert connection.execute("SELECT COUNT(*) FROM mesh.runs").fetchall() == [(0,)]
+
+
+def test_a_frame_keeps_large_numbers_and_infinity(project):
+    source = """
+from sqlmesh import model
+
+@model("s.frame", columns={"id": "bigint", "v": "double"})
+def execute(context, **kwargs):
+    return context.fetchdf("SELECT * FROM (VALUES 1234567890123456789, NULL) t(id)").assign(v=float("-inf"))
+"""
+    project.write({"models/frame.py": source})
+    plan(project, 2)
+    assert values(project, "s.frame WHERE v < 0 AND id IS NOT NULL", "id::TEXT") == ["1234567890123456789"]

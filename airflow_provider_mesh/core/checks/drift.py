@@ -38,7 +38,10 @@ def drift(catalog: Catalog, name: str, live: Binding, columns: sql.Columns) -> I
                 name,
                 place_of(model, column, as_output=True),
                 f"the column '{column}' was {old} and is now {new}, because of a change upstream.",
-                f"Cast it to the type that it should have, as in CAST({column} AS {old}).",
+                "The new type holds all that the old one did. Check that what reads this model can take it."
+                if fits(old, new, dialect)
+                else f"If that is meant, a table that is kept needs `mesh plan --allow-destructive-model {name}`. "
+                f"If not, CAST({column} AS {old}) restores the type, but may round or cut the new values.",
             )
     for column in alteration.dropped if model.starred else ():
         yield Diagnostic(

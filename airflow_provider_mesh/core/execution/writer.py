@@ -8,7 +8,7 @@ from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.kinds import Full, Seed, TimeRange
 from airflow_provider_mesh.core.kinds.base import SOURCE, Load
-from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, declared_columns, first_columns, fits
+from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, first_columns, fits
 from airflow_provider_mesh.core.python.models import python_rows
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.seeds import seed_query
@@ -60,7 +60,7 @@ class Writer:
         if model.has_sql:
             rows, columns = as_declared(rendering.query, model, self._warehouse)
         else:
-            columns = declared_columns(model, self._warehouse.dialect)
+            columns = sql.translated(model.columns, model.dialect, self._warehouse.dialect)
             rows = sql.empty_table(columns, self._warehouse.dialect)
         if model.kind.stores_rows:
             self._fit_table(columns, rows, final=final)
@@ -92,7 +92,7 @@ class Writer:
                 columns = (
                     first_columns(rendering, self._table, self._warehouse)
                     if model.has_sql
-                    else declared_columns(model, dialect)
+                    else sql.translated(model.columns, model.dialect, dialect)
                 )
                 self._fit_table(columns, sql.empty_table(columns, dialect))
         for statement in rendering.before:

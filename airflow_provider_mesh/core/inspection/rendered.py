@@ -5,7 +5,6 @@ from sqlglot import Dialect, exp
 from airflow_provider_mesh.core import names, selectors, sql
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.kinds import Embedded
-from airflow_provider_mesh.core.planning.columns import declared_columns
 from airflow_provider_mesh.core.project.loader import Project
 from airflow_provider_mesh.core.rendering import Rendering, Tables
 from airflow_provider_mesh.core.time.spans import EARLIEST, LATEST, Span
@@ -45,7 +44,9 @@ class _Files(Tables):
         if not model or name == reader.model.name or not (self._inlines_all or isinstance(model.kind, Embedded)):
             return None
         if model.columns and self._inlines_all:
-            return sql.empty_table(declared_columns(model, self._warehouse.dialect), self._warehouse.dialect)
+            return sql.empty_table(
+                sql.translated(model.columns, model.dialect, self._warehouse.dialect), self._warehouse.dialect
+            )
         if not model.has_sql:
             return None
         return Rendering(model, self._project.library, self, reader.span, reader.now, reader.stage).query

@@ -82,6 +82,7 @@ class _Comparison:
             self._rows = {side: rows.where(condition) for side, rows in self._rows.items()}
         self._columns = {side: warehouse.columns(rows) for side, rows in self._rows.items()}
         self._old, self._new = ({n.lower(): kind for n, kind in found.items()} for found in self._columns.values())
+        self._spelt = {side: {name.lower(): name for name in found} for side, found in self._columns.items()}
         skipped = {find_column(name, self._old | self._new, "column to skip") for name in options.skip_columns}
         self._shared = [name for name in self._new if name in self._old and name not in skipped]
 
@@ -113,17 +114,20 @@ class _Comparison:
         def pairs(*shown: exp.Expr) -> exp.Select:
             return sql.select(shown, self._rows[SOURCE], SOURCE).join(sql.source(self._rows[TARGET], TARGET), same_key)
 
+        def keys_of(side: str) -> list[exp.Column]:
+            return [self._column(name, side) for name in diff.key]
+
         def alone(side: str, other: str) -> exp.Select:
             partner = exp.Exists(this=sql.everything(self._rows[other], other).where(same_key))
-            return sql.everything(self._rows[side], side).where(exp.not_(partner)).order_by(*map(sql.column, diff.key))
+            return sql.everything(self._rows[side], side).where(exp.not_(partner)).order_by(*keys_of(side))
 
         tallies = [exp.Count(this=exp.case().when(one, "1")) for one in (all_agree, *map(self._agree, others))]
         [(paired, identical, *counts)] = self._warehouse.fetch(pairs(sql.count(), *tallies))
         matches = dict(zip(others, counts, strict=True))
-        keys = [sql.column(name, SOURCE) for name in diff.key]
+        keys = keys_of(SOURCE)
         differing = [name for name in others if matches[name] < paired]
         values = [
-            sql.column(name, side).as_(f"{name} ({side})", quoted=True) for name in differing for side in self._rows
+            self._column(name, side).as_(f"{name} ({side})", quoted=True) for name in differing for side in self._rows
         ]
         changed = pairs(*keys, *values).where(exp.not_(all_agree)).order_by(*keys)
         samples = self._samples(alone(SOURCE, TARGET), alone(TARGET, SOURCE), changed)
@@ -141,8 +145,11 @@ class _Comparison:
     def _agree(self, name: str) -> exp.Expr:
         return exp.NullSafeEQ(this=self._value(name, SOURCE), expression=self._value(name, TARGET))
 
+    def _column(self, name: str, side: str) -> exp.Column:
+        return sql.column(self._spelt[side][name], side)
+
     def _value(self, name: str, side: str) -> exp.Expr:
-        column = sql.column(name, side)
+        column = self._column(name, side)
         old, new = (sql.data_type(kinds[name], self._warehouse.dialect) for kinds in (self._old, self._new))
 
         def both_are(family: Iterable[exp.DType]) -> bool:
@@ -151,7 +158,7 @@ class _Comparison:
         if both_are(exp.DataType.NUMERIC_TYPES) and any(one.is_type("float", "double") for one in (old, new)):
             return exp.Round(this=exp.cast(column, "double"), decimals=exp.convert(self._options.decimals))
         is_comparable = old == new or both_are(exp.DataType.NUMERIC_TYPES) or both_are(exp.DataType.TEMPORAL_TYPES)
-        return column if is_comparable else exp.cast(column, "text")
+        return sql.comparable(column, old) if is_comparable else exp.cast(column, "text")
 
     def _repeats(self, side: str, key: tuple[str, ...]) -> bool:
         values = [self._value(name, side) for name in key]

@@ -145,7 +145,13 @@ class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
         pairs = [(load.on(SOURCE, text), load.on(TARGET, text)) for text in self.watched] or [
             (sql.column(name, SOURCE), sql.column(name, TARGET)) for name in load.columns
         ]
-        return exp.or_(*(exp.NullSafeNEQ(this=new, expression=old) for new, old in pairs))
+        kinds = {name.lower(): sql.data_type(kind, load.dialect) for name, kind in load.columns.items()}
+
+        def value(one: exp.Expr) -> exp.Expr:
+            kind = kinds.get(one.name.lower()) if isinstance(one, exp.Column) else None
+            return sql.comparable(one, kind) if kind else one
+
+        return exp.or_(*(exp.NullSafeNEQ(this=value(new), expression=value(old)) for new, old in pairs))
 
     def changed_at(self, load: Load) -> exp.Expr:
         if self.updated_at:

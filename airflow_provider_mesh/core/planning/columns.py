@@ -15,11 +15,8 @@ _WIDENINGS = (
     ("TINYINT", "SMALLINT", "INT", "DOUBLE"),
     ("FLOAT", "DOUBLE"),
 )
+_TEXTS = ("VARCHAR", "TEXT")
 _INTEGER_DIGITS = {"TINYINT": 3, "SMALLINT": 5, "INT": 10, "BIGINT": 19}
-
-
-def declared_columns(model: Model, dialect: str) -> sql.Columns:
-    return {name: sql.data_type(kind, model.dialect).sql(dialect) for name, kind in model.columns.items()}
 
 
 def as_declared(rows: exp.Expr, model: Model, warehouse: Warehouse) -> tuple[exp.Expr, sql.Columns]:
@@ -50,7 +47,7 @@ def first_columns(rendering: Rendering, own: exp.Table, warehouse: Warehouse) ->
     """The columns of a model that reads itself, before it has a table to read."""
     model, query = rendering.model, rendering.query
     if model.columns:
-        return declared_columns(model, warehouse.dialect)
+        return sql.translated(model.columns, model.dialect, warehouse.dialect)
 
     def is_own(table: exp.Table) -> bool:
         return (table.db, table.name) == (own.db, own.name)
@@ -152,10 +149,19 @@ def fits(narrow: str, wide: str, dialect: str) -> bool:
     """
     small, large = sql.data_type(narrow, dialect), sql.data_type(wide, dialect)
     a, b = small.this.name, large.this.name
-    if b == "DECIMAL" and large.expressions and (a in _INTEGER_DIGITS or (a == "DECIMAL" and small.expressions)):
+    if a in _TEXTS and b in _TEXTS:
+        return not large.expressions or bool(small.expressions and _length(small) <= _length(large))
+    if b == "DECIMAL" and not large.expressions:
+        # Only Postgres describes a column so, and there it has no bounds.
+        return a == "DECIMAL" or a in _INTEGER_DIGITS
+    if b == "DECIMAL" and (a in _INTEGER_DIGITS or (a == "DECIMAL" and small.expressions)):
         digits, scale = (
             [*(int(one.name) for one in small.expressions), 0][:2] if a == "DECIMAL" else (_INTEGER_DIGITS[a], 0)
         )
         room, room_scale = [*(int(one.name) for one in large.expressions), 0][:2]
         return scale <= room_scale and digits - scale <= room - room_scale
     return any(a in chain and b in chain and chain.index(a) <= chain.index(b) for chain in _WIDENINGS)
+
+
+def _length(kind: exp.DataType) -> int:
+    return int(kind.expressions[0].name)

@@ -67,7 +67,7 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
             found.refuse(name, f"{catalog.model(name).at}: {refusal}")
     for name in catalog.lineup:
         model = catalog.model(name)
-        if name in checked and (refusal := _too_many_intervals(model, run.wanted[name])):
+        if name in checked and (refusal := _past_a_limit(model, run.wanted[name], catalog.warehouse.longest_name)):
             found.refuse(name, f"{model.at}: {refusal}")
         for parent in model.parents:
             if (
@@ -130,7 +130,9 @@ def _run_tests(project: Project, checked: set[str], found: Review) -> None:
                 found.notes.append(str(result))
 
 
-def _too_many_intervals(model: Model, wanted: Span) -> str:
+def _past_a_limit(model: Model, wanted: Span, longest_name: int | None) -> str:
+    if longest_name and any(len(part.encode()) > longest_name for part in names.split(model.name)):
+        return f"this warehouse would cut the name {model.name}. Keep each part within {longest_name} bytes."
     if not model.windowed or (count := (wanted.end - wanted.start) // model.unit.shortest) <= MAX_INTERVALS:
         return ""
     return (

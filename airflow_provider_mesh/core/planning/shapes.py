@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.kinds import Seed
 from airflow_provider_mesh.core.kinds.base import find_column
 from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.planning.columns import as_declared, declared_columns, first_columns
+from airflow_provider_mesh.core.planning.columns import as_declared, first_columns
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.seeds import seed_columns
 from airflow_provider_mesh.core.state.records import Lineup
@@ -89,7 +89,7 @@ class Shapes(Catalog):
         if not model.has_sql:
             if not model.columns:
                 raise _Unknown
-            return declared_columns(model, self.warehouse.dialect)
+            return sql.translated(model.columns, model.dialect, self.warehouse.dialect)
         today = self._now // DAY * DAY
         rendering = self.render(name, Span(today - DAY, today), self._now)
         if model.reads_itself and not self.ledger(name).created:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.planning.plan import Plan
 from airflow_provider_mesh.core.time.spans import Spans, describe, instant
 
@@ -13,7 +14,11 @@ def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     """Each line with its role: heading, added, removed, warning or nothing."""
     run = plan.run
     if not plan.changes:
-        yield "", f"No changes to {run.environment}."
+        is_new = not run.revision and run.environment != names.PROD
+        yield (
+            "",
+            f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}.",
+        )
     for how, heading in _HEADINGS.items():
         if changes := [change for change in plan.changes if change.how == how]:
             yield "heading", f"{heading}:"

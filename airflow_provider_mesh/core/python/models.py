@@ -52,15 +52,15 @@ def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Tab
         warehouse.execute(sql.create("TABLE", table, query, temporary=True))
         return table
     present = {str(name).lower() for name in getattr(part, "columns", ())}
-    # Declared types are applied to each frame, as pandas may guess them differently from one to the next.
-    casts = [
-        sql.cast(sql.column(name), sql.data_type(kind, model.dialect)).as_(name, quoted=True)
-        for name, kind in model.columns.items()
-        if name.lower() in present
-    ]
+
+    def staged(name: str, value: exp.Expr) -> exp.Expr:
+        """Declared types are applied to each frame, as pandas may guess them differently from one to the next."""
+        return sql.cast(value, sql.staged_as(sql.data_type(model.columns[name], model.dialect))).as_(name, quoted=True)
+
     if not present and model.columns:
-        warehouse.stage(table, sql.empty_table(model.columns, model.dialect))
+        warehouse.stage(table, exp.select(*(staged(name, exp.null()) for name in model.columns)).where(exp.false()))
     else:
+        casts = [staged(name, sql.column(name)) for name in model.columns if name.lower() in present]
         warehouse.stage(table, sql.select(casts or [exp.Star()], exp.table_("_frame")), {"_frame": part})
     return table
 

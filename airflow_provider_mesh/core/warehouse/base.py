@@ -43,10 +43,23 @@ class Draft(ABC):
         """Harmless if nothing was published since."""
 
 
+def frame_of(header: Sequence[str], rows: Sequence[Row]) -> Any:
+    """Typed as DuckDB's frames are. By itself pandas makes floats of whole numbers among which is a NULL."""
+    import pandas
+
+    frame = pandas.DataFrame.from_records(rows, columns=header, coerce_float=True)
+    for position, kind in enumerate(frame.dtypes):
+        if kind == "float64" and any(isinstance(row[position], int) for row in rows):
+            frame.isetitem(position, pandas.array([row[position] for row in rows], "Int64"))
+    return frame
+
+
 class Warehouse(ABC):
     dialect: ClassVar[str]
     is_shared: ClassVar[bool] = False
     """Other processes may write while this one has it open."""
+    longest_name: ClassVar[int | None] = None
+    """In bytes, if it would cut a longer one without a word."""
     address: str
     """Where it is, fit for a log."""
     catalog: str

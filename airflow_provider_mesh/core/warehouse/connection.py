@@ -20,6 +20,10 @@ Locate = Callable[[str, bool], Path]
 
 
 class Connection(Protocol):
+    @classmethod
+    def read(cls, section: Section, locate: Locate) -> "Connection":
+        """Checks the settings, and opens nothing."""
+
     @property
     def dialect(self) -> str: ...
 

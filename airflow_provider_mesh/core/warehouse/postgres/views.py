@@ -59,12 +59,17 @@ WHERE c.oid = %s
 @dataclass(frozen=True)
 class _View:
     name: str
+    schema: str
     query: str
+    comment: str | None
     options: str
     trimmings: list[str]
     """The statements that give back its grants, comments, triggers and owner."""
     is_ours: bool
-    is_version: bool
+
+    @property
+    def is_version(self) -> bool:
+        return self.is_ours and self.schema.startswith("mesh__")
 
 
 class Views:
@@ -76,7 +81,8 @@ class Views:
     def replace(self, name: str, query: str) -> None:
         with self.impatient():
             if name not in self._down:
-                problem = self._attempt(f"CREATE OR REPLACE VIEW {name} AS {query}", _comment(name, query))
+                [(comment,)] = self._warehouse.fetch("SELECT obj_description(to_regclass(%s), 'pg_class')", [name])
+                problem = self._attempt(f"CREATE OR REPLACE VIEW {name} AS {query}", _comment(name, query, comment))
                 if not problem:
                     self._restore()
                     return
@@ -89,6 +95,16 @@ class Views:
                 raise WarehouseError(self._causes[name])
 
     @contextmanager
+    def extended(self, table: str) -> Iterator[None]:
+        """A view can gain columns at its end while it stands, so most of those above need not come down."""
+        with self.impatient():
+            yield
+        for view in self._above(table):
+            if view.is_ours:
+                self.replace(view.name, view.query)
+        self._restore()
+
+    @contextmanager
     def set_aside(self, table: str) -> Iterator[None]:
         with self.impatient():
             self._take_down(table)
@@ -97,22 +113,29 @@ class Views:
 
     def require_all_restored(self) -> None:
         """An old version of a view of ours may go. Anything else that no longer fits undoes the change."""
-        if lost := [view.name for view in self._down.values() if not view.is_version]:
+        if lost := [view for view in self._down.values() if not view.is_version]:
+            # The others fail only because the view beneath them is down.
+            cause = next((one for one in map(self._causes.get, self._down) if one and "relation" not in one), None)
+            fix = "Change or drop it first."
+            if lost[0].is_ours and "__" in lost[0].schema:
+                fix = f"Give up its environment first: mesh invalidate {lost[0].schema.partition('__')[2]} --sync"
             raise WarehouseError(
-                f"this would break the view {lost[0]}: {self._causes[lost[0]]}. Change or drop it first."
+                f"this would break the view {lost[0].name}: {cause or self._causes[lost[0].name]}. {fix}"
             )
 
+    def _above(self, name: str) -> list[_View]:
+        return [self._read(oid) for (oid,) in self._warehouse.fetch(_DEPENDENTS, [name])]
+
     def _take_down(self, name: str) -> None:
-        views = [self._read(oid) for (oid,) in self._warehouse.fetch(_DEPENDENTS, [name])]
+        views = self._above(name)
         for view in reversed(views):
             self._warehouse.execute(f"DROP VIEW {view.name}")
         self._down = {view.name: view for view in views} | self._down
 
     def _read(self, oid: int) -> _View:
         [(name, schema, query, comment, options, trimmings)] = self._warehouse.fetch(_VIEW, [oid])
-        is_ours = (comment or "").startswith(_OURS)
-        query = comment.removeprefix(_OURS) if is_ours else query
-        return _View(name, query, options, trimmings, is_ours, is_ours and schema.startswith("mesh__"))
+        _, mark, own_query = (comment or "").partition(_OURS)
+        return _View(name, schema, own_query or query, comment, options, trimmings, is_ours=bool(mark))
 
     def _restore(self) -> None:
         """Puts up each view that fits again. The others may fit after a later step of the same transaction."""
@@ -121,7 +144,7 @@ class Views:
                 del self._down[view.name]
 
     def _put_up(self, view: _View) -> bool:
-        own = [_comment(view.name, view.query)] if view.is_ours else []
+        own = [_comment(view.name, view.query, view.comment)] if view.is_ours else []
         create = f"CREATE VIEW {view.name} {view.options} AS {view.query}"
         self._causes[view.name] = self._attempt(create, *view.trimmings, *own)
         return not self._causes[view.name]
@@ -147,5 +170,7 @@ class Views:
         self._warehouse.execute("SET LOCAL lock_timeout TO DEFAULT")
 
 
-def _comment(name: str, query: str) -> str:
-    return f"COMMENT ON VIEW {name} IS {exp.convert(_OURS + query).sql('postgres')}"
+def _comment(name: str, query: str, earlier: str | None) -> str:
+    """What a person wrote stays in front."""
+    text = "\n\n".join(filter(None, [(earlier or "").partition(_OURS)[0].rstrip(), _OURS + query]))
+    return f"COMMENT ON VIEW {name} IS {exp.convert(text).sql('postgres')}"

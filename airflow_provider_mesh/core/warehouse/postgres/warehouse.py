@@ -11,7 +11,15 @@ from sqlglot import exp
 from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.secrets import log
-from airflow_provider_mesh.core.warehouse.base import JOINS_KEYS, Busy, Row, Statement, Warehouse, WarehouseError
+from airflow_provider_mesh.core.warehouse.base import (
+    JOINS_KEYS,
+    Busy,
+    Row,
+    Statement,
+    Warehouse,
+    WarehouseError,
+    frame_of,
+)
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
 from airflow_provider_mesh.core.warehouse.postgres import PostgresConnection
 from airflow_provider_mesh.core.warehouse.postgres.views import Views
@@ -24,11 +32,16 @@ WHERE nspname = %s AND relkind IN ('r', 'p', 'v', 'm', 'f')
 _TYPE_NAMES = (
     "SELECT format_type(kind, size) FROM unnest(%s::oid[], %s::int[]) WITH ORDINALITY AS t(kind, size, n) ORDER BY n"
 )
+_HINTS = {
+    psycopg.errors.DependentObjectsStillExist: "Nothing was dropped. Drop that yourself, and make it again later.",
+    psycopg.errors.InsufficientPrivilege: "The user needs CREATE on the database, and the right to read the sources.",
+}
 
 
 class Postgres(Warehouse):
     dialect = "postgres"
     is_shared = True
+    longest_name = 63
 
     def __init__(self, connection: PostgresConnection) -> None:
         self._settings, self.catalog = connection, connection.catalog
@@ -70,11 +83,8 @@ class Postgres(Warehouse):
         return header, [tuple(value if value is None else value.decode() for value in row) for row in values]
 
     def fetch_frame(self, query: Statement) -> Any:
-        import pandas
-
         cursor = self._run(query)
-        header = [column.name for column in cursor.description or ()]
-        return pandas.DataFrame.from_records(cursor.fetchall(), columns=header, coerce_float=True)
+        return frame_of([column.name for column in cursor.description or ()], cursor.fetchall())
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
         cursor = self._run(f"SELECT * FROM (\n{self.text(query)}\n) AS described LIMIT 0")
@@ -90,7 +100,8 @@ class Postgres(Warehouse):
 
     def write(self, statement: exp.Expr) -> int:
         if isinstance(statement, exp.Alter) and not statement.find(exp.AlterRename):
-            with self._views.set_aside(self.text(statement.this)):
+            adds = all(isinstance(action, exp.ColumnDef) for action in statement.actions)
+            with (self._views.extended if adds else self._views.set_aside)(self.text(statement.this)):
                 return super().write(statement)
         if isinstance(statement, exp.Drop):
             with nullcontext() if self.in_transaction else self.transaction(), self._views.impatient():
@@ -111,8 +122,11 @@ class Postgres(Warehouse):
         table, query = statement.this, statement.expression
         if not self.exists(self.text(table)):
             return super().write(sql.create("TABLE", table, query.copy()))
-        columns = self.describe(query)
-        if columns == self.describe(sql.everything(table)):
+        columns, stored = self.describe(query), self.describe(sql.everything(table))
+        if columns[: len(stored)] == stored:
+            for name, kind in columns[len(stored) :]:
+                added = exp.ColumnDef(this=sql.column(name).this, kind=sql.data_type(kind, self.dialect))
+                self.write(sql.alter("TABLE", table, added))
             # One statement, so that a query which reads this table sees its old rows. Readers are never blocked.
             refill = sql.insert(table, dict(columns), sql.everything(query)).with_("_old", sql.delete(table))
             return super().write(refill)
@@ -181,6 +195,8 @@ class Postgres(Warehouse):
         self._db.close()
 
     def _run(self, statement: Statement, parameters: Sequence[Any] = ()) -> psycopg.Cursor[Row]:
+        if self._db.closed:
+            raise WarehouseError(f"the connection to {self.address} was lost. The next try resumes from here.")
         try:
             with _translated():
                 return self._db.execute(self.text(statement).encode(), parameters or None)
@@ -208,6 +224,7 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except psycopg.Error as error:
-        parts = (error.diag.message_primary, error.diag.message_detail, error.diag.message_hint)
+        hint = next((ours for kind, ours in _HINTS.items() if isinstance(error, kind)), error.diag.message_hint)
+        parts = (error.diag.message_primary or str(error).strip(), error.diag.message_detail, hint)
         is_busy = isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected)
-        raise (Busy if is_busy else WarehouseError)("\n".join(filter(None, parts)) or str(error).strip()) from error
+        raise (Busy if is_busy else WarehouseError)("\n".join(filter(None, parts))) from error

@@ -34,4 +34,7 @@ def _through_text(name: str, type_name: str) -> tuple[exp.Expr, exp.Expr]:
         return exp.Hex(this=column), exp.Unhex(this=column.copy())
     if kind.is_type(*exp.DataType.NESTED_TYPES):
         return sql.cast(column, exp.DataType.build("json")), sql.cast(exp.ParseJSON(this=column.copy()), kind)
-    return sql.cast(column, exp.DataType.build("text")), sql.cast(column.copy(), kind)
+    text: exp.Expr = sql.cast(column, exp.DataType.build("text"))
+    for duckdbs, trinos in (("inf", "Infinity"), ("nan", "NaN")) if kind.is_type("float", "double") else ():
+        text = exp.func("REPLACE", text, exp.convert(duckdbs), exp.convert(trinos))
+    return text, sql.cast(column.copy(), kind)

@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.warehouse.base import Draft, Row, Statement, Warehouse, WarehouseError
+from airflow_provider_mesh.core.warehouse.base import Draft, Row, Statement, Warehouse, WarehouseError, frame_of
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
 from airflow_provider_mesh.core.warehouse.trino import TrinoConnection
 from airflow_provider_mesh.core.warehouse.trino.client import Client, Result
@@ -75,10 +75,8 @@ class Trino(Warehouse):
         return [name for name, _ in result.columns], [tuple(map(_as_text, row)) for row in result.rows]
 
     def fetch_frame(self, query: Statement) -> Any:
-        import pandas
-
         result = self._run(self._drafted(query))
-        return pandas.DataFrame.from_records(result.rows, columns=[n for n, _ in result.columns], coerce_float=True)
+        return frame_of([name for name, _ in result.columns], result.rows)
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
         result = self.client.run(f"SELECT * FROM (\n{self._resolved(self._drafted(query))}\n) LIMIT 0")
