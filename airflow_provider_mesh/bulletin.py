@@ -80,9 +80,14 @@ def post_standing(deployment: Deployment, job: "Job", journal: "Journal", withhe
         _replace_cover(deployment, old, new)
 
 
-def post_failures(deployment: Deployment, failures: Sequence[Failure]) -> None:
+def post_failures(deployment: Deployment, failures: Sequence[Failure], *, tried_models: bool) -> None:
+    """A run that never got to the models leaves what is known of them."""
     with _never_failing():
         old, brief = _cover(deployment), [replace(one, traceback="", sample=()) for one in failures]
+        if old.failures and not tried_models:
+            earlier = unpack(Variable.get(key_of(deployment.name, "failures")), list[Failure])
+            brief = [replace(one, blocked=()) for one in brief]
+            brief += [one for one in earlier if one.subject not in deployment.steps]
         new = replace(old, failures=digest(brief) if brief else "")
         if new != old:
             _post(deployment, "failures", brief)

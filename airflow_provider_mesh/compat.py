@@ -4,11 +4,20 @@ from airflow.providers.common.compat.sdk import (
     AirflowException,
     AirflowFailException,
     AirflowSkipException,
+    AirflowTaskTimeout,
     SkipMixin,
     conf,
 )
 
-__all__ = ["AirflowException", "AirflowFailException", "AirflowSkipException", "SkipMixin", "conf", "timetable_setting"]
+__all__ = [
+    "AirflowException",
+    "AirflowFailException",
+    "AirflowSkipException",
+    "AirflowTaskTimeout",
+    "SkipMixin",
+    "conf",
+    "timetable_setting",
+]
 
 
 def timetable_setting(timetable: object, name: str) -> object:

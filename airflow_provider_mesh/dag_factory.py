@@ -34,7 +34,7 @@ class MeshDag(DAG):
     def __init__(self, dag_id: str, project: str | Path, **kwargs: Any) -> None:
         file = _calling_file()
         deployment, layout = _deploy(dag_id, None, file, project, **_take_ours(kwargs))
-        nodes = chosen_nodes(deployment.manifest, deployment.select, deployment.exclude)
+        nodes = chosen_nodes(deployment, deployment.select, deployment.exclude)
         if "schedule" not in kwargs:
             if kwargs.setdefault("catchup", False):
                 raise ValueError("A MeshDag needs no catchup: its next run loads every interval that is missing.")

@@ -31,6 +31,8 @@ class Deployment:
     models: dict[str, str] = field(default_factory=dict)
     """The model of each model's task and of each sensor, by task id."""
     without_asset: set[str] = field(default_factory=set)
+    complaints: set[str] = field(default_factory=set)
+    """What is wrong with the selectors among the DAG's arguments."""
 
     @property
     def name(self) -> str:

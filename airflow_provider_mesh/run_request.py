@@ -21,14 +21,17 @@ from airflow_provider_mesh.deployment import Deployment
 
 def request_of(context: Context, deployment: Deployment) -> Request:
     run, clock = context["dag_run"], int(time.time())
-    form: Mapping[str, Any] = (
-        (run.conf or {}).get(deployment.group_id, {}) if deployment.group_id else context["params"]
-    )
+    form = (run.conf or {}).get(deployment.group_id) or {} if deployment.group_id else context["params"]
+    if not isinstance(form, Mapping):
+        raise MeshError(f"the trigger's '{deployment.group_id}' must be an object with start, end, select or accept.")
+    # A retry and a clear both raise the try number, but only a clear raises max_tries.
+    ti, retries = context["ti"], context["task"].retries or 0
     until = min(interval_of(context).end, clock)
     request = Request(
         run_id=deployment.run_key(run.run_id),
         now=until,
         until=until,
+        is_retry=ti.try_number > (ti.max_tries or 0) - retries + 1,
         environment=deployment.environment,
         dag=deployment.name,
         user=getattr(run, "triggering_user_name", None) or "airflow",

@@ -11,7 +11,7 @@ from airflow.sdk import BaseOperator, TaskGroup, get_parsing_context
 from airflow_provider_mesh.core import selectors
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.project.manifest import AuditShape, Manifest, Node
+from airflow_provider_mesh.core.project.manifest import AuditShape, Node
 from airflow_provider_mesh.deployment import Deployment
 from airflow_provider_mesh.on_demand import OnDemand
 from airflow_provider_mesh.operators.model import MeshModelOperator
@@ -45,14 +45,16 @@ def task_id_of(name: str) -> str:
     return f"{readable[:170]}-{digest(name)[:6]}"
 
 
-def chosen_nodes(manifest: Manifest, select: Sequence[str], exclude: Sequence[str] = ()) -> list[Node]:
-    parents, tags = ({node.name: getattr(node, part) for node in manifest.nodes} for part in ("parents", "tags"))
+def chosen_nodes(deployment: Deployment, select: Sequence[str], exclude: Sequence[str] = ()) -> list[Node]:
+    nodes = deployment.manifest.nodes
+    parents, tags = ({node.name: getattr(node, part) for node in nodes} for part in ("parents", "tags"))
     try:
         chosen = selectors.choose(select, exclude, parents, tags)
-    except MeshError:
-        # `plan` fails with the same error, where an alert can tell of it.
+    except MeshError as error:
+        # A DAG that does not parse would neither run nor alert. `plan` tells of it.
+        deployment.complaints.add(str(error))
         return []
-    return [node for node in manifest.nodes if node.name in chosen]
+    return [node for node in nodes if node.name in chosen]
 
 
 class TaskBuilder:
@@ -60,13 +62,13 @@ class TaskBuilder:
         if layout.mode not in ("tasks", "single"):
             raise ValueError(f"mode must be 'tasks' or 'single', not {layout.mode!r}.")
         self._deployment, self._layout, self._group = deployment, layout, group
-        self._nodes = chosen_nodes(deployment.manifest, deployment.select, deployment.exclude)
+        self._nodes = chosen_nodes(deployment, deployment.select, deployment.exclude)
         self._prefix = f"{group.group_id}." if group.group_id and group.prefix_group_id else ""
         self._schemas: dict[str, TaskGroup] = {}
         self._tasks: list[BaseOperator] = []
         self._own_args: dict[str, dict[str, Any]] = {}
         for selector, args in layout.model_args.items():
-            for node in chosen_nodes(deployment.manifest, [selector]):
+            for node in chosen_nodes(deployment, [selector]):
                 self._own_args.setdefault(node.name, {}).update(args)
 
     def build(self) -> None:
@@ -93,7 +95,7 @@ class TaskBuilder:
         manifest, wanted = self._deployment.manifest, self._layout.assets
         if wanted is True:
             return set()
-        chosen = chosen_nodes(manifest, [wanted] if isinstance(wanted, str) else wanted) if wanted else []
+        chosen = chosen_nodes(self._deployment, [wanted] if isinstance(wanted, str) else wanted) if wanted else []
         return {node.name for node in manifest.nodes} - {node.name for node in chosen}
 
     def _add_models_on_demand(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import pendulum
+from airflow import settings
 from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
@@ -55,8 +56,17 @@ class MeshTimetable(Timetable):
 
     def _backfill(self, start: int, last: int) -> DagRunInfo | None:
         """`last` is inclusive: a date means its whole day, and a time its whole hour."""
-        step = _HOUR if last % DAY else DAY
-        end = min(last // step * step + step, self._latest(int(time.time())))
+        local = pendulum.from_timestamp(last).in_timezone(settings.TIMEZONE)
+        if not last % DAY:
+            end = last + DAY
+        elif local == local.start_of("day"):
+            # Airflow reads a date in its own zone, while a model's days are in UTC. Both are covered.
+            end = max(
+                local.add(days=1), pendulum.datetime(local.year, local.month, local.day).add(days=1)
+            ).int_timestamp
+        else:
+            end = last // _HOUR * _HOUR + _HOUR
+        end = min(end, self._latest(int(time.time())))
         if start >= end:
             return None
         # Airflow reuses a run with the same start, and refuses one with the same end.

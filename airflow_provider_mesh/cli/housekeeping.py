@@ -90,6 +90,6 @@ def notify_test(context: typer.Context, event: Annotated[str, typer.Argument()] 
     if config.alerts.is_empty:
         raise MeshError("the config has no notification_targets.")
     deliveries = Router(config.alerts, FileMemory(alert_folder(config)), personal=True).test(event, config.title)
-    for delivery in deliveries:
-        say(f"{delivery.target}: {delivery.error or 'sent'}", "failure" if delivery.error else "success")
+    for number, delivery in enumerate(deliveries, 1):
+        say(f"{number}. {delivery.target}: {delivery.error or 'sent'}", "failure" if delivery.error else "success")
     raise typer.Exit(any(delivery.error for delivery in deliveries))

@@ -47,6 +47,7 @@ def status(
     environment: Environment = None,
     execution_time: ExecutionTime = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    show_sample: Annotated[bool, typer.Option("--show-sample", help="Show rows that failed an audit.")] = False,
 ) -> None:
     """Show for each model whether it is complete, pending or behind, with its gaps and held batches."""
     import msgspec
@@ -74,6 +75,8 @@ def status(
                 f"held: {subject}{f' [{held.span}]' if held.span else ''}: {'; '.join(map(str, held.verdicts))}",
                 "warning",
             )
+            for sample in (verdict.sample for verdict in held.verdicts if show_sample and verdict.sample):
+                show_table(list(sample[0]), [tuple(row.values()) for row in sample])
 
 
 @app.command()

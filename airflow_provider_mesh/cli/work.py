@@ -67,7 +67,10 @@ class Work:
 
             outcomes, promotion = carry_out(session, run_id, listen)
         ending = self.reporter.ending(
-            self._kinds[1:], [Outcome(model="plan"), Outcome(model="promote"), *outcomes], tally(outcomes)
+            self._kinds[1:],
+            [Outcome(model="plan"), Outcome(model="promote"), *outcomes],
+            tally(outcomes),
+            promotion.undone,
         )
         self.send(ending)
         if ending.failures:

@@ -9,7 +9,7 @@ _SHORTEST = 4
 _SECRET_NAME = re.compile(
     r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)(pwd?|pass)$", re.I
 )
-_PASSWORD_IN_ADDRESS = re.compile(r"(?:://[^/\s:@]*:|\b(?i:password|pwd)=)([^\s/;&@]+)")
+_PASSWORD_IN_ADDRESS = re.compile(r"(?:://[^/\s:@]*:(?=[^\s/]*@)|\b(?i:password|pwd)=)([^\s/;&@]+)")
 
 _secrets: set[str] = set()
 

@@ -44,9 +44,7 @@ class RunFailed:
         deployment = self.deployment
         if not (router := _router(deployment)) or (deployment.group_id and self._report_passed(context)):
             return
-        why = (
-            "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else "its report task did not finish"
-        )
+        why = "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else "its last task did not finish"
         reporter = reporter_for(deployment, context)
         failure = Failure(
             subject="run",

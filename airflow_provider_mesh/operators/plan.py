@@ -48,6 +48,8 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         def announce(kind: EventKind, summary: str) -> None:
             self.events.append(reporter.migration(kind, summary))
 
+        for complaint in sorted(deployment.complaints):
+            self.log.error("In the DAG's arguments: %s", complaint)
         with self.reporting_errors(context):
             request, has_targets = request_of(context, deployment), not hook.config.alerts.is_empty
             if has_targets:

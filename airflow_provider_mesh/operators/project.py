@@ -3,7 +3,12 @@
 from airflow.sdk import Context
 from msgspec.structs import replace
 
-from airflow_provider_mesh.compat import AirflowException, AirflowFailException, AirflowSkipException
+from airflow_provider_mesh.compat import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    AirflowTaskTimeout,
+)
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, MeshPlanOperator, Planned
@@ -26,7 +31,7 @@ class MeshProjectOperator(MeshPlanOperator):
                 promotion = replace(promotion, outcomes=tuple(outcomes))
                 promoted = wrap_up(self, context, session, promotion)
                 extras = announce(self, context, session, promotion)
-        except AirflowException:
+        except (AirflowException, AirflowTaskTimeout):
             own, promoted = self.pull(context, self.task_id, OUTCOME, Outcome), None
         else:
             own = None

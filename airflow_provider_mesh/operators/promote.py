@@ -9,6 +9,7 @@ from msgspec import Struct
 from airflow_provider_mesh.compat import AirflowSkipException
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.time.spans import Spans
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
@@ -27,6 +28,7 @@ class Promoted(Struct, kw_only=True):
     built: tuple[str, ...]
     outcomes: tuple[Outcome, ...]
     """Of the work that no task had done."""
+    undone: dict[str, Spans]
 
 
 class MeshPromoteOperator(MeshOperator):
@@ -95,5 +97,9 @@ def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion:
     for table, why in sweep_if_due(session, int(time.time())).stuck.items():
         task.log.warning("The janitor cannot drop %s: %s", table, why)
     return Promoted(
-        published=promotion.published, withheld=tuple(promotion.withheld), built=tuple(sorted(steps)), outcomes=outcomes
+        published=promotion.published,
+        withheld=tuple(promotion.withheld),
+        built=tuple(sorted(steps)),
+        outcomes=outcomes,
+        undone=promotion.undone,
     )

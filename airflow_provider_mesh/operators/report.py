@@ -44,12 +44,27 @@ class MeshReportOperator(MeshOperator):
             return left or Outcome(model=subject, passed_audits=tuple(label for label in audits if audits[label]))
         outcome = self.pull(context, task_id, OUTCOME, Outcome)
         if not outcome or not outcome.failed:
-            cause = _SILENT if states.get(task_id) == "failed" else "It did not run, as a task before it failed."
-            outcome = Outcome(model=subject, failures=(Failure(subject=subject, cause=cause),))
+            if states.get(task_id) != "failed":
+                return self._never_ran(context, subject, states)
+            outcome = Outcome(model=subject, failures=(Failure(subject=subject, cause=_SILENT),))
         if node := next((node for node in self.deployment.manifest.nodes if node.name == subject), None):
             owned = [replace(one, owner=one.owner or node.owner or None, tags=node.tags) for one in outcome.failures]
             outcome = replace(outcome, failures=tuple(owned))
         return outcome.with_log_url(f"{reporter_for(self.deployment, context).url}/tasks/{task_id}")
+
+    def _never_ran(self, context: Context, subject: str, states: Mapping[str, str | None]) -> Outcome:
+        """The host DAG failed before the project's turn came."""
+        failed, url = (
+            sorted(one for one in states if states[one] == "failed"),
+            reporter_for(self.deployment, context).url,
+        )
+        failure = Failure(
+            subject=subject,
+            cause=f"It did not run, as {', '.join(failed) or 'a task before it'} failed.",
+            next_step="Fix that task and clear it, with what is downstream.",
+            log_url=f"{url}/tasks/{failed[0]}" if failed else url,
+        )
+        return Outcome(model=subject, failures=(failure,))
 
     def _blocked(self, states: Mapping[str, str | None]) -> list[Outcome]:
         subjects = self.deployment.models | {self.deployment.steps["plan"]: "plan"}
@@ -73,13 +88,14 @@ def conclude(
     reporter, failures = reporter_for(task.deployment, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
     summary = f"{len(promoted.built) if promoted else 0} built" + (f", {len(failed)} failed" if failed else "")
+    undone = promoted.undone if promoted else {}
     if not planned or planned.has_targets:
         if planned and planned.changes and failures and (not promoted or promoted.withheld):
-            task.events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary))
+            task.events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary, undone))
         elif promoted and promoted.published:
             task.events.append(reporter.event("apply_end", f"{len(promoted.published)} model(s) published"))
-        task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary))
-    bulletin.post_failures(task.deployment, failures)
+        task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary, undone))
+    bulletin.post_failures(task.deployment, failures, tried_models=planned is not None)
     task.log.info("%s.", summary)
     for failure in failures:
         blocked = f" It blocked {', '.join(failure.blocked)}." if failure.blocked else ""

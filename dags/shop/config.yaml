@@ -20,7 +20,6 @@ notification_targets:
     tls: "{{ env_var('SHOP_SMTP_TLS', 'starttls') }}"
     sender: airflow@shop.example
     recipients: [data-platform@shop.example]
-    notify_on: [audit_failure, run_failure, apply_failure]
 {% endif %}
 {% if env_var('SHOP_SMTP_HOST', '') and env_var('SHOP_WEBHOOK_URL', '') %}
   - type: webhook

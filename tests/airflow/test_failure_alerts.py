@@ -61,10 +61,14 @@ CASES = {
     ),
     "no_warehouse": Case(FINE | {"warehouse.duckdb": "not a database"}, ["plan", "warehouse.duckdb"]),
     "killed_twice": Case(python_model(KILL), ["shop.python", "killed"], RETRIES, tries={"shop.python": 2}),
-    "killed_report": Case(FINE, ["report"], source=KILLS_REPORT),
+    "killed_report": Case(FINE, ["its last task did not finish"], source=KILLS_REPORT),
     "task_timeout": Case(
-        ENDLESS, ["shop.slow", "imeout"], "model_args={'*': {'execution_timeout': timedelta(seconds=4)}}"
+        ENDLESS, ["shop.slow", "AirflowTaskTimeout"], "model_args={'*': {'execution_timeout': timedelta(seconds=4)}}"
     ),
+    "single_timeout": Case(
+        ENDLESS, ["AirflowTaskTimeout"], "mode='single', operator_args={'execution_timeout': timedelta(seconds=6)}"
+    ),
+    "broken_file": Case({"models/a.sql": "MODEL (name shop.a, owner finance); SELEC ("}, ["Owner: finance"]),
     "run_timeout": Case(python_model("time.sleep(60)"), ["dagrun_timeout"], "dagrun_timeout=timedelta(seconds=10)"),
 }
 

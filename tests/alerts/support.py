@@ -12,6 +12,7 @@ from airflow_provider_mesh.core.alerts.memory import FileMemory
 from airflow_provider_mesh.core.alerts.router import Router
 from airflow_provider_mesh.core.alerts.settings import read_alerts
 from airflow_provider_mesh.core.documents import read_yaml
+from tests.engine.harness import days
 from tests.servers import Mailbox, Webhook
 
 MIDNIGHT = datetime(2024, 1, 1, tzinfo=UTC)
@@ -20,7 +21,7 @@ QUERY = Failure(
     subject="shop.orders",
     cause='Binder Error: column "amount" not found',
     traceback='Traceback (most recent call last):\n  File "build.py", line 7\nBinderException',
-    interval="2024-01-01 to 2024-01-02",
+    span=days(1, 2),
     owner="sales",
     tags=("Core",),
     blocked=("shop.revenue",),

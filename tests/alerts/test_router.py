@@ -3,6 +3,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.time.spans import Span
 from tests.alerts.support import AUDIT, QUERY, event, heard, hook, router
 
 BOTH = ["shop.orders", "shop.payments"]
@@ -78,7 +79,9 @@ def test_a_story(tmp_path, server, events, expected):
 )
 def test_what_counts_as_the_same_failure(tmp_path, server, first, second, same):
     for hour, cause in enumerate([first, second]):
-        router(tmp_path, hook(server)).send(failed(hour, replace(QUERY, cause=cause, interval=str(hour), rows=hour)))
+        router(tmp_path, hook(server)).send(
+            failed(hour, replace(QUERY, cause=cause, span=Span(0, hour + 1), rows=hour))
+        )
     assert len(server.posts) == (1 if same else 2)
 
 

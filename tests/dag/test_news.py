@@ -80,6 +80,15 @@ def test_completeness(shop, name, span, reason):
         assert why_incomplete(Catalog.published(session, "prod"), name, span) == reason
 
 
+def test_a_moment_waits_only_for_what_the_models_cron_owes(shop):
+    shop.model("often", "SELECT 1 AS v", more="cron '0 */4 * * *'")
+    shop.model("late", "SELECT 1 AS v", more="cron '0 14 * * *'")
+    shop.dag(3.55)
+    with shop.session() as session:
+        catalog, now = Catalog.published(session, "prod"), Span(at(3.56), at(3.56))
+        assert [bool(why_incomplete(catalog, name, now)) for name in ("s.often", "s.late")] == [False, True]
+
+
 def test_the_page_falls_behind_with_the_clock(shop):
     run = shop.dag(3)
     today, later = (overview(run, day).details("s.a") for day in (3.5, 5))

@@ -66,3 +66,12 @@ def test_a_backfill_is_one_run(clock, crons, first, last, end):
     assert 0 < (interval.start - at(first)).total_seconds() < 1
     assert 0 < (at(end) - interval.end).total_seconds() < 1
     assert next_run(crons, interval, first, last, catchup=True) is None
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Los_Angeles", "Asia/Kolkata"])
+def test_a_backfill_of_local_dates_covers_those_days(clock, monkeypatch, zone):
+    clock("2024-03-10T09:15")
+    monkeypatch.setattr("airflow.settings.TIMEZONE", pendulum.timezone(zone))
+    first, last = (pendulum.datetime(2024, 2, day, tz=zone).isoformat() for day in (1, 3))
+    interval = next_run([DAILY], None, first, last, catchup=True)
+    assert interval.start < at("2024-02-02") and at("2024-02-03T23:59:59") < interval.end < at("2024-02-05")

@@ -91,8 +91,8 @@ class Shop(Player):
 class DagRun:
     """Planned as it is made. Every later step opens the warehouse anew, as a task does."""
 
-    def __init__(self, shop, day, dag="x", **request):
-        self.shop, self.id = shop, f"run_{uuid4().hex[:12]}"
+    def __init__(self, shop, day, dag="x", run_id=None, **request):
+        self.shop, self.id = shop, run_id or f"run_{uuid4().hex[:12]}"
         self.outcomes, self.failed, self.promotion = [], set(), None
         request = Request(run_id=self.id, now=at(day), dag=dag, **request)
         with shop.session() as session:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.harness import IN_BATCH, DagRun, Shop, by_time, date, days
+from tests.engine.harness import IN_BATCH, DagRun, Shop, at, by_time, date, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
 KEYED = "INCREMENTAL_BY_UNIQUE_KEY (unique_key k)"
@@ -337,3 +337,12 @@ def test_a_dag_for_dev_leaves_prod_alone(chain):
     assert shown(chain) == all_show(1, 2)
     assert not chain.dag(3).built
     assert chain.values("s.total") == [30]
+
+
+def test_a_retry_of_a_whole_run_does_not_recompute_what_is_done(shop):
+    shop.daily("a")
+    shop.dag(4)
+    first = shop.backfill(4, days(1, 2))
+    again = {"until": at(3), "recompute": days(1, 2), "scheduled": False, "run_id": first.id}
+    assert not shop.dag(4, is_retry=True, **again).built
+    assert shop.dag(4, **again).built == {"s.a": [days(1, 2)]}

@@ -1,11 +1,15 @@
 """The machine, or the source, lets us down."""
 
+import os
 import resource
 import signal
 import subprocess
+import threading
+from contextlib import closing
 
 import pytest
 
+from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
 from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
 
 SALES = """
@@ -53,3 +57,18 @@ def test_a_source_that_vanishes_loses_nothing(shop):
     shop.sql("ALTER TABLE raw.gone RENAME TO days")
     shop.run(RUN)
     shop.query(COUNTS, [[5], [5], [5]])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGALRM, signal.SIGINT])
+def test_a_signal_stops_a_long_query(tmp_path, stop):
+    def time_out(*_):
+        raise TimeoutError
+
+    previous = signal.signal(stop, time_out)
+    try:
+        for _ in range(8):
+            with closing(IN_MEMORY.open(tmp_path)) as warehouse, pytest.raises(TimeoutError):
+                threading.Timer(0.1, os.kill, [os.getpid(), stop]).start()
+                warehouse.execute("CREATE TABLE t AS SELECT SUM(hash(n)) FROM range(1e14::BIGINT) AS t(n)")
+    finally:
+        signal.signal(stop, previous)

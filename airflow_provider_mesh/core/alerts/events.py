@@ -5,6 +5,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from airflow_provider_mesh.core.time.spans import Span, Spans
+
 EventKind = Literal[
     "apply_start",
     "apply_end",
@@ -30,7 +32,7 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The model's name, or the step's, such as `plan`."""
     cause: str
     traceback: str = ""
-    interval: str = ""
+    span: Span | None = None
     owner: str | None = None
     tags: tuple[str, ...] = ()
     blocked: tuple[str, ...] = ()
@@ -42,6 +44,10 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sql: str = ""
     sample: tuple[dict[str, str | None], ...] = ()
     """Offending rows. Empty unless the project opts in."""
+
+    @property
+    def interval(self) -> str:
+        return str(self.span or "")
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -58,6 +64,8 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """On the event that ends a run: the models and steps that ran and passed, so that their failures are over."""
     passed_audits: tuple[tuple[str, str], ...] = ()
     """Likewise, each (model, audit) that was evaluated and passed."""
+    undone: dict[str, Spans] = {}
+    """What each model still lacks. A failure in there is not over, whatever else of that model has passed."""
 
 
 class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):

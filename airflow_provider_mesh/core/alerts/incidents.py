@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.alerts.records import Records
 from airflow_provider_mesh.core.alerts.text import clip, one_line, short_hash
+from airflow_provider_mesh.core.time.spans import intersect
 
 # Longer than a monthly model waits for its next try. What stays silent beyond it was deleted or renamed.
 FORGOTTEN_AFTER = timedelta(days=40)
@@ -62,6 +63,8 @@ class Incidents:
             incident = Incident(failure=brief, since=at, seen=at, ends_with=ends_with)
         elif at - incident.seen > timedelta(days=1):
             incident.seen = at
+        if failure.span and not (incident.failure.span and intersect([incident.failure.span], [failure.span])):
+            incident.failure = replace(incident.failure, span=failure.span)
         self._touched[key] = incident
 
     def of(self, failure: Failure) -> Incident:
@@ -80,7 +83,9 @@ class Incidents:
         ended = []
         for key, incident in self.open().items():
             what = incident.failure.subject, incident.failure.audit
-            if what not in still and (what in passed or incident.ends_with == event.kind):
+            span = incident.failure.span
+            is_owed = span and intersect([span], event.undone.get(incident.failure.subject, ()))
+            if what not in still and not is_owed and (what in passed or incident.ends_with == event.kind):
                 ended.append(incident)
                 self._over.add(key)
             elif event.at - incident.seen > FORGOTTEN_AFTER:

@@ -105,7 +105,7 @@ class Router:
             incidents.note(failure, event.at, ends_with)
         parcels = []
         for route in self._routes(event):
-            listener = f"{route.channel.key}.{event.kind}"
+            listener = f"{route.channel.key}.{event.kind if route.chose_events else 'any'}"
             ongoing = [incidents.of(failure) for failure in route.failures]
             is_new = any(listener not in incident.told for incident in ongoing)
             every = self.settings.remind_every
@@ -142,7 +142,7 @@ class Router:
 
 def _alert(event: Event, failures: tuple[Failure, ...]) -> Alert:
     name = short_hash(event.project, event.environment, event.run_id, event.kind, event.at.isoformat(), failures)
-    return Alert(id=name, event=replace(event, failures=failures, passed=(), passed_audits=()))
+    return Alert(id=name, event=replace(event, failures=failures, passed=(), passed_audits=(), undone={}))
 
 
 def _known_to(route: Route, ended: list[Incident]) -> tuple[Failure, ...]:

@@ -14,6 +14,7 @@ class Route:
     channel: Channel
     failures: tuple[Failure, ...]
     hears_failures: bool
+    chose_events: bool
 
 
 def routes(settings: AlertSettings, event: Event, *, personal: bool) -> list[Route]:
@@ -32,7 +33,9 @@ def routes(settings: AlertSettings, event: Event, *, personal: bool) -> list[Rou
         hears_all_news = event.kind == "digest" and any(target.user == developer for target in targets)
         if failures or not event.failures or hears_all_news:
             hears_failures = any(target.notify_on & FAILURE_KINDS for target in targets)
-            found.append(Route(targets[0].channel, failures, hears_failures))
+            found.append(
+                Route(targets[0].channel, failures, hears_failures, any(target.chose_events for target in targets))
+            )
     return found
 
 

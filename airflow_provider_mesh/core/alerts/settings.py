@@ -25,6 +25,8 @@ class Target:
     tags: frozenset[str] = frozenset()
     environments: frozenset[str] = frozenset()
     user: str | None = None
+    chose_events: bool = True
+    """Otherwise it hears of each failure once, by whichever event comes first."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def _read_targets(sections: Section, user: str | None = None, email: str = "") -
             tags=frozenset(item.read(str).lower() for item in _one_or_many(section["tags"])),
             environments=frozenset(item.read(str).lower() for item in _one_or_many(section["environments"])),
             user=user,
+            chose_events=section["notify_on"].value is not None,
         )
 
 

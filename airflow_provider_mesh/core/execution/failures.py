@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.checks.typecheck import explain_failure
 from airflow_provider_mesh.core.execution.job import Job
@@ -15,7 +16,7 @@ def model_failure(job: Job, name: str, error: Exception, span: Span | None = Non
     fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run." if job.run.dag else ""
     return replace(
         failure_of(name, explain_failure(job, name, error, job.run.now)),
-        interval=str(span) if span and model and model.windowed else "",
+        span=span if model and model.windowed else None,
         owner=model.owner or None if model else None,
         tags=model.tags if model else (),
         next_step=fix,
@@ -24,25 +25,35 @@ def model_failure(job: Job, name: str, error: Exception, span: Span | None = Non
 
 def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
     model = job.model(name)
-    again = "clear the red task" if job.run.dag else "run again"
-    accept = f"To publish it as it is, run `mesh accept {name}`" + (
-        ", or name it in the trigger form." if job.run.dag else "."
-    )
-    if verdict.key == EXPIRY and not job.is_candidate(name):
-        accept += f" To keep the stored rows instead, run `mesh withdraw {name}`."
-    broken = next((one.at for one in model.audits if one.key == verdict.key), None) if verdict.error else None
+    blocks = verdict.blocking and verdict.audit not in job.lineup[name].late
+    below = graph.reach(graph.reverse(job.waits_for), [name]) - {name} if blocks else ()
     return Failure(
         subject=name,
         cause=str(verdict),
-        interval=str(verdict.span or ""),
+        span=verdict.span,
         owner=model.owner or None,
         tags=model.tags,
-        next_step=f"The audit cannot run. Check it at {broken}."
-        if broken
-        else f"Fix the source and {again}. {accept}" * verdict.blocking,
+        blocked=tuple(sorted(one for one in below if job.includes(one) and job.model(one).kind.has_relation)),
+        next_step=_next_step(job, name, verdict),
         audit=verdict.audit,
         blocking=verdict.blocking,
         rows=None if verdict.error else verdict.rows,
         sql=verdict.sql,
         sample=verdict.sample if job.session.config.alerts.include_rows else (),
     )
+
+
+def _next_step(job: Job, name: str, verdict: Verdict) -> str:
+    if verdict.error and (broken := next((one.at for one in job.model(name).audits if one.key == verdict.key), None)):
+        return f"The audit cannot run. Check it at {broken}."
+    if not verdict.blocking:
+        return ""
+    steps = []
+    if verdict.sample and (hold := job.ledger(name).hold) and verdict in hold.verdicts:
+        steps.append("The batch was rolled back, so its SQL finds nothing now: `mesh status --show-sample` has rows.")
+    steps.append(f"Fix the source and {'clear the red task' if job.run.dag else 'run again'}.")
+    form = ", or name it in the trigger form" if job.run.dag else ""
+    steps.append(f"To publish it as it is, run `mesh accept {name}`{form}.")
+    if verdict.key == EXPIRY and not job.is_candidate(name):
+        steps.append(f"To keep the stored rows instead, run `mesh withdraw {name}`.")
+    return " ".join(steps)

@@ -67,5 +67,5 @@ class Job(Catalog):
             return "a batch is held"
         lacking = intervals.lacking(self, name, self.run.wanted, self.run.now)
         if not ledger.created or intersect(lacking, self.live_ledger(name).loaded):
-            return "it is not built as far as the published version"
+            return "it is not built as far as the published version" if live else "it is not built yet"
         return ""

@@ -17,6 +17,7 @@ from airflow_provider_mesh.core.execution.walk import Listener, walk
 from airflow_provider_mesh.core.execution.withholding import withheld_changes
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.time.spans import Span, Spans, subtract
 from airflow_provider_mesh.core.warehouse import Busy
 
 READER_PATIENCE_SECONDS = 600
@@ -29,6 +30,8 @@ class Promotion(Struct, kw_only=True, omit_defaults=True):
     stale: bool = False
     outcomes: tuple[Outcome, ...] = ()
     """The work that no task had done."""
+    undone: dict[str, Spans] = {}
+    """The intervals that have ended and are not loaded, whether or not this run was asked for them."""
 
 
 def promote(
@@ -50,11 +53,22 @@ def promote(
     with session.state.lock(f"environment {job.environment} of {session.state.project}"):
         promotion = _patiently(lambda: _publish_what_passed(Job(session, run_id), failed, files_are_old))
     if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
-        return promotion
+        return replace(promotion, undone=_undone(job))
     restore_views(Job(session, run_id, published_only=True))
     outcomes += catch_up(session, job.run, failed, listen)
     session.run_hooks("after_all", job.environment, job.run.now, session.state.environment(job.environment).views)
-    return replace(promotion, outcomes=tuple(outcomes))
+    return replace(promotion, outcomes=tuple(outcomes), undone=_undone(job))
+
+
+def _undone(job: Job) -> dict[str, Spans]:
+    job.state.read_models()
+    found = {}
+    for name in job.lineup.keys() & job.run.wanted.keys():
+        model, ledger = job.model(name), job.ledger(name)
+        ended = Span(job.run.wanted[name].start, model.unit.floor(max(int(time.time()), job.run.now)))
+        if model.windowed and (spans := subtract([ended], subtract(ledger.loaded, ledger.stale))):
+            found[name] = spans
+    return found
 
 
 def _patiently(publish: Callable[[], Promotion]) -> Promotion:

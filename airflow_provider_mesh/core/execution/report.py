@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Event, EventKind, Failure
 from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.time.spans import Spans
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Reporter:
     def audits(self, outcome: Outcome) -> list[Event]:
         return [self.event("audit_failure", failures=(failure,)) for failure in outcome.failures if failure.audit]
 
-    def ending(self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str) -> Event:
+    def ending(
+        self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str, undone: dict[str, Spans]
+    ) -> Event:
         """`kinds` are those for success and for failure."""
         failures = failures_of(outcomes)
         failed = {failure.subject for failure in failures}
@@ -51,6 +54,7 @@ class Reporter:
             failures=failures,
             passed=tuple(sorted(passed)),
             passed_audits=tuple(sorted(audits)),
+            undone=undone,
         )
 
 

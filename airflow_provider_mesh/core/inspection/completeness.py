@@ -3,6 +3,7 @@
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.planning import intervals, schedule
 from airflow_provider_mesh.core.planning.acceptance import blockers
+from airflow_provider_mesh.core.time.cron import latest_tick
 from airflow_provider_mesh.core.time.spans import ALWAYS, Span, describe, intersect, subtract
 
 
@@ -16,10 +17,11 @@ def is_audited(catalog: Catalog, name: str, span: Span = ALWAYS) -> bool:
 
 
 def why_incomplete(catalog: Catalog, name: str, span: Span) -> str:
-    """Nothing if it is complete. An empty span stands for the model's last whole interval before that moment."""
+    """Nothing if it is complete. An empty span stands for the last interval by then that the model's cron loads."""
     model, ledger = catalog.model(name), catalog.ledger(name)
     unit = model.unit
-    needed = unit.widen([span])[0] if span.start < span.end else Span(unit.shift(span.end, -1), unit.floor(span.end))
+    due = unit.floor(latest_tick(model.cron, model.cron_tz, unit.shift(span.end, 1) - 1))
+    needed = unit.widen([span])[0] if span.start < span.end else Span(unit.shift(due, -1), due)
     if not is_audited(catalog, name, needed):
         return f"a blocking audit of {name} has not passed"
     if model.kind.has_relation and not ledger.created:

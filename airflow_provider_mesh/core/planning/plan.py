@@ -212,6 +212,8 @@ def _differs_from_prod(catalog: Catalog, name: str) -> bool:
 def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]:
     """Returns the models that were asked for but are left alone."""
     state = catalog.state
+    if request.is_retry and state.runs.get("", request.run_id):
+        return set()
     for name, step in state.steps.within(request.run_id).items():
         # This run was planned before, and cleared.
         if name in catalog.lineup and catalog.model(name).can_recompute and catalog.may_write(name):

@@ -17,6 +17,8 @@ class Request:
     dag: str = ""
     """The DAG that asks. Its applies are automatic: they take what passes, and remove nothing."""
     user: str = ""
+    is_retry: bool = False
+    """What an earlier try of this run has recomputed stays done."""
 
     advance: bool = True
     """Otherwise no model goes past what prod holds."""

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -23,6 +24,7 @@ from airflow_provider_mesh.core.properties import read_pairs
 from airflow_provider_mesh.core.rendering import Library
 
 _WRITTEN_NAME = re.compile(r"""(?:\bname[\s:=]+['"]?|\A\s*['"])([\w.]*\."[^"]+"|[\w.]+)""", re.IGNORECASE)
+_WRITTEN_OWNER = re.compile(r"""\bowner[\s:=]+(?:['"]([^'"]+)|([^\s,)]+))""", re.IGNORECASE)
 _WRITTEN_SCHEMA = re.compile(r"^\s*--\s*schema\s*:\s*(\w+)\s*$", re.IGNORECASE | re.MULTILINE)
 
 
@@ -95,7 +97,7 @@ def _guess_name(config: Config, path: str) -> str:
     if not path.startswith("models/"):
         return path
     try:
-        text = files.read_bytes(config.root, path).decode(errors="ignore").replace("\0", "")
+        text = _roughly_read(config, path)
         header = likely_header(text)
         if header and (written := _WRITTEN_NAME.search(header)):
             return names.with_schema(names.read_key(written[1], "duckdb", config.connection.catalog))
@@ -105,6 +107,18 @@ def _guess_name(config: Config, path: str) -> str:
         return path
     schema = _WRITTEN_SCHEMA.search(text)
     return names.join(schema[1] if schema else drafts.PLAIN_SCHEMA, PurePosixPath(path).stem)
+
+
+def guess_owner(config: Config, path: str) -> str:
+    """Of a file that does not load."""
+    with suppress(MeshError):
+        if written := _WRITTEN_OWNER.search(likely_header(_roughly_read(config, path)) or ""):
+            return written[1] or written[2]
+    return ""
+
+
+def _roughly_read(config: Config, path: str) -> str:
+    return files.read_bytes(config.root, path).decode(errors="ignore").replace("\0", "")
 
 
 def _with_likely_cause(error: MeshError, shared: Shared) -> MeshError:

@@ -9,7 +9,7 @@ from airflow_provider_mesh.core.kinds import Seed
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.ordering import AuditOrder, order_audits
 from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.project.loader import load_project
+from airflow_provider_mesh.core.project.loader import guess_owner, load_project
 from airflow_provider_mesh.core.project.manifest import AuditShape, Manifest, Node
 
 
@@ -21,9 +21,9 @@ def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifes
     known = {node.name: node for node in earlier.nodes}
     for name, error in project.problems.items():
         # Its published version still needs its cron, and a DAG that selects it by tag still has to find it.
-        was = known.get(name, Node(name=name))
+        was, path = known.get(name, Node(name=name)), error.at.path if error.at else ""
         nodes[name] = Node(
-            name=name, cron=was.cron, tags=was.tags, owner=was.owner, path=error.at.path if error.at else ""
+            name=name, cron=was.cron, tags=was.tags, owner=guess_owner(config, path) or was.owner, path=path
         )
     waits = {name: (*node.parents, *node.after) for name, node in nodes.items()}
     ordered = [nodes[name] for name in graph.in_order(waits)]

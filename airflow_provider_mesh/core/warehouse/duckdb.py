@@ -15,6 +15,7 @@ from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.warehouse.base import Row, Statement, Warehouse, WarehouseError
 from airflow_provider_mesh.core.warehouse.connection import MEMORY, Attachment, DuckDBConnection
+from airflow_provider_mesh.core.warehouse.signals import interrupting
 
 READER_PATIENCE_SECONDS = 1800
 _MANY_ROWS = 100_000
@@ -50,6 +51,7 @@ class DuckDB(Warehouse):
             # ATTACH and COPY know nothing of the search path, and a reader tries the current folder before it.
             self._resources.enter_context(chdir(root))
         self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
+        self._resources.enter_context(interrupting(self._db.interrupt))
         settings = {"file_search_path": str(root), **connection.connector_config, "TimeZone": "UTC"}
         for extension in connection.extensions:
             self._load_extension(extension)
@@ -187,3 +189,6 @@ def _translated() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise WarehouseError(str(error).split("\n\nLINE ")[0].strip()) from error
+    except RuntimeError as error:
+        # DuckDB wraps what a signal's handler raised, such as a task's timeout or Ctrl-C.
+        raise error.__cause__ or error from None

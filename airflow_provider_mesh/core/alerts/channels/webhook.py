@@ -94,7 +94,8 @@ def payload(alert: Alert) -> dict[str, Any]:
         "message": message.text(),
         "reminder": alert.failing_since is not None,
     }
-    return fields | {"failures": [asdict(failure) for failure in event.failures]}
+    failures = [asdict(failure) | {"interval": failure.interval} for failure in event.failures]
+    return fields | {"failures": [{key: one[key] for key in one if key != "span"} for one in failures]}
 
 
 def _is_credential(header: str) -> bool:
