@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks import table
 from benchmarks.environments import REPOSITORY, REQUIREMENTS, Environment
-from benchmarks.groups import cli, large, parse, scheduled
+from benchmarks.groups import breadth, cli, large, parse, scheduled
 from benchmarks.results import BenchmarkError, progress
 from benchmarks.settings import SMALL, Settings, Sizes
 
@@ -20,6 +20,8 @@ GROUPS = {
     "parse": (parse.measure, ("mesh", "cosmos", "generator")),
     "large": (large.measure, ("mesh", "sqlmesh")),
     "cli": (cli.measure, ("mesh", "sqlmesh")),
+    "breadth": (breadth.measure, ("mesh", "sqlmesh")),
+    "growth": (breadth.measure_growth, ("mesh",)),
 }
 
 

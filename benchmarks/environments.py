@@ -19,7 +19,7 @@ REQUIREMENTS = {
     # Built from source, that parser downloads a binary.
     "cosmos": (*_AIRFLOW, "astronomer-cosmos", "dbt-duckdb", "--only-binary", "dbt-core-experimental-parser"),
     "generator": (*_AIRFLOW, "sqlmesh-dag-generator"),
-    "sqlmesh": ("sqlmesh",),
+    "sqlmesh": ("sqlmesh", "psycopg2-binary"),
 }
 NO_TELEMETRY = {
     "AIRFLOW__COSMOS__ENABLE_TELEMETRY": "False",

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -34,15 +35,15 @@ _DBT_TESTS = [
 ]
 
 
+def mesh_config(connection: Mapping[str, object]) -> str:
+    defaults = {"dialect": "duckdb", "start": str(day(0)), "cron": "@daily"}
+    return yaml.safe_dump({"gateways": {"local": {"connection": connection}}, "model_defaults": defaults})
+
+
 def write_mesh(project: Project, folder: Path) -> Path:
     """The same files serve this provider and SQLMesh."""
     root = folder / "project"
-    config = {
-        "gateways": {"local": {"connection": {"type": "duckdb", "database": str(folder / WAREHOUSE)}}},
-        "default_gateway": "local",
-        "model_defaults": {"dialect": "duckdb", "start": str(day(0)), "cron": "@daily"},
-    }
-    _write(root / "config.yaml", yaml.safe_dump(config))
+    _write(root / "config.yaml", mesh_config({"type": "duckdb", "database": str(folder / WAREHOUSE)}))
     _write(root / "external_models.yaml", yaml.safe_dump([{"name": SOURCE, "columns": COLUMNS}], sort_keys=False))
     for model in project.models:
         write_mesh_model(model, project.audits, root)
@@ -78,6 +79,11 @@ def write_shape(project: Project, folder: Path) -> Path:
     root = folder / "project"
     _write(root / "shape.json", json.dumps({model.name: model.parents for model in project.models}))
     return root
+
+
+def write_files(root: Path, files: Mapping[str, str]) -> None:
+    for path, text in files.items():
+        _write(root / path, text)
 
 
 def _write(file: Path, text: str) -> None:

@@ -14,6 +14,10 @@ WAREHOUSE = "warehouse.duckdb"
 _FORMAT = "v1.5.0"
 
 
+def connect(folder: Path) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(folder / WAREHOUSE, config={"storage_compatibility_version": _FORMAT})
+
+
 @dataclass
 class Warehouse:
     folder: Path
@@ -21,7 +25,7 @@ class Warehouse:
     corrections: tuple[int, ...] = ()
 
     def fill(self) -> None:
-        with duckdb.connect(self.folder / WAREHOUSE, config={"storage_compatibility_version": _FORMAT}) as connection:
+        with connect(self.folder) as connection:
             connection.execute(_source(self.project))
 
     def correct(self, days: int) -> None:
