@@ -57,6 +57,11 @@ def table(key: str) -> exp.Table:
     return exp.table_(name, schema or None, catalog or None, quoted=True)
 
 
+@lru_cache(maxsize=16384)
+def spelt(key: str, dialect: str) -> str:
+    return table(key).sql(dialect)
+
+
 def physical(key: str, version: str) -> str:
     catalog, schema, name = split(key)
     return join(catalog, _fit("mesh__" + schema, ""), _fit(name, f"__{version}"))

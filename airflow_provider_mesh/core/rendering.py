@@ -164,10 +164,11 @@ class Rendering:
         model = self.model
         blueprint = {name: Sql(value) for name, value in model.blueprint.items()}
         own = self.tables.relation(model.name, self) if model.kind.has_relation else None
+        table = names.key_of(own, "") if isinstance(own, exp.Table) else model.name
         about = {
             "runtime_stage": self.stage,
-            "this_model": Sql((own if isinstance(own, exp.Table) else names.table(model.name)).sql(dialect)),
-            "this_model_fqn": Sql(names.table(model.name).sql(dialect)),
+            "this_model": Sql(names.spelt(table, dialect)),
+            "this_model_fqn": Sql(names.spelt(model.name, dialect)),
             "this_env": self.tables.environment,
             "default_catalog": self.library.catalog,
         }

@@ -153,7 +153,7 @@ class Warehouse(ABC):
         self.execute("ROLLBACK")
 
     def columns(self, rows: exp.Expr) -> sql.Columns:
-        described = self.describe(rows if isinstance(rows, exp.Query) else exp.select("*").from_(rows))
+        described = self.describe(rows if isinstance(rows, exp.Query) else sql.everything(rows))
         lower = [name.lower() for name, _ in described]
         if len(set(lower)) < len(lower):
             twice = next(name for name in lower if lower.count(name) > 1)
