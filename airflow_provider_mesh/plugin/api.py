@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
-from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.models import DagModel
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 
@@ -26,8 +28,8 @@ app.mount("/static", _Files(directory=Path(__file__).parent / "static"))
 
 
 class _Access:
-    def __init__(self, request: Request, user: GetUserDep) -> None:
-        self._request, self._user = request, user
+    def __init__(self, user: GetUserDep) -> None:
+        self._user = user
 
     def may_read(self, dag_id: str) -> bool:
         """The page shows a DAG's code, and what its tasks put out."""
@@ -37,11 +39,10 @@ class _Access:
         return self._may("POST", DagAccessEntity.RUN, dag_id)
 
     def _may(self, method: Any, entity: DagAccessEntity | None, dag_id: str) -> bool:
-        try:
-            requires_access_dag(method, entity, dag_id)(self._request, self._user)
-        except HTTPException:
-            return False
-        return True
+        details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
+        return get_auth_manager().is_authorized_dag(
+            method=method, access_entity=entity, details=details, user=self._user
+        )
 
 
 Access = Annotated[_Access, Depends()]

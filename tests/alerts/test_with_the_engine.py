@@ -9,7 +9,9 @@ from tests.engine.harness import Shop, date
 @pytest.fixture
 def shop(tmp_path, server):
     shop = Shop(tmp_path, f"notification_targets: [{{type: webhook, url: '{server.url}'}}]")
-    shop.daily("a", "100 // v", more="audits (forall(criteria := v > 0))")
+    shop.daily(
+        "a", "CASE WHEN v = 0 THEN error('no luck') ELSE 100 // v END", more="audits (forall(criteria := v > 0))"
+    )
     shop.daily("b", source="s.a")
     shop.plan(4)
     return shop

@@ -50,7 +50,13 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
     def whole_steps(self, span: Span, columns: sql.Columns, dialect: str) -> Span:
         """The span, widened to what the time column can tell apart: a column of dates knows no hours."""
         kind = sql.data_type(columns[find_column(self.time_column, columns, "time column")], dialect)
-        spelling = "%d" if kind.is_type(exp.DType.DATE) else "%s" if kind.is_type(*exp.DataType.TEMPORAL_TYPES) else self.format
+        spelling = (
+            "%d"
+            if kind.is_type(exp.DType.DATE)
+            else "%s"
+            if kind.is_type(*exp.DataType.TEMPORAL_TYPES)
+            else self.format
+        )
         finest = next((unit for letters, unit in _STEPS.items() if re.search(f"%-?[{letters}]", spelling)), None)
         return finest.widen([span])[0] if finest else span
 
