@@ -187,10 +187,14 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
     )
     script = """
         import sys
+        import airflow.plugins_manager
+        from airflow.providers.common.compat.sdk import SkipMixin
+
+        airflows_own = set(sys.modules)
         from airflow_provider_mesh import MeshDag, plugin
 
         dag = MeshDag("shop", "shop")
-        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.bulletin"} & sys.modules.keys()))
+        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.bulletin"} & sys.modules.keys() - airflows_own))
 
         from airflow.serialization.serialized_objects import LazyDeserializedDAG
 
