@@ -9,6 +9,11 @@ from demo.airflow import LocalAirflow
 from demo.client import AirflowClient
 
 
+def _past(status):
+    is_passing = tenacity.retry_if_exception_message(match=f".* answered {status}")
+    return tenacity.Retrying(retry=is_passing, wait=tenacity.wait_fixed(0.5), stop=tenacity.stop_after_delay(60))
+
+
 class Stack(LocalAirflow):
     """Starts with an empty DAGs folder. It is slow to start, so share one and give each test a DAG of its own."""
 
@@ -59,9 +64,7 @@ class Stack(LocalAirflow):
         window = {"from_date": start, "to_date": end, "reprocess_behavior": reprocess}
         earlier = self.runs(dag_id, run_type="backfill")
         # Over SQLite, Airflow refuses at once while the scheduler writes.
-        is_busy = tenacity.retry_if_exception_message(match=".* answered 503")
-        patiently = tenacity.Retrying(retry=is_busy, wait=tenacity.wait_fixed(0.5), stop=tenacity.stop_after_delay(60))
-        patiently(self.api, "POST", "backfills", {"dag_id": dag_id, "dag_run_conf": conf or {}, **window})
+        _past(503)(self.api, "POST", "backfills", {"dag_id": dag_id, "dag_run_conf": conf or {}, **window})
         return [run for run in self.runs(dag_id, run_type="backfill") if run not in earlier]
 
     def log(self, run, task_id, try_number=None):
@@ -75,7 +78,9 @@ class Stack(LocalAirflow):
 
     def asset_events(self, run):
         """What each event of the run says, by its asset's URI."""
-        found = self.api("GET", "assets/events", source_dag_id=run.dag_id, source_run_id=run.run_id)["asset_events"]
+        # Airflow 3.1 cannot list an event while the run that it triggered is queued.
+        source = {"source_dag_id": run.dag_id, "source_run_id": run.run_id}
+        found = _past(500)(self.api, "GET", "assets/events", **source)["asset_events"]
         assert len({event["uri"] for event in found}) == len(found)
         return {event["uri"]: event["extra"] for event in found}
 
