@@ -62,6 +62,10 @@ def test_one_task_on_an_asset_and_a_connection_with_a_dag_that_waits_for_it(airf
     assert (broken["result"], broken["log"].rpartition("/")[2]) == ("failed", "run")
     assert "no luck" in broken["errors"][0]["cause"]
 
+    # A run that fails before it plans leaves on the page what is known of the models.
+    assert site.trigger(select="shop.misspelt")[1].state == "failed"
+    assert airflow.get("/mesh/dags/fed/model", name="shop.broken").json()["result"] == "failed"
+
     site.write({"models/broken.sql": "MODEL (name shop.broken, kind FULL); SELECT 1 AS id"})
     run, outcome = site.trigger()
     assert (outcome.state, outcome.states) == ("success", {"run": "success", "assets": "skipped"})

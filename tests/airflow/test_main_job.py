@@ -160,6 +160,7 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
             @task
             def load(dag_run=None):
                 assert "airflow_provider_mesh.core.execution.build" in sys.modules, "the scheduler loads it for all"
+                assert not dag_run.conf.get("fails")
                 if dag_run.conf.get("nothing_new"):
                     raise AirflowSkipException
 
@@ -179,6 +180,9 @@ def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
     _, outcome = site.trigger(nothing_new=True)
     assert set(outcome.states.values()) == {"skipped"}
     assert "mesh.shop.sales-audits" in outcome.states
+
+    assert site.trigger(fails=True)[1].state == "failed"
+    assert "as load failed" in site.wait_for_post("run_failure")["message"]
 
     # A plain cron's backfill is one run a tick, each with an empty interval (F6).
     site.sql("UPDATE raw.sales SET amount = 11")

@@ -194,7 +194,8 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
         from airflow_provider_mesh import MeshDag, plugin
 
         dag = MeshDag("shop", "shop")
-        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.bulletin"} & sys.modules.keys() - airflows_own))
+        loaded = sys.modules.keys() - airflows_own
+        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.bulletin"} & loaded))
 
         from airflow.serialization.serialized_objects import LazyDeserializedDAG
 
