@@ -24,14 +24,13 @@ def request_of(context: Context, deployment: Deployment) -> Request:
     form = (run.conf or {}).get(deployment.group_id) or {} if deployment.group_id else context["params"]
     if not isinstance(form, Mapping):
         raise MeshError(f"the trigger's '{deployment.group_id}' must be an object with start, end, select or accept.")
-    # A retry and a clear both raise the try number, but only a clear raises max_tries.
-    ti, retries = context["ti"], context["task"].retries or 0
     until = min(interval_of(context).end, clock)
     request = Request(
         run_id=deployment.run_key(run.run_id),
         now=until,
         until=until,
-        is_retry=ti.try_number > (ti.max_tries or 0) - retries + 1,
+        attempt=attempt_of(context),
+        is_retry=context["ti"].try_number > attempt_of(context) + 1,
         environment=deployment.environment,
         dag=deployment.name,
         user=getattr(run, "triggering_user_name", None) or "airflow",
@@ -49,6 +48,11 @@ def request_of(context: Context, deployment: Deployment) -> Request:
         return recomputing(request, window, clock)
     moment = clock if run.run_type == "backfill" else min(_seconds(run.logical_date or run.run_after), clock)
     return replace(request, now=max(moment, until), repeat_latest=not request.accept)
+
+
+def attempt_of(context: Context) -> int:
+    """A retry and a clear both raise the try number, but only a clear raises max_tries."""
+    return int((context["ti"].max_tries or 0) - (context["task"].retries or 0))
 
 
 def recomputing(request: Request, window: Span, clock: int) -> Request:

@@ -95,7 +95,9 @@ class TaskBuilder:
         manifest, wanted = self._deployment.manifest, self._layout.assets
         if wanted is True:
             return set()
-        chosen = chosen_nodes(self._deployment, [wanted] if isinstance(wanted, str) else wanted) if wanted else []
+        # One by one, so that a name that is gone does not take the others' assets with it.
+        given = [wanted] if isinstance(wanted, str) else wanted or []
+        chosen = [node for one in given for node in chosen_nodes(self._deployment, [one])]
         return {node.name for node in manifest.nodes} - {node.name for node in chosen}
 
     def _add_models_on_demand(self) -> bool:

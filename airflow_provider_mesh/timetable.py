@@ -56,16 +56,9 @@ class MeshTimetable(Timetable):
 
     def _backfill(self, start: int, last: int) -> DagRunInfo | None:
         """`last` is inclusive: a date means its whole day, and a time its whole hour."""
-        local = pendulum.from_timestamp(last).in_timezone(settings.TIMEZONE)
-        if not last % DAY:
-            end = last + DAY
-        elif local == local.start_of("day"):
-            # Airflow reads a date in its own zone, while a model's days are in UTC. Both are covered.
-            end = max(
-                local.add(days=1), pendulum.datetime(local.year, local.month, local.day).add(days=1)
-            ).int_timestamp
-        else:
-            end = last // _HOUR * _HOUR + _HOUR
+        first_day, last_day = _date_of(start), _date_of(last)
+        start = min([start, *(day.int_timestamp for day in first_day)])
+        end = max([last // _HOUR * _HOUR + _HOUR, *(day.add(days=1).int_timestamp for day in last_day)])
         end = min(end, self._latest(int(time.time())))
         if start >= end:
             return None
@@ -81,3 +74,11 @@ class MeshTimetable(Timetable):
 
     def _next(self, after: int) -> int:
         return min(next_tick(cron, zone, after) for cron, zone in self.crons)
+
+
+def _date_of(at: int) -> list[pendulum.DateTime]:
+    """The midnights that a moment stands for. Airflow reads a date in its own zone, and a model's days are in UTC."""
+    utc = pendulum.from_timestamp(at)
+    if (local := utc.in_timezone(settings.TIMEZONE)) == local.start_of("day"):
+        return [local, pendulum.datetime(local.year, local.month, local.day)]
+    return [] if at % DAY else [utc]

@@ -54,14 +54,14 @@ def _model(name: str, kind: str, query: str, more: str = "") -> Files:
 def _tree(size: int, kind: str = "FULL", window: str = "") -> Files:
     """Each model adds one to its parent's value."""
     audit = ", audits (not_null(columns := (v)))"
-    files = _model("m0", "FULL", f"SELECT 0 AS v, CAST('{day(0)}' AS DATE) AS d", audit)
+    files = _model("m0", "FULL", f"SELECT 0 AS v, d::DATE AS d FROM (VALUES ('{day(0)}'), ('{day(2)}')) AS t(d)", audit)
     for number in range(1, size):
         files |= _model(f"m{number}", kind, f"SELECT v + 1 AS v, d FROM b.m{number // 2}{window}", audit)
     return files
 
 
-def _is_built(size: int) -> str:
-    return f"SELECT MAX(v) = {(size - 1).bit_length()} FROM b.m{size - 1}"
+def _is_built(size: int, rows: int = 2, more: str = "true") -> str:
+    return f"SELECT MAX(v) = {(size - 1).bit_length()} AND COUNT(*) = {rows} AND {more} FROM b.m{size - 1}"
 
 
 def _checks(size: int) -> Chore:
@@ -128,7 +128,8 @@ def _macros(size: int) -> Chore:
         query = f"SELECT v + 1 AS v, @GENERATE_SURROGATE_KEY(v, d) AS k, d, {each} FROM b.m{number // 2}"
         files |= _model(f"m{number}", "FULL", query)
     title = f"First plan, {size} models of 60 macro calls"
-    return Chore((Step(title=title, command=_plan(), files=files, true_after=_is_built(size)),))
+    expanded = _is_built(size, more="BOOL_AND(c_0 = (v - 1) * 2 AND c_10 = (v - 1) / 10)")
+    return Chore((Step(title=title, command=_plan(), files=files, true_after=expanded),))
 
 
 def _by_time(size: int) -> Files:
@@ -137,14 +138,19 @@ def _by_time(size: int) -> Files:
 
 def _postgres(size: int) -> Chore:
     title = f"First plan on Postgres, {size} models"
-    return Chore((Step(title=title, command=_plan(), files=_by_time(size), true_after=_is_built(size)),), True)
+    return Chore((Step(title=title, command=_plan(), files=_by_time(size), true_after=_is_built(size, 1)),), True)
 
 
 def _many_models(size: int) -> Chore:
     run = ("run", "--execution-time", str(day(3)))
     return Chore(
         (
-            Step(title=f"First plan, {size:,} small models", command=_plan(), files=_by_time(size)),
+            Step(
+                title=f"First plan, {size:,} small models",
+                command=_plan(),
+                files=_by_time(size),
+                true_after=_is_built(size, 1),
+            ),
             Step(title=f"Next day's run, {size:,} small models", command=run, true_after=_is_built(size)),
         )
     )

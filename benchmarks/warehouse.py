@@ -1,5 +1,6 @@
 """Fills the source, and checks what a tool built against what plain SQL gives."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -34,11 +35,11 @@ class Warehouse:
             connection.execute(_correction(days))
         self.corrections += (days,)
 
-    def check(self, days: int = HISTORY, schema: str = SCHEMA, only: str | None = None) -> None:
+    def check(self, days: int = HISTORY, schema: str = SCHEMA, only: Collection[str] = ()) -> None:
         """Raise unless the models hold exactly the rows of the first `days` days."""
         with duckdb.connect(self.folder / WAREHOUSE, read_only=True) as connection:
             for name, expected in _expected(self.project, days, self.corrections).items():
-                if only in (None, name) and _fingerprint(connection, f"{schema}.{name}") != expected:
+                if (not only or name in only) and _fingerprint(connection, f"{schema}.{name}") != expected:
                     raise BenchmarkError(f"wrong rows in {schema}.{name}")
 
 

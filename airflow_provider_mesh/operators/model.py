@@ -16,13 +16,12 @@ class MeshModelOperator(MeshOperator):
     def execute(self, context: Context) -> None:
         from airflow_provider_mesh.core.execution.build import build
         from airflow_provider_mesh.core.execution.job import Job
+        from airflow_provider_mesh.run_request import attempt_of
 
         self.skip_if_host_skipped_plan(context)
-        # A retry and a clear both raise the try number, but only a clear raises max_tries.
-        attempt = (context["ti"].max_tries or 0) - (self.retries or 0)
         with self.reporting_errors(context), self.deployment.hook().session() as session:
             job = Job(session, self.deployment.run_key(context["run_id"]))
-            outcome = build(job, self.subject, attempt=attempt)
+            outcome = build(job, self.subject, attempt=attempt_of(context))
             self.trace(job, [outcome])
         self._show(job.statements)
         self.push(context, OUTCOME, outcome)

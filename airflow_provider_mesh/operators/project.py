@@ -33,6 +33,8 @@ class MeshProjectOperator(MeshPlanOperator):
                 extras = announce(self, context, session, promotion)
         except (AirflowException, AirflowTaskTimeout):
             own, promoted = self.pull(context, self.task_id, OUTCOME, Outcome), None
+            if not own:
+                raise
         else:
             own = None
         outcomes = [own or Outcome(model=self.subject)]

@@ -1,6 +1,6 @@
 """The commands of a working day, which both tools take with the same arguments."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from benchmarks.commands import Shell
@@ -23,7 +23,7 @@ def measure(settings: Settings) -> Iterator[Results]:
         for tool in (MESH, "sqlmesh"):
             if tool in settings.without:
                 continue
-            is_cheap = tool == MESH and size == min(sizes.cli_models)
+            is_cheap = size == min(sizes.cli_models)
             with results.attempt([tool], works):
                 for repeat in range(sizes.cheap_repeats if is_cheap else 1):
                     folder = settings.folder("cli", f"{tool}-{size}-{repeat}")
@@ -37,7 +37,7 @@ def _steps(settings: Settings, tool: str, project: Project, folder: Path) -> Ite
     shell = Shell(Environment(settings.work, tool), root, settings.timeout)
     last, days = day(HISTORY - 1), settings.sizes.backfill_days
 
-    def plan(*arguments: object, schema: str = SCHEMA, only: str | None = None) -> Cost:
+    def plan(*arguments: object, schema: str = SCHEMA, only: Collection[str] = ()) -> Cost:
         cost = shell.run(tool, "plan", *arguments, *PLAN_OPTIONS)
         warehouse.check(schema=schema, only=only)
         return cost
@@ -51,4 +51,7 @@ def _steps(settings: Settings, tool: str, project: Project, folder: Path) -> Ite
     yield plan("--restate-model", f"{SCHEMA}.layer0_*", "--start", day(HISTORY - days), "--end", last)
     warehouse.project, edited = project.edited()
     write_mesh_model(edited, project.audits, root)
-    yield plan("dev", schema=f"{SCHEMA}__dev", only=edited.name)
+    changed = {edited.name}
+    for model in project.models:
+        changed |= {model.name} if changed.intersection(model.parents) else set()
+    yield plan("dev", schema=f"{SCHEMA}__dev", only=changed)

@@ -53,7 +53,7 @@ class _Contest:
             stack.time_run(WARM_UP, 0)
             for tool, warehouse in warehouses.items():
                 # The backfill comes first, so that the run finds the tool's own caches warm.
-                for work, time in ((self._backfill, self._time_backfill), (self._run, self._time_runs)):
+                for work, time in ((self._backfill, self._time_backfill), (self._run, self._time_run)):
                     if work in self.works_of(tool):
                         with self.results.attempt([tool.title], [work]):
                             time(stack, tool, warehouse)
@@ -66,12 +66,11 @@ class _Contest:
             tool.load_history(Shell(environment, root, self._settings.timeout))
         return warehouse
 
-    def _time_runs(self, stack: Stack, tool: DagTool, warehouse: Warehouse) -> None:
-        for new_day in range(HISTORY, HISTORY + (self._sizes.cheap_repeats if tool is SINGLE_TASK else 1)):
-            cost = stack.time_run(tool.dag_id, new_day)
-            if tool is not EMPTY:
-                warehouse.check(new_day + 1)
-            self.results.add(self._run, tool.title, cost)
+    def _time_run(self, stack: Stack, tool: DagTool, warehouse: Warehouse) -> None:
+        cost = stack.time_run(tool.dag_id, HISTORY)
+        if tool is not EMPTY:
+            warehouse.check(HISTORY + 1)
+        self.results.add(self._run, tool.title, cost)
 
     def _time_backfill(self, stack: Stack, tool: DagTool, warehouse: Warehouse) -> None:
         days = self._sizes.backfill_days

@@ -74,4 +74,5 @@ def test_a_backfill_of_local_dates_covers_those_days(clock, monkeypatch, zone):
     monkeypatch.setattr("airflow.settings.TIMEZONE", pendulum.timezone(zone))
     first, last = (pendulum.datetime(2024, 2, day, tz=zone).isoformat() for day in (1, 3))
     interval = next_run([DAILY], None, first, last, catchup=True)
-    assert interval.start < at("2024-02-02") and at("2024-02-03T23:59:59") < interval.end < at("2024-02-05")
+    assert at("2024-01-31") < interval.start < at("2024-02-01T00:00:01")
+    assert at("2024-02-03T23:59:59") < interval.end < at("2024-02-05")

@@ -346,3 +346,5 @@ def test_a_retry_of_a_whole_run_does_not_recompute_what_is_done(shop):
     again = {"until": at(3), "recompute": days(1, 2), "scheduled": False, "run_id": first.id}
     assert not shop.dag(4, is_retry=True, **again).built
     assert shop.dag(4, **again).built == {"s.a": [days(1, 2)]}
+    # It was cleared, and the first try after that died before it had planned.
+    assert shop.dag(4, attempt=2, is_retry=True, **again).built == {"s.a": [days(1, 2)]}

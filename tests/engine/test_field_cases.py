@@ -1,4 +1,4 @@
-"""Situations that users of similar tools have reported."""
+"""Situations that users of similar tools have reported, F1 to F29. Tests elsewhere carry the rest of these numbers."""
 
 import subprocess
 

@@ -100,3 +100,14 @@ def test_a_preview_that_is_in_the_way_is_named(project):
     project.run(PLAN, ok=False, mentions=['"code" does not exist', "mesh invalidate old --sync"])
     project.run("invalidate old --sync")
     project.run(PLAN)
+
+
+def test_an_old_version_of_a_view_does_not_keep_a_column_out(project):
+    for own, added in ((", 1 AS margin", ""), ("", ""), ("", ", 2 AS margin")):
+        model(
+            project, "a", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, forward_only true)", f"SELECT id{added} FROM raw.t"
+        )
+        model(project, "b", "VIEW", f"SELECT *{own} FROM s.a")
+        project.run(PLAN)
+    project.run(RUN)
+    project.query("SELECT margin FROM s.b", [[2]])

@@ -67,6 +67,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         dag=request.dag,
         files=_file_digests(project, environment.applied.get(request.dag)) if project and request.dag else {},
         all_or_nothing=not request.dag,
+        attempt=request.attempt,
     )
     found = review(catalog, run, project, request) if project or request.rollback else Review()
     if found.refused and not request.dag:
@@ -212,7 +213,7 @@ def _differs_from_prod(catalog: Catalog, name: str) -> bool:
 def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]:
     """Returns the models that were asked for but are left alone."""
     state = catalog.state
-    if request.is_retry and state.runs.get("", request.run_id):
+    if request.is_retry and (earlier := state.runs.get("", request.run_id)) and earlier.attempt == request.attempt:
         return set()
     for name, step in state.steps.within(request.run_id).items():
         # This run was planned before, and cleared.

@@ -17,8 +17,10 @@ class Request:
     dag: str = ""
     """The DAG that asks. Its applies are automatic: they take what passes, and remove nothing."""
     user: str = ""
+    attempt: int = 0
+    """Rises when a person clears the run."""
     is_retry: bool = False
-    """What an earlier try of this run has recomputed stays done."""
+    """What an earlier try of this attempt has recomputed stays done."""
 
     advance: bool = True
     """Otherwise no model goes past what prod holds."""

@@ -175,6 +175,7 @@ class Run(Record, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     """The definitions that the DAG's files had."""
     all_or_nothing: bool = False
+    attempt: int = 0
 
     def includes(self, name: str) -> bool:
         return name in self.wanted and (self.selected is None or name in self.selected)

@@ -81,8 +81,7 @@ class Views:
     def replace(self, name: str, query: str) -> None:
         with self.impatient():
             if name not in self._down:
-                [(comment,)] = self._warehouse.fetch("SELECT obj_description(to_regclass(%s), 'pg_class')", [name])
-                problem = self._attempt(f"CREATE OR REPLACE VIEW {name} AS {query}", _comment(name, query, comment))
+                problem = self._replace_in_place(name, query)
                 if not problem:
                     self._restore()
                     return
@@ -99,9 +98,9 @@ class Views:
         """A view can gain columns at its end while it stands, so most of those above need not come down."""
         with self.impatient():
             yield
-        for view in self._above(table):
-            if view.is_ours:
-                self.replace(view.name, view.query)
+            for view in self._above(table):
+                if view.is_ours and view.name not in self._down and self._replace_in_place(view.name, view.query):
+                    self._take_down(view.name)
         self._restore()
 
     @contextmanager
@@ -122,6 +121,11 @@ class Views:
             raise WarehouseError(
                 f"this would break the view {lost[0].name}: {cause or self._causes[lost[0].name]}. {fix}"
             )
+
+    def _replace_in_place(self, name: str, query: str) -> str:
+        """Returns why that cannot be done, or nothing."""
+        [(comment,)] = self._warehouse.fetch("SELECT obj_description(to_regclass(%s), 'pg_class')", [name])
+        return self._attempt(f"CREATE OR REPLACE VIEW {name} AS {query}", _comment(name, query, comment))
 
     def _above(self, name: str) -> list[_View]:
         return [self._read(oid) for (oid,) in self._warehouse.fetch(_DEPENDENTS, [name])]
