@@ -2,7 +2,7 @@
 
 import fcntl
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,8 +34,9 @@ class DuckDB(Warehouse):
         self.catalog = connection.catalog
         self.address = connection.main.path
         self._resources = ExitStack()
+        self._repeat_signal: Callable[[], None] = lambda: None
         try:
-            with _translated():
+            with self._translated():
                 self._open(connection, root, read_only)
         except BaseException:
             self.close()
@@ -51,7 +52,7 @@ class DuckDB(Warehouse):
             # ATTACH and COPY know nothing of the search path, and a reader tries the current folder before it.
             self._resources.enter_context(chdir(root))
         self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
-        self._resources.enter_context(interrupting(self._db.interrupt))
+        self._repeat_signal = self._resources.enter_context(interrupting(self._db.interrupt))
         settings = {"file_search_path": str(root), **connection.connector_config, "TimeZone": "UTC"}
         for extension in connection.extensions:
             self._load_extension(extension)
@@ -116,29 +117,29 @@ class DuckDB(Warehouse):
         return super().text(statement)
 
     def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]:
-        with _translated():
+        with self._translated():
             return self._db.execute(self.text(statement), parameters or None).fetchall()
 
     def execute(self, statement: Statement, parameters: Sequence[Any] = ()) -> int:
-        with _translated():
+        with self._translated():
             result = self._db.execute(self.text(statement), parameters or None)
             counted = [column[0] for column in result.description or ()] == ["Count"]
             rows = result.fetchall()
         return int(rows[0][0]) if counted and rows else 0
 
     def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
-        with _translated():
+        with self._translated():
             if (result := self._db.sql(self.text(query))) is None:
                 return [], []
             as_text = ", ".join(f"#{position + 1}::TEXT" for position in range(len(result.columns)))
             return list(result.columns), result.project(as_text).fetchall()
 
     def fetch_frame(self, query: Statement) -> Any:
-        with _translated():
+        with self._translated():
             return self._db.execute(self.text(query)).df()
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
-        with _translated():
+        with self._translated():
             result = self._db.sql(self.text(query))
             # A column of bare NULLs has a type that can hold nothing else.
             types = [str(kind).replace('"NULL"', "INTEGER") for kind in result.types]
@@ -150,7 +151,7 @@ class DuckDB(Warehouse):
         return {names.join(catalog, schema, name): kind for name, kind in found}
 
     def stage(self, table: exp.Table, query: exp.Query, frames: Mapping[str, Any] | None = None) -> None:
-        with _translated():
+        with self._translated():
             for name, frame in (frames or {}).items():
                 self._db.register(name, frame)
         self.execute(sql.create("TABLE", table, query, replace=True, temporary=True))
@@ -177,18 +178,19 @@ class DuckDB(Warehouse):
     def close(self) -> None:
         self._resources.close()
 
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise WarehouseError(str(error).split("\n\nLINE ")[0].strip()) from error
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":
+                # DuckDB has run the signal's handler, and dropped what it raised: a task's timeout, or Ctrl-C.
+                self._repeat_signal()
+            raise
+
 
 def _options(options: Mapping[str, Any]) -> str:
     pairs = (f"{exp.to_identifier(name).sql()} {exp.convert(value).sql('duckdb')}" for name, value in options.items())
     return f"({', '.join(pairs)})" if options else ""
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.Error as error:
-        raise WarehouseError(str(error).split("\n\nLINE ")[0].strip()) from error
-    except RuntimeError as error:
-        # DuckDB wraps what a signal's handler raised, such as a task's timeout or Ctrl-C.
-        raise error.__cause__ or error from None
