@@ -129,9 +129,9 @@ def test_no_recovery_from_what_was_never_told(tmp_path, server):
         ([failed(0), failed(1)], False),
         ([failed(0)], True),
         ([event("audit_failure", AUDIT, hour=1)], True),
-        ([failed(1), event("run_start", hour=1)], True),
+        ([failed(1), event("run_start", hour=1.5, run_id="run-1")], True),
     ],
-    ids=["nothing", "told", "told and held back as a repeat", "another run", "only an audit", "cleared"],
+    ids=["nothing", "told", "told and held back as a repeat", "another run", "only an audit", "cleared later"],
 )
 def test_the_fallback(tmp_path, server, before, speaks):
     alerts = router(tmp_path, hook(server))
@@ -166,3 +166,24 @@ def test_calls_to_the_memory_are_few(tmp_path, server):
 def test_a_misspelt_sample(tmp_path):
     with pytest.raises(MeshError, match="Did you mean 'digest'"):
         router(tmp_path).test("digets", "shop")
+
+
+@pytest.mark.parametrize("order", [("callback", "mended"), ("mended", "callback")])
+def test_a_late_callback_of_a_run_that_was_mended_is_no_news(tmp_path, server, order):
+    def send(step):
+        one = router(tmp_path, hook(server, notify_on=["run_failure"]))
+        if step == "callback":
+            one.send_unless_told(event("run_failure", hour=0.01, run_id="same", summary="It was killed."))
+        else:
+            one.send(
+                event("run_failure", QUERY, run_id="same")
+                if step == "failed"
+                else event("run_end", hour=0.01, run_id="same")
+            )
+
+    for step in ("failed", *order):
+        send(step)
+    assert heard(server) == ["run_failure"]
+    # It is cleared once more, and this time its report is killed.
+    send("callback")
+    assert heard(server) == ["run_failure"] * 2

@@ -25,6 +25,8 @@ from airflow_provider_mesh.core.secrets import log
 # A failed audit or migration leaves the run going, so it does not say how the run ended.
 _VERDICTS = ("run_failure", "apply_failure")
 _VERDICT_KEPT = timedelta(hours=6)
+_CALLBACK_DELAY = timedelta(minutes=5)
+_AWAITED, _CAME, _OVERTAKEN = "awaited", "came", "overtaken"
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Router:
 
     def _send_within(self, records: Records, events: list[Event], as_fallback: bool) -> None:
         if as_fallback and records.under(f"verdict.{short_hash(events[0].run_id)}"):
+            _note_callback(records, events[0])
             return
         incidents = Incidents(records)
         parcels: list[Parcel] = []
@@ -152,13 +155,32 @@ def _known_to(route: Route, ended: list[Incident]) -> tuple[Failure, ...]:
 
 
 def _note_verdict(records: Records, event: Event) -> None:
-    """Marks a run as told, as `verdict.RUN.SECONDS`. A run that is cleared and goes again loses its mark."""
+    """Marks a run as told, as `verdict.RUN.SECONDS`, with whether the DAG's callback may still come for it.
+
+    A run that is cleared and goes again loses its mark, but not before that callback, which would look like news.
+    """
     run, now = short_hash(event.run_id), int(event.at.timestamp())
     if event.kind in _VERDICTS and not records.under(f"verdict.{run}"):
-        records.set(f"verdict.{run}.{now}", True)
+        records.set(f"verdict.{run}.{now}", _AWAITED)
     if event.kind in ("run_start", "run_end", *_VERDICTS):
         for key in records.under("verdict"):
             _, marked_run, at = key.split(".")
-            is_mine = marked_run == run
-            if event.kind not in _VERDICTS if is_mine else now - int(at) > _VERDICT_KEPT.total_seconds():
-                records.delete(key)
+            age = timedelta(seconds=now - int(at))
+            if marked_run != run:
+                if age > _VERDICT_KEPT:
+                    records.delete(key)
+            elif event.kind not in _VERDICTS:
+                if age < _CALLBACK_DELAY and records.get(key, str) != _CAME:
+                    records.set(key, _OVERTAKEN)
+                else:
+                    records.delete(key)
+            elif records.get(key, str) == _OVERTAKEN:
+                records.set(key, _AWAITED)
+
+
+def _note_callback(records: Records, event: Event) -> None:
+    for key in records.under(f"verdict.{short_hash(event.run_id)}"):
+        if records.get(key, str) == _OVERTAKEN:
+            records.delete(key)
+        else:
+            records.set(key, _CAME)
