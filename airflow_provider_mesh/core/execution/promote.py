@@ -66,7 +66,7 @@ def _undone(job: Job) -> dict[str, Spans]:
     for name in job.lineup.keys() & job.run.wanted.keys():
         model, ledger = job.model(name), job.ledger(name)
         ended = Span(job.run.wanted[name].start, model.unit.floor(max(int(time.time()), job.run.now)))
-        if model.windowed and (spans := subtract([ended], subtract(ledger.loaded, ledger.stale))):
+        if model.windowed and (spans := subtract([ended], ledger.done)):
             found[name] = spans
     return found
 

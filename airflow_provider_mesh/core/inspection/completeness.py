@@ -29,7 +29,7 @@ def why_incomplete(catalog: Catalog, name: str, span: Span) -> str:
     if not model.kind.stores_rows:
         return next(filter(None, (why_incomplete(catalog, parent, span) for parent in catalog.parents[name])), "")
     if model.windowed:
-        lacking = subtract([needed], subtract(ledger.loaded, ledger.stale))
+        lacking = subtract([needed], ledger.done)
         return f"{name} lacks {describe(lacking)}" if lacking else ""
     is_fresh = not ledger.stale and (ledger.end >= needed.end or schedule.never_changes(model))
     return "" if is_fresh else f"{name} has not been refreshed for {needed}"

@@ -16,7 +16,6 @@ from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.planning.plan import plan
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.state.records import Run, Verdict
-from airflow_provider_mesh.core.time.spans import subtract
 
 
 class Standing(Struct, kw_only=True):
@@ -70,7 +69,7 @@ class Overview:
         audits += [{"name": label, "state": "failed", "verdict": one} for label, one in verdicts.items()]
         timeline = {
             "unit": model.unit,
-            "done": subtract(ledger.loaded, ledger.stale),
+            "done": ledger.done,
             "missing": found.gaps if found else (),
             "held": [held.span] if held and held.span else [],
         }

@@ -64,7 +64,7 @@ def lacking(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
     if not model.windowed:
         return spans
     ledger = catalog.ledger(name)
-    undone = model.unit.narrow(subtract([wanted[name]], subtract(ledger.loaded, ledger.stale)))
+    undone = model.unit.narrow(subtract([wanted[name]], ledger.done))
     return union(spans, intersect(undone, model.unit.narrow(_cover(catalog, name, wanted, now, stale_too=True))))
 
 
@@ -215,6 +215,6 @@ def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int, *, stale_too: 
         model, ledger = catalog.model(parent), catalog.ledger(parent)
         if model.kind.stores_rows and model.windowed:
             life = Span(wanted[parent].start, model.unit.ceil(read_end(model.end, now)) if model.end else LATEST)
-            held = ledger.loaded if stale_too else subtract(ledger.loaded, ledger.stale)
+            held = ledger.loaded if stale_too else ledger.done
             covered = intersect(covered, union(held, complement([life])))
     return covered

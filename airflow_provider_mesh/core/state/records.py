@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans
+from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, subtract
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -102,6 +102,10 @@ class Ledger(Record, frozen=True, kw_only=True):
     @property
     def end(self) -> int:
         return self.loaded[-1].end if self.loaded else EARLIEST
+
+    @property
+    def done(self) -> Spans:
+        return subtract(self.loaded, self.stale)
 
     @property
     def is_held_as_expired(self) -> bool:
