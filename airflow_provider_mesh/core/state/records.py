@@ -1,5 +1,7 @@
 """What state stores. A change to any of these, or to `Model`, is a new format: see `migrations`."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from airflow_provider_mesh.core import names
@@ -8,6 +10,19 @@ from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, subtrac
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
+
+
+class Read(Record, frozen=True, kw_only=True):
+    """Which rows of a table a batch of its reader can depend on."""
+
+    how: Literal["by_time", "as_of", "everything", "unseen"]
+    """`as_of` has no time filter, `everything` has one that cannot be followed, and `unseen` is not read in SQL."""
+    column: str = ""
+    back: int | None = 0
+    """The batch [start, end) reads the rows whose column is in [start - back, end + ahead). None is no bound."""
+    ahead: int | None = 0
+    joined: bool = False
+    """The bounds come only through a comparison with a column of another table."""
 
 
 class Version(Record, frozen=True, kw_only=True):
