@@ -103,6 +103,16 @@ def count() -> exp.Count:
     return exp.Count(this=exp.Star())
 
 
+def total(value: exp.Expr) -> exp.Expr:
+    """The sum, which for no rows is 0."""
+    return exp.Coalesce(this=exp.Sum(this=value), expressions=[exp.convert(0)])
+
+
+def call(function: str, *arguments: exp.Expr) -> exp.Expr:
+    """A call of one warehouse's own function, which sqlglot leaves as it is."""
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
 def empty_table(columns: Mapping[str, str], dialect: str) -> exp.Select:
     nulls = [cast(exp.null(), data_type(kind, dialect)).as_(name, quoted=True) for name, kind in columns.items()]
     return exp.Select(expressions=nulls).where(exp.false(), copy=False)

@@ -165,6 +165,14 @@ class Warehouse(ABC):
         repeated = sql.select([sql.count().as_("times")], rows).group_by(*key).having(sql.count() > 1)
         return bool(self.fetch(repeated.limit(1, copy=False)))
 
+    def checksum(self, columns: sql.Columns) -> exp.Expr | None:
+        """An aggregate that tells whether two sets of rows agree in these columns, or None if there is no way to tell.
+
+        It gives a whole number, 0 for no rows. The rows' order does not count, but a repeated row does, and so does
+        the column and the row that each value is in. Compare checksums only between columns of the same types.
+        """
+        return None
+
     def existing(self, keys: Iterable[str]) -> dict[str, str]:
         """As `relations`, for the schemas of all these keys."""
         return {key: kind for beside in names.one_per_schema(keys) for key, kind in self.relations(beside).items()}

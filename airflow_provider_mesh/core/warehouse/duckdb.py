@@ -1,6 +1,7 @@
 """A DuckDB file. It has one writer, so processes queue for it."""
 
 import fcntl
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager
@@ -20,6 +21,10 @@ from airflow_provider_mesh.core.warehouse.signals import interrupting
 READER_PATIENCE_SECONDS = 1800
 _MANY_ROWS = 100_000
 _BITS_PER_ROW, _MOST_BITS = 16, 500_000_000
+# Other types go by their text: DuckDB gives one hash to the 128-bit 0 and -1, and to 1 month and 30 days.
+_HASHED_WHOLE = re.compile(
+    r"BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DECIMAL\((\d|1[0-8]),.*\)|VARCHAR|DATE|TIMESTAMP[\w ]*"
+)
 _RELATIONS = """
 SELECT table_name, 'TABLE' FROM duckdb_tables() WHERE lower(database_name) = $1 AND lower(schema_name) = $2
 UNION ALL
@@ -171,6 +176,15 @@ class DuckDB(Warehouse):
         hashes, one = sql.select([exp.func("HASH", *key).as_("one")], rows), exp.column("one")
         before = exp.Window(this=exp.Lag(this=one.copy()), order=exp.Order(expressions=[one.copy()]))
         return bool(self.fetch(sql.select([exp.true()], hashes).qualify(one.eq(before)).limit(1, copy=False)))
+
+    def checksum(self, columns: sql.Columns) -> exp.Expr:
+        text = exp.DataType.build("text")
+        values = [
+            sql.column(name) if _HASHED_WHOLE.fullmatch(kind) else sql.cast(sql.column(name), text.copy())
+            for name, kind in columns.items()
+        ]
+        # The hash of 0 is 0, hence the constant. The last value is only XORed in, hence the second round.
+        return sql.total(sql.call("HASH", sql.call("HASH", exp.convert(1), *values)))
 
     def commits_with_state(self, key: str) -> bool:
         return not names.split(key)[0]

@@ -155,6 +155,11 @@ class Postgres(Warehouse):
                 for row in local.fetch(sql.select(values, table)):
                     copy.write_row(row)
 
+    def checksum(self, columns: sql.Columns) -> exp.Expr:
+        # Every type has a text, and that of a row tells NULL from ''.
+        row = sql.cast(sql.call("ROW", *map(sql.column, columns)), exp.DataType.build("text"))
+        return sql.total(sql.call("HASHTEXTEXTENDED", row, exp.convert(0)))
+
     def create_schema_of(self, key: str) -> None:
         _, schema, _ = names.split(key)
         if schema not in self._schemas and not self.fetch("SELECT FROM pg_namespace WHERE nspname = %s", [schema]):

@@ -13,6 +13,7 @@ from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.warehouse.base import Draft, Row, Statement, Warehouse, WarehouseError, frame_of
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
 from airflow_provider_mesh.core.warehouse.trino import TrinoConnection
+from airflow_provider_mesh.core.warehouse.trino.checksum import checksum
 from airflow_provider_mesh.core.warehouse.trino.client import Client, Result
 from airflow_provider_mesh.core.warehouse.trino.draft import IcebergDraft
 from airflow_provider_mesh.core.warehouse.trino.local_rows import as_literals
@@ -116,6 +117,9 @@ class Trino(Warehouse):
             listed = exp.Property(this=exp.var("partitioning"), value=exp.convert(fields))
             create.set("properties", exp.Properties(expressions=[listed]))
         return create
+
+    def checksum(self, columns: sql.Columns) -> exp.Expr:
+        return checksum(columns)
 
     def commits_with_state(self, key: str) -> bool:
         return False
