@@ -1,7 +1,11 @@
 """What a batch reads of each table, as told from its rendered query."""
 
+import random
 import re
+from collections import Counter
+from datetime import UTC, datetime
 
+import duckdb
 import pytest
 import sqlglot
 from sqlglot import exp
@@ -9,7 +13,7 @@ from sqlglot import exp
 from airflow_provider_mesh.core.macros.scope import time_variables
 from airflow_provider_mesh.core.planning.time_filters import sample_batch, time_reads
 from airflow_provider_mesh.core.state.records import Read
-from airflow_provider_mesh.core.time.spans import DAY
+from airflow_provider_mesh.core.time.spans import DAY, Span
 from airflow_provider_mesh.core.time.units import Unit
 
 HOUR = 3600
@@ -83,6 +87,12 @@ FILTERS = {
         "d BETWEEN @start_date - 27 AND @end_date": by("d", 27),
         "d BETWEEN @end_date - 6 AND @end_date": by("d", 6),
         "d BETWEEN @start_date AND @start_date + 7": by("d", 0, 7),
+        "d BETWEEN greatest(@start_date - 7, DATE '2020-01-01') AND @end_date": by("d", 7),
+        "d BETWEEN least(@start_date, DATE '2020-01-01') AND @end_date": by("d", None),
+        "k BETWEEN 21521231000000 AND 21530101235959": by("k"),
+        "ts BETWEEN '2152-12-31T00:00:00Z' AND '2153-01-01T23:59:59Z'": TS,
+        "ms - @start_millis BETWEEN 0 AND 1000": EVERYTHING,
+        "path LIKE 'day=2152-12-31/%'": EVERYTHING,
         "d <= @end_date": by("d", None),
         "d >= @start_date": by("d", 0, None),
         "d + 7 IN_BATCH": by("d", 7),
@@ -190,6 +200,7 @@ QUERIES = {
     "FROM a QUALIFY row_number() OVER (PARTITION BY id ORDER BY d DESC) = 1 AND d IN_BATCH": {"a": EVERYTHING},
     "FROM (SELECT DISTINCT ON (id) * FROM a) WHERE d IN_BATCH": {"a": EVERYTHING},
     "FROM (SELECT DISTINCT ON (id, d) * FROM a) WHERE d IN_BATCH": {"a": D},
+    "SELECT * FROM a WHERE d IN_BATCH USING SAMPLE 5 ROWS": {"a": EVERYTHING},
     "FROM a PIVOT (sum(x) FOR id IN (1, 2)) WHERE d IN_BATCH": {"a": EVERYTHING},
     "FROM (PIVOT a ON id USING sum(x)) WHERE d IN_BATCH": {"a": EVERYTHING},
     "WITH RECURSIVE r AS (SELECT d FROM a UNION SELECT d + 1 FROM r) FROM r WHERE d IN_BATCH": {"a": EVERYTHING},
@@ -225,6 +236,27 @@ QUERIES = {
     f"WITH s AS (SELECT unnest({SPINE})::DATE AS day) FROM s JOIN a ON a.d = s.day": {"a": D},
     "WITH w AS (SELECT @start_date AS lo, @end_date AS hi) FROM a, w WHERE d BETWEEN lo AND hi": {"a": D},
     "WITH w AS (SELECT @start_date AS lo) FROM a WHERE d = (SELECT lo FROM w)": {"a": D},
+    "FROM a, (VALUES (@start_date, @end_date)) AS w(lo, hi) WHERE d BETWEEN lo AND hi": {"a": D},
+    "FROM a WHERE (id, d) IN (SELECT id, d FROM b WHERE d IN_BATCH)": {"a": EVERYTHING, "b": D},
+    "FROM a LEFT JOIN b ON b.d = a.d AND b.d IN_BATCH": {"a": EVERYTHING, "b": D},
+    "FROM t ANTI JOIN b USING (id) WHERE d IN_BATCH": {"t": D, "b": AS_OF},
+    "SELECT * FROM (a JOIN b ON a.d = b.d) JOIN dim ON dim.id = a.id WHERE a.d IN_BATCH": {
+        "a": D,
+        "b": via("d"),
+        "dim": AS_OF,
+    },
+    "SELECT * FROM a JOIN (b JOIN c USING (d)) ON a.d = b.d WHERE a.d IN_BATCH": {
+        "a": D,
+        "b": EVERYTHING,
+        "c": EVERYTHING,
+    },
+    "SELECT * FROM a, unnest(generate_series(d, d + 3)) AS u(day) WHERE day IN_BATCH": {"a": EVERYTHING},
+    "SELECT * FROM a, unnest(a.tags) AS u(tag) JOIN dim ON name = tag WHERE a.d IN_BATCH": {"a": D, "dim": AS_OF},
+    "SELECT CASE WHEN d > name THEN 1 END FROM a JOIN dim USING (id) WHERE d IN_BATCH": {"a": D, "dim": AS_OF},
+    "MERGE INTO b USING a ON a.id = b.id AND a.d IN_BATCH WHEN MATCHED THEN DELETE; SELECT 1": {
+        "a": EVERYTHING,
+        "b": EVERYTHING,
+    },
     "CREATE TABLE tmp AS FROM a; FROM tmp WHERE d IN_BATCH": {"a": D, "tmp": D},
     "INSERT INTO log FROM a WHERE d IN_BATCH; DELETE FROM b WHERE d IN_BATCH; SELECT 1": {
         "a": D,
@@ -266,3 +298,137 @@ def test_a_chain_of_ctes_that_are_each_read_twice(shift, read):
         for n in range(30)
     )
     assert reads(f"WITH c0 AS (FROM a), {ctes} FROM c30 WHERE d IN_BATCH") == {"a": read}
+
+
+class Generator:
+    """Writes random queries with the columns id, d, ts and x, reading each table at most once."""
+
+    def __init__(self, seed):
+        self.pick = random.Random(seed).choice
+        self.tables = ["c", "b", "a"]
+
+    def moved(self, time):
+        shape = self.pick(
+            ["{}"] * 6
+            + ["{}::DATE", "({}::DATE + 2)", "({} - INTERVAL 3 DAY)", "({} + INTERVAL 5 HOUR)"]
+            + ["({} - INTERVAL 1 MONTH)", "date_trunc('week', {})", "date_trunc('month', {})", "last_day({})"]
+        )
+        return self.moved(shape.format(time)) if self.pick([0, 0, 0, 1]) else shape.format(time)
+
+    def time(self, table):
+        return self.moved(f"{table}.{self.pick(['d', 'd', 'ts'])}")
+
+    def condition(self, *tables):
+        time, other = self.time(self.pick(tables)), self.time(self.pick(tables))
+        low = self.moved(self.pick(["@start_date", "@start_dtntz", "@end_date"]))
+        high = self.moved(self.pick(["@end_date", "@end_dtntz", "@start_date"]))
+        within = f"{time} BETWEEN {low} AND {high}"
+        return self.pick(
+            [within] * 5
+            + [f"{time} < {high}", f"{time} > {low}", f"{time} = {low}", f"{within} AND {other} <= {time}", "TRUE"]
+            + [f"({within} OR {other} = {high})", f"({within} OR {other} IS NULL)", f"NOT {within}"]
+        )
+
+    def link(self):
+        left, right = self.time("l"), self.time("r")
+        return self.pick(
+            [
+                "l.d = r.d",
+                f"{left} = {right}",
+                f"{right} BETWEEN {left} - INTERVAL 2 DAY AND {left}",
+                f"l.id = r.id AND {right} <= {left}",
+                f"l.d = r.d AND {self.condition('l', 'r')}",
+            ]
+        )
+
+    def source(self, depth):
+        return f"({self.query(depth - 1)})" if depth and self.pick([0, 1]) else (self.tables or ["other"]).pop()
+
+    def query(self, depth):
+        left = f"{self.source(depth)} AS l"
+        where = self.pick(["TRUE", self.condition("l")])
+        if not self.tables or self.pick([0, 1]):
+            window = self.pick(["PARTITION BY l.d", f"PARTITION BY {self.time('l')}", "ORDER BY l.d", "ORDER BY l.x"])
+            return self.pick(
+                [
+                    f"SELECT id, {self.time('l')}::DATE AS d, ts, x FROM {left} WHERE {where}",
+                    f"SELECT id, d, ts, sum(x) OVER ({window}) AS x FROM {left} WHERE {where}",
+                    f"SELECT id, l.d, max(ts) AS ts, sum(x) AS x FROM {left} WHERE {where} GROUP BY ALL",
+                    f"SELECT DISTINCT ON ({self.time('l')}) * FROM {left} WHERE {where} ORDER BY x, id, d, ts",
+                    f"SELECT * FROM {left} WHERE {where} ORDER BY x, id, d, ts LIMIT 20",
+                ]
+            )
+        right, link = f"{self.source(depth)} AS r", self.link()
+        columns = f"l.id, {self.pick(['l.d', 'r.d', 'coalesce(l.d, r.d)'])} AS d, {self.pick('lr')}.ts"
+        pair = f"SELECT {columns}, coalesce(l.x, 0) + coalesce(r.x, 0) AS x FROM {left}"
+        both, inner = self.pick(["TRUE", self.condition("l", "r")]), self.pick(["TRUE", self.condition("r")])
+        joins = [f"{pair} {side} JOIN {right} ON {link} WHERE {both}" for side in ("", "LEFT", "RIGHT", "FULL")]
+        return self.pick(
+            [
+                *joins,
+                f"SELECT * FROM {left} WHERE {where} UNION ALL SELECT * FROM {right} WHERE {inner}",
+                f"SELECT * FROM {left} WHERE {where} AND EXISTS (FROM {right} WHERE {link} AND {inner})",
+                f"SELECT * FROM {left} WHERE {where} AND NOT EXISTS (FROM {right} WHERE {link} AND {inner})",
+                f"SELECT * FROM {left} WHERE {where} AND l.d IN (SELECT r.d FROM {right} WHERE {inner})",
+                f"SELECT id, d, ts, (SELECT sum(r.x) FROM {right} WHERE {link}) AS x FROM {left} WHERE {where}",
+            ]
+        )
+
+
+def covered(ways, batch):
+    """SQL that is true for the rows that a batch is said to read."""
+    if any(read.how != "by_time" for read in ways):
+        return "TRUE"
+    ranges = []
+    for read in ways:
+        start = 0 if read.back is None else batch.start - read.back
+        end = 2**40 if read.ahead is None else batch.end + read.ahead
+        ranges.append(f"epoch({read.column}) >= {start} AND epoch({read.column}) < {end}")
+    return " OR ".join(ranges)
+
+
+def check_soundness(seeds):
+    """Returns how many of the queries had rows, and a table read by time."""
+    database = duckdb.connect(config={"threads": 1})
+    march = int(datetime(2024, 3, 1, tzinfo=UTC).timestamp())
+    for name in ("a", "b", "c", "other"):
+        for copy in ("old", "new"):
+            database.execute(f"""
+                CREATE TABLE {name}_{copy} AS
+                SELECT (hash(n, 1) % 3)::INT AS id, DATE '2024-01-20' + (hash(n, 2) % 80)::INT AS d,
+                    d + INTERVAL ((hash(n, 3) % 144)::INT * 30 - 1440) MINUTE AS ts, (hash(n, 4) % 1e6)::INT AS x
+                FROM (SELECT range || '{name}{copy}' AS n FROM range(160))""")
+    checked = 0
+    for seed in seeds:
+        generator = Generator(seed)
+        sql, pick = generator.query(2), generator.pick
+        unit, time_column = pick([Unit.DAY, Unit.DAY, Unit.HOUR, Unit.MONTH]), pick(["", "d", "ts"])
+        claimed = time_reads(
+            [sqlglot.parse_one(render(sql, sample_batch(unit)), "duckdb")],
+            sample_batch(unit),
+            Tables(),
+            time_column=time_column,
+        )
+        start = unit.floor(march + pick(range(-4 * DAY, 4 * DAY, HOUR)))
+        batch = Span(start, unit.shift(start, pick([1, 1, 3])))
+        if time_column:
+            sql = f"FROM ({sql}) WHERE {time_column} BETWEEN @start_dtntz AND @end_dtntz"
+        inside = {table: covered(ways, batch) for table, ways in claimed.items()}
+        if set(inside.values()) == {"TRUE"}:
+            continue
+        same = ", ".join(f"{table} AS (FROM {table}_old)" for table in inside)
+        changed = ", ".join(
+            f"{table} AS (FROM {table}_old WHERE {rows} UNION ALL FROM {table}_new WHERE NOT ({rows}))"
+            for table, rows in inside.items()
+        )
+        before, after = (
+            Counter(database.execute(f"WITH {tables} {render(sql, batch)}").fetchall()) for tables in (same, changed)
+        )
+        assert before == after, f"seed {seed}, {unit} batch {batch}: {sql} reads more than {claimed}"
+        checked += bool(before)
+    database.close()
+    return checked
+
+
+def test_rows_outside_the_claimed_range_never_change_a_batch():
+    assert check_soundness(range(300)) > 50

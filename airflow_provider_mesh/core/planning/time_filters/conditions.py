@@ -28,7 +28,7 @@ _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _MOST_ROUNDS = 12
 
 
-@dataclass
+@dataclass(eq=False)
 class Condition:
     """Holds when all of its comparisons do, and one alternative of each choice."""
 
@@ -104,6 +104,7 @@ class Clauses:
         self.scope = scope
         self.where = read_condition(scope, scope.node.args.get("where"))
         self.ons = [self._read_join(position, join) for position, join in enumerate(scope.joins)]
+        self._meetings = [Condition(meetings=on.meetings) for on in self.ons]
         self.subqueries: list[exp.Expr] = []
         self.windows: list[exp.Window] = []
         self.predicates: list[list[Term]] = []
@@ -159,6 +160,9 @@ class Clauses:
             if by_side.get(side, left or right or position > padded):
                 found.append(self.ons[position])
                 present |= self.ons[position].not_null()
+            else:
+                # It bounds nothing here, but may still compare a column with a moving time.
+                found.append(self._meetings[position])
         return found
 
 
@@ -253,23 +257,25 @@ class Solver:
 
     def _column(self, scope: Scope, ref: Ref, bounds: Bounds) -> Bound | None:
         source, found = ref.source, bounds.get(ref)
-        if source.query and not source.is_opaque:
+        if source.query:
             inner = self.output(source.query, source.key(ref.column), source.outer)
-        elif source.query:
-            inner = OPEN if self.moves(source.query) else None
+            if source.is_opaque and (inner or self.moves(source.query)):
+                inner = OPEN
         elif source.table:
             inner = None
         else:
             while source not in scope.sources and scope.outer:
                 scope = scope.outer.scope
-            inner = self._generated(scope, source, bounds)
+            inner = self._generated(scope, ref, bounds)
         return inner.intersect(found) if inner and found else inner or found
 
-    def _generated(self, scope: Scope, source: Source, bounds: Bounds) -> Bound | None:
-        """The bound of what a table function gives."""
-        node = source.node
-        if any(ref.source is source for ref in columns_in(scope, Term(node))):
+    def _generated(self, scope: Scope, ref: Ref, bounds: Bounds) -> Bound | None:
+        """The bound of a column of a table function or of VALUES."""
+        source, node = ref.source, ref.source.node
+        if any(argument.source is source for argument in columns_in(scope, Term(node))):
             return OPEN if self.moves(node) else None
+        if isinstance(node, exp.Values) and isinstance(position := source.key(ref.column), int):
+            return _hull([self.value(scope, scope.term(row.expressions[position]), bounds) for row in node.expressions])
         if isinstance(node, exp.Table) and not isinstance(node.this, (*SERIES, exp.Unnest)):
             return None
         if len(source.aliases) > 1 or node.args.get("offset"):
@@ -280,7 +286,9 @@ class Solver:
         if isinstance(node, exp.Literal):
             return self._literal(node.name)
         if isinstance(node, exp.Query):
-            return self.output(node, 0, scope.inside)
+            return _hull([self.output(node, position, scope.inside) for position in range(len(node.selects) or 1)])
+        if isinstance(node, exp.Greatest | exp.Least) and not columns_in(scope, Term(node)):
+            return self._extreme(scope, node)
         if isinstance(node, SERIES):
             return self._series(scope, node, bounds)
         if isinstance(node, exp.Min | exp.Max | exp.Explode) and not node.expressions:
@@ -293,6 +301,18 @@ class Solver:
         values = (self.value(scope, leaf, bounds) for leaf in scope.leaves(Term(node)))
         origins = [value.origin for value in values if value]
         return OPEN._replace(origin=min(origins)) if origins else None
+
+    def _extreme(self, scope: Scope, node: exp.Expr) -> Bound | None:
+        """The bound of the GREATEST or LEAST of constants, some of which may be fixed dates."""
+        terms = [scope.term(argument) for argument in node.iter_expressions()]
+        values = [self.value(scope, term, {}) for term in terms]
+        moving = [value for value in values if value]
+        if not moving or any(isinstance(term.core, exp.Query) for term in terms):
+            return self._unfollowed(scope, node, {})
+        hull = reduce(Bound.hull, moving)._replace(grain=1)
+        if len(moving) == len(values):
+            return hull
+        return hull._replace(high=inf) if isinstance(node, exp.Greatest) else hull._replace(low=-inf)
 
     def _series(self, scope: Scope, node: exp.Expr, bounds: Bounds) -> Bound | None:
         step = node.args.get("step")

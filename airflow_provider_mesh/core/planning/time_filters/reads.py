@@ -154,20 +154,18 @@ class _Walk:
         self, scope: Scope, position: int, where: Condition, present: set[Source], given: Bounds, overall: Bounds
     ) -> Bounds:
         """The bounds that hold wherever a row of one source affects the result."""
-        if len(scope.sources) == 1 and not scope.node.args.get("connect"):
+        precedes_where = any(scope.node.args.get(part) for part in ("connect", "sample"))
+        if len(scope.sources) == 1 and not precedes_where:
             return overall
         clauses, source, join = self.solver.clauses(scope), scope.sources[position], scope.joins[position]
         conditions = clauses.holding(where, present | {source})
-        is_same = len(conditions) == len(clauses.holding(where, present))
+        is_same = conditions == clauses.holding(where, present)
         bounds = dict(overall) if is_same else self.solver.solve(scope, conditions, given)
         if join and (join.method == "ASOF" or join.args.get("match_condition")):
             # The nearest row is picked before any other condition is applied.
             bounds |= opened(ref for ref in bounds if ref.source is source)
             self.solver.apply(scope, clauses.ons[position], bounds)
-        # An ON clause that bounds nothing for this source may still compare it with a moving time.
-        for condition in clauses.ons:
-            self.solver.apply(scope, Condition(meetings=condition.meetings), bounds)
-        if scope.node.args.get("connect") or any(join and join.method == "POSITIONAL" for join in scope.joins):
+        if precedes_where or any(join and join.method == "POSITIONAL" for join in scope.joins):
             bounds = opened(bounds)
         if bounds and any(join and join.method == "NATURAL" for join in scope.joins):
             unknown = any(self.resolver.columns(other) is None for other in scope.sources)

@@ -247,10 +247,11 @@ class Scope:
         """The sources that an unqualified name may belong to."""
         if len(sources) == 1 and must_exist:
             return (Ref(sources[0], name),)
-        for position in reversed(range(1, len(sources))):
+        for earlier, source in reversed(list(enumerate(sources))[1:]):
+            position = self.sources.index(source)
             if name in self.using[position] and (join := self.joins[position]):
-                left = () if join.side == "RIGHT" else self.owners(name, sources[:position])
-                return left + ((Ref(sources[position], name),) if join.side in ("RIGHT", "FULL") else ())
+                left = () if join.side == "RIGHT" else self.owners(name, sources[:earlier])
+                return left + ((Ref(source, name),) if join.side in ("RIGHT", "FULL") else ())
         unknown = []
         for source in sources:
             if has := self.resolver.has(source, name):
@@ -273,12 +274,20 @@ class Scope:
         if column.table:
             source = self._qualifier(column, self.sources)
             return Term(None, (Ref(source, name),)) if source else Term(column)
-        alias = self.alias(column)
+        alias, sources = self.alias(column), self._visible(column)
         if alias and not _mentions(alias, name):
-            refs = self.owners(name, self.sources, must_exist=False)
+            refs = self.owners(name, sources, must_exist=False)
             is_column = refs and (self.resolver.has(*refs[0]) or not self.term(alias).refs)
             return Term(None, refs) if is_column else self.term(alias)
-        return Term(None, self._unqualified(name, self.sources))
+        return Term(None, self._unqualified(name, sources))
+
+    def _visible(self, node: exp.Expr) -> list[Source]:
+        """The sources in reach of an expression. That of a semi or anti join is seen only in its own ON clause."""
+        return [
+            source
+            for source, join in zip(self.sources, self.joins, strict=True)
+            if not join or join.kind not in ("SEMI", "ANTI") or node.find_ancestor(exp.Join) is join
+        ]
 
     def _unqualified(self, name: str, sources: Sequence[Source]) -> tuple[Ref, ...]:
         refs = self.owners(name, sources, must_exist=not self.outer)
@@ -300,7 +309,7 @@ class Scope:
 
     def _starred(self, projection: exp.Expr) -> list[Source]:
         qualifier = projection.text("table").lower()
-        return [source for source in self.sources if qualifier in ("", source.name)]
+        return [source for source in self._visible(projection) if qualifier in ("", source.name)]
 
     def _named_output(self, name: str) -> Term | None:
         stars = []

@@ -18,13 +18,16 @@ from airflow_provider_mesh.core.planning.time_filters.bounds import (
     YEAR,
     AddMonths,
     AddNumber,
+    Batch,
     Convert,
     DropFraction,
     Scale,
     Shift,
     Step,
     Truncate,
+    sample_batch,
 )
+from airflow_provider_mesh.core.time.units import Unit
 
 Steps = tuple[Step, ...]
 _Layer = tuple[exp.Expr, Steps] | None
@@ -63,6 +66,7 @@ _FORMAT_SYNONYMS = {
     "MI": "%M",
     "SS": "%S",
 }
+_SAMPLE = Batch(sample_batch(Unit.DAY))
 _AS_TIME = Convert(DAY, DAY)
 _AS_DATE = (_AS_TIME, Truncate(DAY))
 
@@ -125,17 +129,15 @@ def _interval(node: exp.Expr, times: float) -> Steps | None:
 
 
 def _plus(time: exp.Expr, amount: exp.Expr, sign: int) -> _Layer:
-    # A larger number is itself a time: an epoch, or a key such as 21521231.
-    if (count := number(amount)) is not None and (abs(count) < 1e7 or abs(count) % 1000 == 0):
-        return time, (AddNumber(sign * count),)
+    if (count := number(amount)) is not None:
+        is_time = any(_SAMPLE.literal(literal.name) for literal in amount.find_all(exp.Literal))
+        return None if is_time else (time, (AddNumber(sign * count),))
     return (time, steps) if (steps := _interval(amount, sign)) else None
 
 
 def _add(node: exp.Expr) -> _Layer:
     if isinstance(node, exp.Sub):
         return _plus(node.this, node.expression, -1)
-    if (left := number(node.this)) is not None and abs(left) < 1e7:
-        return _plus(node.expression, node.this, 1)
     return _plus(node.this, node.expression, 1) or _plus(node.expression, node.this, 1)
 
 
