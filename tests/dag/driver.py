@@ -115,13 +115,14 @@ class Variables(dict):
 class Scheduler:
     """One Airflow installation, with DAGs for the project in `folder`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, run_class=None):
+        self._run_class = run_class or Run
         self.folder, self.variables = Path(folder).resolve(), Variables()
         self._home = tempfile.TemporaryDirectory(prefix="airflow-")
 
     def start(self, now, run_type="scheduled", conf=None, interval=None, dag_id="x", run_id=None, **arguments):
         """Creates a run and executes nothing. `interval` is a start and an end, which a backfill must be given."""
-        return Run(self, now, run_type, conf or {}, interval, run_id, {"dag_id": dag_id, **arguments})
+        return self._run_class(self, now, run_type, conf or {}, interval, run_id, {"dag_id": dag_id, **arguments})
 
     def parse(self, **arguments):
         with _airflow_home(self._home.name):

@@ -1,13 +1,14 @@
 """When a model's rows count as new and complete, which is what assets, the sensor and the Models page go by."""
 
+from datetime import datetime
+
 import pytest
 
+from airflow_provider_mesh.bulletin import Tasks, key_of, unpack
 from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.inspection.completeness import why_incomplete
-from airflow_provider_mesh.core.inspection.journal import close_run, note_warnings
 from airflow_provider_mesh.core.inspection.overview import Overview, Standing
-from airflow_provider_mesh.core.inspection.replica import copy_definitions, copy_progress
+from airflow_provider_mesh.core.inspection.replica import Definitions
 from airflow_provider_mesh.core.time.spans import Span
 from tests.engine.harness import Shop, at, days
 
@@ -20,45 +21,58 @@ def shop(tmp_path):
     shop.daily("a", options="batch_size 1", more=POSITIVE)
     shop.model("view", "SELECT v FROM s.a", "VIEW")
     shop.model("whole", "SELECT 1 AS v")
-    assert told(shop.dag(3)) == {"s.a": ([days(1, 2)], 2), "s.view": ([days(1, 2)], 0), "s.whole": ([], 1)}
+    assert told(shop.dag(3)) == {"s.a": (days(1, 2), 2), "s.view": (days(1, 2), None), "s.whole": (None, 1)}
     return shop
 
 
-def told(run, teller=""):
-    with run.shop.session() as session:
-        note_warnings(session.state, run.plan.run, [one.model for one in run.plan.changes], run.plan.warnings)
-        _, news = close_run(Job(session, run.id, published_only=True), run.promotion.outcomes, run.id + teller)
-    return {name: (list(one.spans), one.rows) for name, one in news.items()}
+def told(run, since=0):
+    """The intervals and the row count in each model's asset event."""
+    return {
+        uri.rpartition("/")[2]: (extra["start"] and Span(*map(seconds, (extra["start"], extra["end"]))), extra["rows"])
+        for uri, extra in run.assets[since:]
+    }
+
+
+def seconds(text):
+    return int(datetime.fromisoformat(text).timestamp())
 
 
 def overview(run, day):
-    with run.shop.session() as session:
-        job = Job(session, run.id, published_only=True)
-        standing = Standing(run=job.run, progress=copy_progress(job), journal=close_run(job, (), "-")[0], withheld={})
-        return Overview(copy_definitions(job), standing, (), at(day))
+    """The Models page, from the Variables that the tasks have left."""
+
+    def posted(part, kind):
+        return unpack(run.scheduler.variables[key_of(run.dag_id, part)], kind)
+
+    _, definitions = posted("definitions", tuple[Tasks, Definitions])
+    return Overview(definitions, posted("standing", Standing), (), at(day))
 
 
 def test_a_retry_tells_again_and_a_clear_or_an_idle_run_does_not(shop):
     run = shop.dag(4)
-    assert told(run) == told(run) == {"s.a": ([days(3)], 1), "s.view": ([days(3)], 0), "s.whole": ([], 1)}
-    assert told(run, "cleared") == told(shop.dag(4)) == {}
+    first = told(run)
+    assert (
+        first
+        == told(run.retry("promote"), since=3)
+        == {"s.a": (days(3), 1), "s.view": (days(3), None), "s.whole": (None, 1)}
+    )
+    assert told(run.clear("promote").execute(), since=6) == told(shop.dag(4)) == {}
 
 
 def test_rows_before_a_held_batch_are_told_once_it_has_passed(shop):
     shop.sql("UPDATE raw.events SET v = -1 WHERE id = 4")
     assert list(told(shop.dag(5))) == ["s.whole"]
     shop.sql("UPDATE raw.events SET v = 1 WHERE id = 4")
-    assert told(shop.dag(5)) == {"s.a": ([days(3, 4)], 2), "s.view": ([days(3, 4)], 0)}
+    assert told(shop.dag(5)) == {"s.a": (days(3, 4), 2), "s.view": (days(3, 4), None)}
 
 
 def test_a_change_is_told_only_when_it_is_published(shop):
     shop.daily("a", "v * 10", more=POSITIVE)
     shop.model("view", "SELECT v FROM s.a", "VIEW", "audits (accepted_range(column := v, max_v := 5))")
     run = shop.dag(4)
-    assert "s.a" in run.promotion.withheld
-    assert told(run)["s.a"] == ([days(3)], 1)
+    assert "s.a" in run.withheld
+    assert told(run)["s.a"] == (days(3), 1)
     shop.model("view", "SELECT v FROM s.a", "VIEW")
-    assert told(shop.dag(4))["s.a"][0] == [days(1, 3)]
+    assert told(shop.dag(4))["s.a"][0] == days(1, 3)
 
 
 @pytest.mark.parametrize(
@@ -100,9 +114,8 @@ def test_the_page_falls_behind_with_the_clock(shop):
 def test_a_warning_outlasts_the_run_that_found_it(shop):
     shop.write({"config.yaml": "linter: {enabled: true, warn_rules: [noselectstar]}"})
     shop.model("whole", "SELECT * FROM raw.events")
-    told(shop.dag(3))
+    shop.dag(3)
     [warning] = overview(shop.dag(4), 4).details("s.whole")["warnings"]
     assert "models/whole.sql" in warning
     shop.model("whole", "SELECT v FROM raw.events")
-    told(run := shop.dag(4))
-    assert not overview(run, 4).details("s.whole")["warnings"]
+    assert not overview(shop.dag(4), 4).details("s.whole")["warnings"]

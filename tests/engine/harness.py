@@ -1,24 +1,18 @@
-"""A project with a source table, driven from the command line or step by step as a DAG drives it."""
+"""A project with a source table, driven from the command line or by its DAG."""
 
 import copy
 import shutil
 from contextlib import contextmanager
-from uuid import uuid4
 
-from airflow_provider_mesh.core import graph, selectors
-from airflow_provider_mesh.core.execution.audit import audit
-from airflow_provider_mesh.core.execution.build import build
-from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.execution.promote import promote
-from airflow_provider_mesh.core.ordering import order_audits
-from airflow_provider_mesh.core.planning.plan import plan, start
-from airflow_provider_mesh.core.planning.request import Request
+import msgspec
+
+from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.project.loader import load_project
 from airflow_provider_mesh.core.session import open_session
 from airflow_provider_mesh.core.time.moments import read_start
-from airflow_provider_mesh.core.time.spans import DAY, Span, instant
+from airflow_provider_mesh.core.time.spans import DAY, Span, instant, union
 from tests.conformance.player import DEFAULT_CONFIG, Player
+from tests.dag.driver import Run, Scheduler
 
 IN_BATCH = "day BETWEEN @start_date AND @end_date"
 _NEW_YEAR = read_start("2024-01-01", 0)
@@ -46,6 +40,7 @@ class Shop(Player):
 
     def __init__(self, folder, config=""):
         super().__init__(folder)
+        self.scheduler = Scheduler(folder, ShopRun)
         self.write({"config.yaml": DEFAULT_CONFIG + config})
         self.sql(
             "CREATE SCHEMA raw; CREATE TABLE raw.events AS "
@@ -55,6 +50,8 @@ class Shop(Player):
     def copy(self, folder):
         twin = copy.copy(self)
         twin.folder = shutil.copytree(self.folder, folder, dirs_exist_ok=True)
+        twin.scheduler = Scheduler(folder, ShopRun)
+        twin.scheduler.variables.update(self.scheduler.variables)
         return twin
 
     def model(self, name, query, kind="FULL", more=""):
@@ -69,11 +66,18 @@ class Shop(Player):
     def load(self, day, arguments="", **expected):
         return self.run(f"run {arguments} --execution-time {date(day)}", **expected)
 
-    def dag(self, day, **request):
-        return DagRun(self, day, **request).build().promote()
+    def start(self, day, **arguments):
+        """Creates a DAG run and executes nothing. It takes the arguments of `Scheduler.start`."""
+        return self.scheduler.start(at(day), **arguments)
 
-    def backfill(self, day, window, **request):
-        return self.dag(day, until=window.end, recompute=window, scheduled=False, **request)
+    def dag(self, day, **arguments):
+        return self.start(day, **arguments).execute()
+
+    def trigger(self, day, **conf):
+        return self.dag(day, run_type="manual", conf=conf)
+
+    def backfill(self, day, window, **arguments):
+        return self.dag(day, run_type="backfill", interval=window, **arguments)
 
     def values(self, table, column="v"):
         with self._connect("warehouse.duckdb") as connection:
@@ -88,64 +92,53 @@ class Shop(Player):
             yield session
 
 
-class DagRun:
-    """Planned as it is made. Every later step opens the warehouse anew, as a task does."""
+class ShopRun(Run):
+    """A DAG run, with what its tasks left in their XComs. The work that `promote` did counts like any other."""
 
-    def __init__(self, shop, day, dag="x", run_id=None, **request):
-        self.shop, self.id = shop, run_id or f"run_{uuid4().hex[:12]}"
-        self.outcomes, self.failed, self.promotion = [], set(), None
-        request = Request(run_id=self.id, now=at(day), dag=dag, **request)
-        with shop.session() as session:
-            project = load_project(session.config)
-            self.plan = plan(session, request, project)
-            start(session, self.plan)
-        self._orders = order_audits(project.models)
-        parents = dict.fromkeys(project.problems, ()) | {name: one.parents for name, one in project.models.items()}
-        chosen = selectors.choose(request.select, request.exclude, parents, {})
-        after = {name: order.after for name, order in self._orders.items()}
-        self._tasks = {name: (*parents[name], *after.get(name, ())) for name in chosen}
-
-    def build(self, attempt=0):
-        """Only a clear runs the tasks for which the plan saw no work."""
-        busy = {*self.plan.forecast.builds, *self.plan.forecast.audits, *self.plan.run.refused}
-        stopped = set()
-        for name in graph.in_order(self._tasks):
-            if stopped & set(self._tasks[name]) or ((attempt or name in busy) and not self._passes(name, attempt)):
-                stopped.add(name)
-        for name, order in self._orders.items():
-            for label, reads in order.late.items():
-                if not stopped & {name, *reads}:
-                    self._step(audit, name, [label])
-        return self
-
-    def promote(self, **options):
-        with self.shop.session() as session:
-            untasked = Job(session, self.id).lineup.keys() - self._tasks.keys()
-            self.promotion = promote(session, self.id, failed=self.failed, untasked=untasked, **options)
-        self.outcomes += self.promotion.outcomes
-        return self
+    @property
+    def outcomes(self):
+        ended = [task_id for task_id, state in self.states.items() if state in ("success", "failed")]
+        left = [*(self.xcom(task_id, "outcome") for task_id in ended), *self._promoted.get("outcomes", ())]
+        return [msgspec.convert(outcome, Outcome) for outcome in left if outcome]
 
     @property
     def failures(self):
         return [failure for outcome in self.outcomes for failure in outcome.failures]
 
     @property
+    def failed(self):
+        return {outcome.model for outcome in self.outcomes if outcome.failed}
+
+    @property
     def causes(self):
-        return "\n".join(f"{failure.subject}: {failure.cause}" for failure in self.failures)
+        """Empty only if nothing went wrong: a task may be red without having left a cause."""
+        told = "\n".join(f"{failure.subject}: {failure.cause}" for failure in self.failures)
+        return told or (self.log if "failed" in self.states.values() else "")
 
     @property
     def built(self):
-        return {outcome.model: list(outcome.built) for outcome in self.outcomes if outcome.built}
+        spans = {}
+        for outcome in self.outcomes:
+            if outcome.built:
+                spans[outcome.model] = list(union(spans.get(outcome.model, ()), outcome.built))
+        return spans
 
-    def _passes(self, name, attempt):
-        self.failed.discard(name)
-        built = self._step(build, name, attempt=attempt)
-        return not built.failed and not (built.awaits_audit and self._step(audit, name).failed)
+    @property
+    def changes(self):
+        return tuple(self.xcom("plan", "planned")["changes"])
 
-    def _step(self, verb, name, *arguments, **options):
-        with self.shop.session() as session:
-            outcome = verb(Job(session, self.id), name, *arguments, **options)
-        self.outcomes.append(outcome)
-        if outcome.failed:
-            self.failed.add(name)
-        return outcome
+    @property
+    def published(self):
+        return tuple(self._promoted["published"])
+
+    @property
+    def withheld(self):
+        return set(self._promoted["withheld"])
+
+    @property
+    def was_stale(self):
+        return "have changed since this run's plan" in self.log
+
+    @property
+    def _promoted(self):
+        return self.xcom("promote", "promoted") or {}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.engine.harness import IN_BATCH, DagRun, Shop, at, by_time, date, days
+from tests.engine.harness import IN_BATCH, Shop, at, by_time, date, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
 KEYED = "INCREMENTAL_BY_UNIQUE_KEY (unique_key k)"
@@ -22,7 +22,7 @@ def first_chain(tmp_path_factory):
     shop.daily("a", more=POSITIVE)
     shop.daily("b", source="s.a")
     shop.model("total", "SELECT SUM(v) AS v FROM s.b")
-    assert shop.dag(3).promotion.published == ("s.a", "s.b", "s.total")
+    assert shop.dag(3).published == ("s.a", "s.b", "s.total")
     return shop
 
 
@@ -41,9 +41,9 @@ def all_show(*values):
 
 def test_readers_see_the_old_versions_until_all_new_ones_are_promoted(chain):
     chain.daily("a", "v * 10")
-    run = DagRun(chain, 4).build()
+    run = chain.start(4).execute(until="promote")
     assert shown(chain) == all_show(1, 2)
-    run.promote()
+    run.execute()
     assert shown(chain) == all_show(10, 20, 30)
 
 
@@ -59,8 +59,8 @@ def test_the_largest_consistent_set_is_promoted(chain):
     chain.daily("a", "v * 10")
     chain.daily("b", source="s.a", **FAILURES["audit"])
     chain.daily("apart", "v * 100")
-    promotion = chain.dag(4).promotion
-    assert (promotion.published, set(promotion.withheld)) == (("s.apart",), {"s.a", "s.b", "s.total"})
+    run = chain.dag(4)
+    assert (run.published, run.withheld) == (("s.apart",), {"s.a", "s.b", "s.total"})
     assert (shown(chain), chain.values("s.apart")) == (all_show(1, 2, 3), [100, 200, 300])
     chain.daily("b", source="s.a")
     assert "s.a" not in chain.dag(4).built
@@ -70,16 +70,17 @@ def test_the_largest_consistent_set_is_promoted(chain):
 def test_a_failing_new_reader_does_not_keep_its_parent_back(chain):
     chain.daily("a", "v * 10")
     chain.daily("new", source="s.a", **FAILURES["audit"])
-    assert set(chain.dag(3).promotion.withheld) == {"s.new"}
+    assert chain.dag(3).withheld == {"s.new"}
     assert shown(chain) == all_show(10, 20)
 
 
 @pytest.mark.parametrize("name", ["a", "b", "total"])
 def test_a_model_whose_file_is_deleted_stays_and_gets_new_days(chain, name):
     chain.delete([f"models/{name}.sql"])
-    run = chain.dag(4)
-    assert (run.causes, shown(chain)) == ("", all_show(1, 2, 3))
-    assert f"s.{name}" in " ".join(run.plan.notes)
+    run = chain.start(4).execute(until="models")
+    notes = [line for line in run.log.splitlines() if not line.startswith(" ")]
+    assert (run.execute().causes, shown(chain)) == ("", all_show(1, 2, 3))
+    assert f"s.{name}" in " ".join(notes)
 
 
 def test_a_destructive_change_is_refused_until_a_person_allows_it(shop):
@@ -108,16 +109,16 @@ def test_a_forward_only_change_keeps_history_and_reaches_a_star(shop):
     shop.model("b", f"SELECT * FROM s.seen WHERE {IN_BATCH}", by_time())
     shop.dag(3)
     shop.daily("a", "7 AS w, v * 10", options="forward_only true")
-    run = DagRun(shop, 4).build()
+    run = shop.start(4).execute(until="promote")
     assert shop.values("s.seen")[:2] == [1, 2]
-    assert not run.promote().causes
+    assert not run.execute().causes
     assert (shop.values("s.b"), shop.values("s.b", "w")) == ([1, 2, 30], [7, None, None])
 
 
 def test_a_forward_only_change_that_is_withheld_leaves_no_rows_behind(chain):
     chain.daily("a", "v * 10", options="forward_only true")
     chain.daily("b", source="s.a", **FAILURES["audit"])
-    assert "s.a" in chain.dag(4).promotion.withheld
+    assert "s.a" in chain.dag(4).withheld
     assert shown(chain) == all_show(1, 2, 3)
 
 
@@ -169,10 +170,10 @@ def test_a_rollback_is_not_undone(chain):
 
 def test_a_stale_plan_publishes_nothing_but_loads_its_day(chain):
     chain.daily("a", "v * 10")
-    run = DagRun(chain, 4).build()
+    run = chain.start(4).execute(until="promote")
     chain.daily("a", "v * 100")
     chain.plan(3)
-    assert (run.promote().promotion.stale, run.promotion.published) == (True, ())
+    assert (run.execute().was_stale, run.published) == (True, ())
     assert shown(chain) == all_show(100, 200, 300)
 
 
@@ -182,7 +183,7 @@ def test_a_cleared_run_never_applies_old_files(chain):
     chain.daily("a", more=POSITIVE)
     chain.dag(3)
     chain.sql("UPDATE raw.events SET v = 9 WHERE id = 1")
-    assert old.build(attempt=1).promote().promotion.stale
+    assert old.clear("s.a").execute().was_stale
     assert shown(chain) == all_show(1, 2)
 
 
@@ -194,11 +195,11 @@ def test_a_held_batch_keeps_later_ones_back_until_it_is_mended_or_accepted(chain
     assert shown(chain) == all_show(1, 2)
     if mend == "source":
         chain.sql("UPDATE raw.events SET v = 0 WHERE id = 3")
-        run.build(attempt=1).promote()
+        run.clear("s.a").execute()
     elif mend == "command":
         chain.run("accept s.a")
     else:
-        chain.dag(5, accept=("s.*",), user="ann")
+        chain.trigger(5, accept="s.*")
     assert shown(chain) == all_show(0 if mend == "source" else -3, 1, 2, 4)
     assert not chain.backfill(5, days(3)).causes
     chain.sql("UPDATE raw.events SET v = -5 WHERE id = 5")
@@ -208,7 +209,7 @@ def test_a_held_batch_keeps_later_ones_back_until_it_is_mended_or_accepted(chain
 def test_accept_finds_the_run_that_holds_the_batch(chain):
     chain.sql("UPDATE raw.events SET v = -3 WHERE id = 3")
     chain.dag(4, select=("s.a",))
-    chain.dag(4, dag="y", exclude=("s.a",))
+    chain.dag(4, dag_id="y", exclude=("s.a",))
     chain.run("accept s.a")
     assert chain.values("s.a") == [-3, 1, 2]
     chain.run("accept s.a", ok=False, mentions=["no held batch"])
@@ -248,15 +249,15 @@ def test_a_rebuilt_keyed_model_that_lacks_keys_is_held(shop, options, previewed)
     for day in (3, 5):
         assert "lacks 1 of the keys" in shop.dag(day).causes
     assert shop.values("s.a") == [1, 2, 3, 4]
-    assert not shop.dag(5, accept=("s.a",)).causes
+    assert not shop.trigger(5, accept="s.a").causes
     assert shop.values("s.a") == [20, 30, 40]
 
 
 def test_two_dags_publish_a_change_once_both_have_built_their_share(chain):
-    loads, marts = {"dag": "loads", "select": ("s.a",)}, {"dag": "marts", "exclude": ("s.a",)}
+    loads, marts = {"dag_id": "loads", "select": ("s.a",)}, {"dag_id": "marts", "exclude": ("s.a",)}
     chain.daily("a", "v * 10")
-    assert not chain.dag(3, **marts).promotion.published
-    assert not chain.dag(4, **loads).promotion.published
+    assert not chain.dag(3, **marts).published
+    assert not chain.dag(4, **loads).published
     assert shown(chain) == ([1, 2, 3], [1, 2], [3])
     assert not chain.dag(4, **marts).causes
     assert shown(chain) == all_show(10, 20, 30)
@@ -266,7 +267,7 @@ def test_a_new_version_with_a_hole_is_not_published(chain):
     chain.sql("UPDATE raw.events SET v = -1 WHERE id = 1")
     chain.backfill(3, days(1), select=("s.a",))
     chain.daily("b", "v * 10", "s.a")
-    assert "s.b" in chain.dag(3, dag="marts", exclude=("s.a",)).promotion.withheld
+    assert "s.b" in chain.dag(3, dag_id="marts", exclude=("s.a",)).withheld
     assert shown(chain) == all_show(1, 2)
 
 
@@ -285,9 +286,9 @@ def test_a_person_recomputes_what_they_name(chain, how):
     if how == "backfill":
         chain.backfill(9, days(3))
     elif how == "trigger":
-        chain.dag(4.5, repeat_latest=True)
+        chain.trigger(4.5)
     else:
-        run.build(attempt=1).promote()
+        run.clear("s.a").execute()
     assert shown(chain) == all_show(1, 2, 30)
 
 
@@ -305,14 +306,14 @@ def test_a_backfill_replays_the_kinds_that_depend_on_order_and_leaves_history_al
         [2, 3],
         [1],
     )
-    assert "s.history is not recomputed" in run.plan.notes[0]
+    assert "s.history is not recomputed" in run.log
 
 
 def test_clearing_an_old_run_replays_a_keyed_model_to_the_present(shop):
     shop.model("keyed", f"SELECT 1 AS k, MAX(v) AS v FROM raw.events WHERE {IN_BATCH}", KEYED)
     old = shop.dag(3)
     shop.dag(5)
-    assert old.build(attempt=1).promote().built == {"s.keyed": [days(1, 4)]}
+    assert old.clear("s.keyed", now=at(5)).execute().built == {"s.keyed": [days(1, 4)]}
     assert shop.values("s.keyed") == [4]
 
 
@@ -332,7 +333,7 @@ def test_a_run_puts_back_views_that_were_dropped_by_hand(chain):
 
 def test_a_dag_for_dev_leaves_prod_alone(chain):
     chain.daily("b", "v * 10", "s.a")
-    assert not chain.dag(3, dag="preview", environment="dev").causes
+    assert not chain.dag(3, dag_id="preview", environment="dev").causes
     assert (chain.tables("s__dev"), chain.values("s__dev.total")) == (["b", "total"], [30])
     assert shown(chain) == all_show(1, 2)
     assert not chain.dag(3).built
@@ -342,9 +343,15 @@ def test_a_dag_for_dev_leaves_prod_alone(chain):
 def test_a_retry_of_a_whole_run_does_not_recompute_what_is_done(shop):
     shop.daily("a")
     shop.dag(4)
-    first = shop.backfill(4, days(1, 2))
-    again = {"until": at(3), "recompute": days(1, 2), "scheduled": False, "run_id": first.id}
-    assert not shop.dag(4, is_retry=True, **again).built
-    assert shop.dag(4, **again).built == {"s.a": [days(1, 2)]}
-    # It was cleared, and the first try after that died before it had planned.
-    assert shop.dag(4, attempt=2, is_retry=True, **again).built == {"s.a": [days(1, 2)]}
+    run = shop.backfill(4, days(1, 2), mode="single")
+    shop.sql("UPDATE raw.events SET v = v * 10")
+    assert (run.retry("run").ok, shop.values("s.a")) == (True, [1, 2, 3])
+    run.clear().execute()
+    assert shop.values("s.a") == [3, 10, 20]
+    shop.sql("UPDATE raw.events SET v = v * 10")
+    # The first try after this clear dies before it has planned.
+    config = (shop.folder / "config.yaml").read_text()
+    shop.write({"config.yaml": "gateways: ["})
+    assert not run.clear().execute().ok
+    shop.write({"config.yaml": config})
+    assert (run.retry("run").ok, shop.values("s.a")) == (True, [3, 100, 200])

@@ -5,11 +5,10 @@ import time
 
 import pytest
 
-from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.janitor import sweep_if_due
 from airflow_provider_mesh.core.time.spans import DAY
 from tests.conformance.player import DEFAULT_CONFIG
-from tests.engine.harness import IN_BATCH, DagRun, Shop, by_time, date
+from tests.engine.harness import IN_BATCH, Shop, by_time, date
 
 SCD2 = "SCD_TYPE_2_BY_COLUMN (unique_key id, columns [v])"
 
@@ -152,8 +151,7 @@ def test_a_run_does_not_outlive_its_environment(live):
     live.run("invalidate dev --sync")
     live.daily("a", "v * 100")
     live.plan(4, "dev")
-    with pytest.raises(MeshError, match="no plan for this run"):
-        old.promote()
+    assert "no plan for this run" in old.clear("promote").execute().causes
     assert live.values("s__dev.total") == [600]
 
 
@@ -174,10 +172,9 @@ def test_two_projects_share_a_warehouse(live):
 
 def test_two_runs_that_deploy_the_same_files_build_them_once(live):
     live.daily("a", "v * 10")
-    first, second = DagRun(live, 5), DagRun(live, 5)
-    first.build().promote()
-    second.build().promote()
-    assert (second.built, second.promotion.stale, live.values("s.total")) == ({}, False, [100])
+    first, second = (live.start(5).execute(until="models") for _ in range(2))
+    assert (first.execute().ok, second.execute().ok) == (True, True)
+    assert (second.built, second.was_stale, live.values("s.total")) == ({}, False, [100])
 
 
 @pytest.mark.parametrize("previewed", [False, True])

@@ -9,7 +9,7 @@ from airflow_provider_mesh.core.time.spans import DAY
 from airflow_provider_mesh.core.warehouse import WarehouseError
 from airflow_provider_mesh.core.warehouse.duckdb import DuckDB
 from tests.conformance.player import MESH
-from tests.engine.harness import IN_BATCH, DagRun, Shop, at, by_time, date, days
+from tests.engine.harness import IN_BATCH, Shop, at, by_time, date, days
 
 APPEND = "INCREMENTAL_UNMANAGED"
 
@@ -49,8 +49,10 @@ def test_f3_the_hosts_time_zone_changes_nothing(shop, kind):
 def test_f4_two_runs_load_a_day_once(shop, kind):
     shop.model("a", f"SELECT * FROM raw.events WHERE {IN_BATCH}", kind)
     shop.dag(2)
-    runs = [DagRun(shop, 3), DagRun(shop, 3, until=at(3), recompute=days(2))]
-    assert [run.build().promote().causes for run in runs] == ["", ""]
+    runs = [shop.start(3), shop.start(3, run_type="backfill", interval=days(2))]
+    for run in runs:
+        run.execute(until="models")
+    assert [run.execute().causes for run in runs] == ["", ""]
     assert shop.values("s.a") == [1, 2]
 
 
@@ -82,7 +84,7 @@ def test_f7_each_day_is_loaded_once_as_the_clocks_change(shop, change_of_clocks)
         tick = next_tick("0 2 * * *", "America/New_York", tick)
         assert shop.dag(1 + (tick - at(1)) / DAY).built == {"s.a": [days(day - 1)]}
         if day == change_of_clocks:
-            assert not shop.dag(day + 0.6, repeat_latest=True).built
+            assert not shop.trigger(day + 0.6).built
     assert shop.values("s.a") == [date(change_of_clocks + n) for n in (-2, -1, 0)]
 
 
@@ -172,7 +174,7 @@ def test_f18_an_audit_of_two_models_runs_once_after_both(shop, attached_to):
     shop.daily("b", "LEAST(v, 3)", "s.a", more=audits.get("b", ""))
     for day in (3, 4):
         run = shop.dag(day)
-        assert (run.causes, [label for one in run.outcomes for label in one.passed_audits]) == ("", ["agree"])
+        assert (run.causes, [label for outcome in run.outcomes for label in outcome.passed_audits]) == ("", ["agree"])
     assert [(failure.audit, failure.rows) for failure in shop.dag(5).failures] == [("agree", 1)]
 
 

@@ -32,7 +32,7 @@ def test_a_stored_state_of_each_format_goes_on_where_it_stopped(shop, number):
     shop.run("migrate")
     shop.run(f"status --execution-time {date(4)}", mentions=["held: s.a [2024-01-03]"])
     run = shop.dag(4)
-    assert (run.plan.changes, run.causes, shop.tables()) == ((), "", tables)
+    assert (run.changes, run.causes, shop.tables()) == ((), "", tables)
     shop.run("plan --dry-run", mentions=["No changes"])
     assert (shop.values("s.a"), shop.values("s.total"), shop.values("s.history")) == ([0, 1, 2], [3], [1])
 

@@ -6,9 +6,8 @@ import time
 
 import pytest
 
-from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.session import open_session
-from tests.engine.harness import DagRun, days
+from tests.dag.driver import Scheduler
+from tests.engine.harness import ShopRun, at, days
 from tests.faults.project import mesh, published, start, write_models
 
 pytestmark = pytest.mark.slow
@@ -18,18 +17,10 @@ PLAN = "plan --auto-apply --execution-time 2024-01-0{}"
 CORRECTION = "UPDATE raw.events SET v = v + 100 WHERE day BETWEEN '2024-01-02' AND '2024-01-05'"
 
 
-class Folder:
-    def __init__(self, folder):
-        self.folder = folder
-
-    def session(self):
-        return open_session(load_config(self.folder))
-
-
 def dag_run(folder, delay, window=None):
     time.sleep(delay)
-    backfill = {"until": window.end, "recompute": window, "scheduled": False} if window else {}
-    return DagRun(Folder(folder), 8, **backfill).build().promote().causes or 0
+    run = Scheduler(folder, ShopRun).start(at(8), "backfill" if window else "scheduled", interval=window)
+    return run.execute().causes or 0
 
 
 def plan(folder, delay):
