@@ -45,6 +45,8 @@ class Tables:
     """Where models' rows are. This one knows of none, as suits a project that is still loading."""
 
     environment = names.PROD
+    only_checks = False
+    """Queries are rendered to be checked or shown, so macros must not change the warehouse."""
 
     def relation(self, name: str, reader: "Rendering") -> exp.Expr | None:
         """The table or query to read in place of a name."""
@@ -172,6 +174,7 @@ class Rendering:
             "this_env": self.tables.environment,
             "default_catalog": self.library.catalog,
         }
+        warehouse = self.tables.open_warehouse()
         scope = Scope(
             dialect=dialect,
             variables={**model.variables, **self._secrets, **blueprint, **about, **variables},
@@ -180,7 +183,8 @@ class Rendering:
             python_macro=self.library.code(model).macro,
             describe=lambda table: self.tables.columns(self.key(table), self),
             locate=self.locate,
-            warehouse=self.tables.open_warehouse(),
+            warehouse=warehouse,
+            only_checks=self.tables.only_checks or (warehouse is None and self.stage == "evaluating"),
             trace=self.trace,
         )
         return Expander(scope)

@@ -52,6 +52,9 @@ def open_session(
             raise MeshError("the state has an older format, and this command may not write. Run: mesh migrate")
         session = Session(config, warehouse, State(keeper, config.name, exists=bool(found) or not read_only))
         session.run_hooks("before_all", environment, 0, set_up=True)
+        if read_only:
+            warehouse.forbid_writes()
+            keeper.forbid_writes()
         yield session
 
 

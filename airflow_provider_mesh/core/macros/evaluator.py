@@ -8,7 +8,8 @@ from sqlglot import exp
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.errors import Location, MeshError
 from airflow_provider_mesh.core.macros.lexer import Fragment
-from airflow_provider_mesh.core.macros.scope import Sql
+from airflow_provider_mesh.core.macros.scope import Scope, Sql
+from airflow_provider_mesh.core.warehouse.read_only import writes
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core.macros.expander import Expander
@@ -25,21 +26,37 @@ def literal_value(node: exp.Expr) -> Any:
 
 
 class EngineAdapter:
-    def __init__(self, warehouse: "Warehouse") -> None:
-        self._warehouse = warehouse
-        self.dialect = warehouse.dialect
+    """A macro's way to the warehouse. It changes nothing while a query is only being checked."""
+
+    def __init__(self, warehouse: "Warehouse | None", scope: Scope) -> None:
+        self._warehouse, self._scope = warehouse, scope
+        self.dialect = warehouse.dialect if warehouse else scope.dialect
 
     def execute(self, statement: exp.Expr | str, **_options: Any) -> None:
-        self._warehouse.execute(statement)
+        if self._scope.only_checks or (self._opened().is_read_only and writes(statement, self.dialect)):
+            self._scope.trace.skipped_a_statement = True
+        else:
+            self._opened().execute(statement)
 
     def fetchall(self, query: exp.Expr | str, **_options: Any) -> list[tuple[Any, ...]]:
-        return self._warehouse.fetch(query)
+        return self._opened().fetch(self._allowed(query))
 
     def fetchone(self, query: exp.Expr | str, **_options: Any) -> tuple[Any, ...] | None:
         return next(iter(self.fetchall(query)), None)
 
     def fetchdf(self, query: exp.Expr | str, **_options: Any) -> Any:
-        return self._warehouse.fetch_frame(query)
+        return self._opened().fetch_frame(self._allowed(query))
+
+    def _opened(self) -> "Warehouse":
+        if self._warehouse is None:
+            raise MeshError("this command opens no warehouse for macros, so they cannot fetch rows.")
+        return self._warehouse
+
+    def _allowed(self, query: exp.Expr | str) -> exp.Expr | str:
+        if self._scope.only_checks and writes(query, self.dialect):
+            self._scope.trace.skipped_a_statement = True
+            raise MeshError("a macro fetches from a statement that writes, which is not run while a query is checked.")
+        return query
 
 
 class Evaluator:
@@ -52,9 +69,9 @@ class Evaluator:
 
     @property
     def engine_adapter(self) -> EngineAdapter:
-        if self._warehouse is None:
+        if self._warehouse is None and not self.scope.only_checks:
             raise MeshError("no warehouse is open while a project loads. Test evaluator.runtime_stage != 'loading'.")
-        return EngineAdapter(self._warehouse)
+        return EngineAdapter(self._warehouse, self.scope)
 
     @property
     def locals(self) -> MutableMapping[str, Any]:

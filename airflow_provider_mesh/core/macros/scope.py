@@ -1,5 +1,6 @@
 """What a macro can see while one model is rendered."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -30,6 +31,8 @@ class Trace:
     """Tables whose physical names were asked for."""
     choices: list[str] = field(default_factory=list)
     """Source that may render differently at another time or stage."""
+    skipped_a_statement: bool = False
+    """A macro asked to run one, but the query was only being checked."""
     kept: dict[str, exp.Query] = field(default_factory=dict)
     """Queries that would not survive being written in the model's dialect, by the name that stands in for each."""
 
@@ -47,6 +50,8 @@ class Scope:
     locate: Callable[[str], str] = lambda table: table
     """The physical table behind a model's name."""
     warehouse: "Warehouse | None" = None
+    only_checks: bool = False
+    """Nothing is being built, so a macro must not change the warehouse."""
     trace: Trace = field(default_factory=Trace)
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -70,6 +75,15 @@ class Scope:
         if isinstance(value, exp.Literal | exp.Identifier):
             return value.name
         return unquote(self.as_sql(value)) if isinstance(value, Sql | exp.Expr) else str(value)
+
+
+def mentioned_names(text: str) -> set[str]:
+    """The variables and macros that a piece of SQL names.
+
+    >>> sorted(mentioned_names("@f(a, @b, t_@{c}, @VAR('d'))"))
+    ['b', 'c', 'd', 'f']
+    """
+    return set(re.findall(r"""@(?:var\(\s*['"]?|\{)?(\w+)""", text.lower()))
 
 
 def time_variables(span: Span | None, now: int) -> dict[str, Any]:

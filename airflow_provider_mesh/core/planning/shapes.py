@@ -10,6 +10,7 @@ from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.kinds import Seed
 from airflow_provider_mesh.core.kinds.base import find_column
+from airflow_provider_mesh.core.macros.scope import Trace
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.columns import as_declared, first_columns
 from airflow_provider_mesh.core.rendering import Rendering
@@ -43,6 +44,8 @@ def _require_named_columns(model: Model, columns: sql.Columns) -> None:
 
 
 class Shapes(Catalog):
+    only_checks = True
+
     def __init__(self, catalog: Catalog, now: int) -> None:
         super().__init__(catalog.session, catalog.lineup, catalog.environment)
         self._now = now
@@ -53,6 +56,9 @@ class Shapes(Catalog):
         """Errors that may be gone by the time the model runs."""
         self._changed: set[str] = set()
         self._unbound: set[str] = set()
+        self._traces: dict[str, list[Trace]] = {}
+        """Of each model that was bound, with those of the models embedded in it."""
+        self._binding = ""
 
     def bind(self, changed: Iterable[str], *, unchanged: Iterable[str] = ()) -> "Shapes":
         """The readers of an unchanged model see its table as it stands, whatever its query would give now."""
@@ -60,6 +66,7 @@ class Shapes(Catalog):
         chosen = self._changed | {name for name in unchanged if name in self.lineup and self.model(name).has_sql}
         for name in self.order if len(chosen) > 1 else chosen:
             if name in chosen and (model := self.model(name)).kind.has_relation:
+                self._binding = name
                 try:
                     with located(model.at):
                         columns = model.kind.stored_columns(self._columns(name), self.warehouse.dialect)
@@ -72,6 +79,11 @@ class Shapes(Catalog):
                 if name not in self.found:
                     self._unbound.add(name)
         return self
+
+    def render(self, name: str, span: Span, now: int, stage: str = "evaluating") -> Rendering:
+        rendering = super().render(name, span, now, stage)
+        self._traces.setdefault(self._binding, []).append(rendering.trace)
+        return rendering
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
         if name in reader.model.parents and name in self.lineup and self.model(name).kind.has_relation:
@@ -103,12 +115,13 @@ class Shapes(Catalog):
 
     def _may_be_made_later(self, name: str, error: MeshError) -> bool:
         """Statements, and Python, can create what a query needs."""
-        if any(not one.text.lower().startswith("@def") for one in self.model(name).before):
+        skipping = {bound for bound, traces in self._traces.items() for trace in traces if trace.skipped_a_statement}
+        if name in skipping or any(not one.text.lower().startswith("@def") for one in self.model(name).before):
             return True
         if not _MISSING_OBJECT.search(error.message):
             return False
         models = map(self.model, self.lineup)
-        return bool(self.session.config.settings["before_all"].value) or any(
+        return bool(skipping or self.session.config.settings["before_all"].value) or any(
             model.function or any(not one.text.lower().startswith("@def") for one in model.before + model.after)
             for model in models
         )

@@ -11,6 +11,7 @@ from sqlglot import ErrorLevel, exp
 from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.warehouse.read_only import writes
 
 Row = tuple[Any, ...]
 Statement = exp.Expr | str
@@ -64,6 +65,7 @@ class Warehouse(ABC):
     """Where it is, fit for a log."""
     catalog: str
     in_transaction = False
+    is_read_only = False
 
     def text(self, statement: Statement) -> str:
         if isinstance(statement, str):
@@ -99,6 +101,16 @@ class Warehouse(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def forbid_writes(self) -> None:
+        """From now on, a statement that would change the warehouse fails."""
+        self.is_read_only = True
+
+    def _allowed(self, statement: Statement) -> Statement:
+        """Enforces `forbid_writes` where the database cannot."""
+        if self.is_read_only and writes(statement, self.dialect):
+            raise WarehouseError(f"this command only reads, so it does not run: {self.text(statement)[:80]}")
+        return statement
 
     def write(self, statement: exp.Expr) -> int:
         """Logs and runs a statement that changes a model's table or view. CREATE OR REPLACE must work in it."""

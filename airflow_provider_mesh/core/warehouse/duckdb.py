@@ -48,10 +48,11 @@ class DuckDB(Warehouse):
             raise
 
     def _open(self, connection: DuckDBConnection, root: Path, read_only: bool) -> None:
-        main = connection.main
-        if main.is_local_file and read_only and not Path(main.path).exists():
-            main = Attachment(path=MEMORY)
-        elif main.is_local_file:
+        catalogs = {
+            name: Attachment(MEMORY) if read_only and found.is_local_file and not Path(found.path).exists() else found
+            for name, found in connection.catalogs.items()
+        }
+        if (main := catalogs[self.catalog]).is_local_file:
             self._take_turn(Path(main.path))
         if not read_only:
             # ATTACH and COPY know nothing of the search path, and a reader tries the current folder before it.
@@ -65,9 +66,9 @@ class DuckDB(Warehouse):
             self.execute(f"SET {exp.to_identifier(name, quoted=True).sql()} = {exp.convert(value).sql(self.dialect)}")
         for name, options in connection.secrets.items():
             self.execute(f"CREATE SECRET {exp.to_identifier(name, quoted=True).sql()} {_options(options)}")
-        for name, attachment in (connection.catalogs | {self.catalog: main}).items():
+        for name, attachment in catalogs.items():
             if name != "memory":
-                self._attach(name, attachment, read_only and attachment is main and main.is_local_file)
+                self._attach(name, attachment, read_only and attachment.is_local_file)
         self.execute(exp.Use(this=exp.table_(self.catalog, quoted=True)))
 
     def _take_turn(self, path: Path) -> None:
@@ -123,29 +124,29 @@ class DuckDB(Warehouse):
 
     def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]:
         with self._translated():
-            return self._db.execute(self.text(statement), parameters or None).fetchall()
+            return self._db.execute(self.text(self._allowed(statement)), parameters or None).fetchall()
 
     def execute(self, statement: Statement, parameters: Sequence[Any] = ()) -> int:
         with self._translated():
-            result = self._db.execute(self.text(statement), parameters or None)
+            result = self._db.execute(self.text(self._allowed(statement)), parameters or None)
             counted = [column[0] for column in result.description or ()] == ["Count"]
             rows = result.fetchall()
         return int(rows[0][0]) if counted and rows else 0
 
     def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
         with self._translated():
-            if (result := self._db.sql(self.text(query))) is None:
+            if (result := self._db.sql(self.text(self._allowed(query)))) is None:
                 return [], []
             as_text = ", ".join(f"#{position + 1}::TEXT" for position in range(len(result.columns)))
             return list(result.columns), result.project(as_text).fetchall()
 
     def fetch_frame(self, query: Statement) -> Any:
         with self._translated():
-            return self._db.execute(self.text(query)).df()
+            return self._db.execute(self.text(self._allowed(query))).df()
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
         with self._translated():
-            result = self._db.sql(self.text(query))
+            result = self._db.sql(self.text(self._allowed(query)))
             # A column of bare NULLs has a type that can hold nothing else.
             types = [str(kind).replace('"NULL"', "INTEGER") for kind in result.types]
             return list(zip(result.columns, types, strict=True))

@@ -98,6 +98,10 @@ class Postgres(Warehouse):
         catalog, schema, _ = names.split(beside)
         return {names.join(catalog, schema, name): kind for name, kind in self.fetch(_RELATIONS, [schema])}
 
+    def forbid_writes(self) -> None:
+        super().forbid_writes()
+        self.execute("SET default_transaction_read_only = on")
+
     def write(self, statement: exp.Expr) -> int:
         if isinstance(statement, exp.Alter) and not statement.find(exp.AlterRename):
             adds = all(isinstance(action, exp.ColumnDef) for action in statement.actions)

@@ -208,7 +208,7 @@ class Trino(Warehouse):
         return self.text(statement)
 
     def _run(self, statement: Statement, parameters: Sequence[Any] = ()) -> Result:
-        return self.client.run(self._resolved(statement), parameters)
+        return self.client.run(self._resolved(self._allowed(statement)), parameters)
 
 
 def _as_text(value: Any) -> str | None:
