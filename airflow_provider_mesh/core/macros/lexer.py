@@ -65,6 +65,13 @@ class Lexer:
         text = self._token.sub(lambda t: " " + "\n" * t[0].count("\n") if t["comment"] else t[0], fragment.text)
         return Fragment(text, fragment.at).part(0)
 
+    def without_strings(self, text: str, *, unless_after: str) -> str:
+        """The text without comments, and without the strings that do not directly follow the pattern."""
+        kept = {lead.end() for lead in re.finditer(rf"(?:{unless_after})(?=')", text, re.IGNORECASE)}
+        return self._token.sub(
+            lambda token: " " if token["comment"] or (token["string"] and token.start() not in kept) else token[0], text
+        )
+
     def comments(self, text: str) -> list[str]:
         return [token[0].strip("-/*# \n") for token in self._token.finditer(text) if token["comment"]]
 

@@ -13,9 +13,9 @@ from airflow_provider_mesh.core.errors import MeshError, did_you_mean, located
 from airflow_provider_mesh.core.macros.lexer import lexer_for
 from airflow_provider_mesh.core.model import Audit, Model
 from airflow_provider_mesh.core.project.shared import Shared
+from airflow_provider_mesh.core.project.window_use import uses_window
 from airflow_provider_mesh.core.rendering import Rendering, Tables
 
-_WINDOW_MACRO = re.compile(r"(start|end)_(ds|date|ts|dtntz|tstz|dt|epoch|millis|hour)")
 _ROWS = "__rows__"
 
 
@@ -33,7 +33,8 @@ def analyse(draft: Model, shared: Shared) -> Model:
     trace = rendering.trace
     described = {rendering.key(table) for table in trace.described}
     parents = {*model.parents, *map(rendering.key, read), *described, *trace.located}
-    uses_window = any(map(_WINDOW_MACRO.fullmatch, _words(_texts(model, shared, audits=False))))
+    # Before the audits are rendered, as they always see the window.
+    is_windowed = uses_window(rendering)
     audits = tuple(_analyse_audit(audit, rendering) for audit in model.audits)
     return replace(
         _with_needs(draft, shared, trace.variables)
@@ -41,7 +42,7 @@ def analyse(draft: Model, shared: Shared) -> Model:
         else model,
         parents=tuple(sorted(parents)),
         starred=tuple(sorted({*map(rendering.key, starred), *described})),
-        uses_window=uses_window or bool(model.function and not model.function_returns_sql),
+        uses_window=is_windowed,
         audits=audits,
     )
 
@@ -78,11 +79,11 @@ def _open_variables(shared: Shared, used: Iterable[str]) -> dict[str, object]:
     return {name: shared.config.variables[name] for name in used if name not in shared.config.secret_variables}
 
 
-def _texts(model: Model, shared: Shared, *, audits: bool = True) -> list[str]:
+def _texts(model: Model, shared: Shared) -> list[str]:
     fragments = [model.query, *model.before, *model.after, *model.on_publish]
     texts = [repr(model.kind), *model.blueprint.values(), *model.jinja_macros.values()]
     texts += [value for signal in model.signals for value in signal.arguments.values()]
-    for audit in model.audits if audits else ():
+    for audit in model.audits:
         fragments += [audit.query, *audit.preamble]
         texts += audit.arguments.values()
     code = [shared.contents[name].decode() for path, name in model.files.items() if path != model.seed]

@@ -4,6 +4,7 @@ import ast
 import importlib
 import importlib.abc
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -103,6 +104,17 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 if first_line == function.__code__.co_firstlineno:
                     return ast.Module(node.body, [])
         return ast.Module([], [])
+
+    def with_helpers(self, function: Callable[..., Any]) -> list[ast.AST]:
+        """The body of a function, and the top-level statements that define what it names."""
+        function = inspect.unwrap(function)
+        body = self.definition_of(function)
+        attributes = {node.attr for node in ast.walk(body) if isinstance(node, ast.Attribute)}
+        named = {*_words(body)} - {*function.__code__.co_varnames} | attributes
+        # `engine_adapter.execute` is not the function of another model, which so often has that name.
+        others = {declaration.function.__name__ for declaration in self.registry.models} & attributes
+        enclosed = [value for value in inspect.getclosurevars(function).nonlocals.values() if inspect.isfunction(value)]
+        return [body, *self.reachable(named - others - {function.__name__}), *map(self.definition_of, enclosed)]
 
     def reachable(self, functions: Iterable[str], *, functions_only: bool = False) -> list[ast.stmt]:
         found: dict[str, list[ast.stmt]] = {}
