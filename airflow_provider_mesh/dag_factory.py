@@ -38,7 +38,10 @@ class MeshDag(DAG):
         if "schedule" not in kwargs:
             if kwargs.setdefault("catchup", False):
                 raise ValueError("A MeshDag needs no catchup: its next run loads every interval that is missing.")
-            kwargs["schedule"] = MeshTimetable([node.cron for node in nodes if node.cron] or [("@daily", "UTC")])
+            kwargs["schedule"] = MeshTimetable(
+                [node.cron for node in nodes if node.cron] or [("@daily", "UTC")],
+                [(*node.cron, node.unit) for node in nodes if node.cron and node.unit],
+            )
         if nodes and all(node.plain for node in nodes if node.kind):
             kwargs.setdefault("max_active_tasks", PLAIN_MODELS_AT_ONCE)
         kwargs.setdefault("max_active_runs", 1)

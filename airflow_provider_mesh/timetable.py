@@ -9,15 +9,17 @@ from airflow import settings
 from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
-from airflow_provider_mesh.core.time.cron import latest_tick, next_tick
+from airflow_provider_mesh.core.time.cron import catch_up_tick, latest_tick, next_tick
 from airflow_provider_mesh.core.time.spans import DAY
+from airflow_provider_mesh.core.time.units import Unit
 
 _HOUR = 3600
 
 
 class MeshTimetable(Timetable):
-    def __init__(self, crons: Iterable[Iterable[str]]) -> None:
-        """Each cron comes with its time zone."""
+    def __init__(self, crons: Iterable[Iterable[str]], windowed: Iterable[Iterable[str]] = ()) -> None:
+        """Each cron comes with its time zone. `windowed` has the cron, zone and unit of each model with intervals."""
+        self.windowed = sorted({(cron, zone, str(unit)) for cron, zone, unit in windowed if zone != "UTC"})
         self.crons = sorted({(cron, zone) for cron, zone in crons})
         self.description = f"Whenever a model is due: {self.summary}"
 
@@ -26,11 +28,12 @@ class MeshTimetable(Timetable):
         return ", ".join(cron if zone == "UTC" else f"{cron} ({zone})" for cron, zone in self.crons)
 
     def serialize(self) -> dict[str, Any]:
-        return {"crons": [list(cron) for cron in self.crons]}
+        crons = {"crons": [list(cron) for cron in self.crons]}
+        return crons | ({"windowed": [list(cron) for cron in self.windowed]} if self.windowed else {})
 
     @classmethod
     def deserialize(cls, data: dict[str, Any]) -> "MeshTimetable":
-        return cls(data["crons"])
+        return cls(data["crons"], data.get("windowed", ()))
 
     def validate(self) -> None:
         if not self.crons:
@@ -70,10 +73,18 @@ class MeshTimetable(Timetable):
         return DataInterval(pendulum.from_timestamp(self._latest(tick - 1)), pendulum.from_timestamp(tick))
 
     def _latest(self, at: int) -> int:
-        return max(latest_tick(cron, zone, at) for cron, zone in self.crons)
+        ticks = [latest_tick(cron, zone, at) for cron, zone in self.crons]
+        return max(ticks + [tick for tick in self._catch_up_ticks(at) if tick <= at])
 
     def _next(self, after: int) -> int:
-        return min(next_tick(cron, zone, after) for cron, zone in self.crons)
+        ticks = [next_tick(cron, zone, after) for cron, zone in self.crons]
+        return min(ticks + [tick for tick in self._catch_up_ticks(after) if tick > after])
+
+    def _catch_up_ticks(self, at: int) -> list[int]:
+        """Those that follow each cron's latest tick."""
+        return [
+            catch_up_tick(cron, zone, Unit(unit), latest_tick(cron, zone, at)) for cron, zone, unit in self.windowed
+        ]
 
 
 def _date_of(at: int) -> list[pendulum.DateTime]:

@@ -38,6 +38,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     audits: tuple[AuditShape, ...] = ()
     cron: tuple[str, str] | None = None
     """With its time zone."""
+    unit: str = ""
+    """Of its intervals. Empty if one batch gives all its rows."""
     path: str = ""
     display_name: str = ""
     owner: str = ""

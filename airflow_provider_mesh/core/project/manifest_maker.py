@@ -23,7 +23,12 @@ def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifes
         # Its published version still needs its cron, and a DAG that selects it by tag still has to find it.
         was, path = known.get(name, Node(name=name)), error.at.path if error.at else ""
         nodes[name] = Node(
-            name=name, cron=was.cron, tags=was.tags, owner=guess_owner(config, path) or was.owner, path=path
+            name=name,
+            cron=was.cron,
+            unit=was.unit,
+            tags=was.tags,
+            owner=guess_owner(config, path) or was.owner,
+            path=path,
         )
     waits = {name: (*node.parents, *node.after) for name, node in nodes.items()}
     ordered = [nodes[name] for name in graph.in_order(waits)]
@@ -44,6 +49,7 @@ def _node(model: Model, order: AuditOrder) -> Node:
         after=order.after,
         audits=tuple(AuditShape(one.label, one.blocking, order.late.get(one.label, ())) for one in model.audits),
         cron=(model.cron, model.cron_tz) if has_schedule else None,
+        unit=str(model.unit) if model.windowed else "",
         path=model.at.path,
         display_name=model.display_name,
         owner=model.owner,

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from croniter import CroniterError, croniter
 
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.time.spans import DAY
 from airflow_provider_mesh.core.time.units import Unit
 
 
@@ -21,6 +22,35 @@ def latest_tick(cron: str, zone: str, at: int) -> int:
 def next_tick(cron: str, zone: str, after: int) -> int:
     tick = int(croniter(cron, datetime.fromtimestamp(after, ZoneInfo(zone))).get_next(float))
     return next_tick(cron, zone, tick) if _is_echo(cron, zone, tick) else tick
+
+
+def horizon(cron: str, zone: str, unit: Unit, now: int, *, whole: bool) -> int:
+    """How far a model should be loaded at `now`. `whole` is for a table that each tick refreshes in full."""
+    tick = latest_tick(cron, zone, now)
+    if not whole:
+        midnight = catch_up_tick(cron, zone, unit, tick)
+        return unit.floor(midnight if midnight <= now else tick)
+    # When the clocks change, two ticks may fall into one interval, and the second must not look done already.
+    shares_interval = unit == unit_of(cron) and latest_tick(cron, zone, tick - 1) >= unit.floor(tick)
+    return tick if shares_interval else unit.floor(tick)
+
+
+@lru_cache(maxsize=1024)
+def catch_up_tick(cron: str, zone: str, unit: Unit, tick: int) -> int:
+    """When a windowed model should run again after this tick, or the tick itself if there is no need.
+
+    East of UTC, a month begins before the UTC month has ended. That month is loaded at the UTC midnight of the tick's
+    date, as otherwise it would wait for the next tick. A cron that ticks again by the next day just waits.
+    """
+    midnight = _utc_midnight_of_date(tick, zone)
+    if unit.floor(midnight) <= tick or _utc_midnight_of_date(next_tick(cron, zone, tick), zone) <= midnight + DAY:
+        return tick
+    return midnight
+
+
+def _utc_midnight_of_date(at: int, zone: str) -> int:
+    local = datetime.fromtimestamp(at, ZoneInfo(zone))
+    return int(datetime(local.year, local.month, local.day, tzinfo=UTC).timestamp())
 
 
 def _is_echo(cron: str, zone: str, tick: int) -> bool:
