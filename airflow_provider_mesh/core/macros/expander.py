@@ -252,9 +252,8 @@ class Expander:
 
     def _if(self, test: Fragment, *branches: Fragment) -> str:
         self._note_choice(test.text, *(branch.text for branch in branches))
-        if _STATEMENT.match(branches[0].text):
-            branches = (Fragment(", ".join(branch.text for branch in branches), branches[0].at),)
-        elif len(branches) > 2:
+        branches = if_branches(branches)
+        if len(branches) > 2:
             raise MeshError("@IF takes a condition and one or two results.")
         chosen = branches[:1] if self.value(test) else branches[1:]
         return self.expand(chosen[0]) if chosen else ""
@@ -284,6 +283,13 @@ class Expander:
         if (key := unquote(self.expand(name).strip()).lower()) in self.scope.blueprint:
             return self.scope.as_sql(self.scope.blueprint[key])
         return self.expand(default) if default else "NULL"
+
+
+def if_branches(arguments: Sequence[Fragment]) -> tuple[Fragment, ...]:
+    """The results of an `@IF`, from the arguments after its condition."""
+    if arguments and _STATEMENT.match(arguments[0].text):
+        return (Fragment(", ".join(argument.text for argument in arguments), arguments[0].at),)
+    return tuple(arguments)
 
 
 def _power(base: float, exponent: float) -> Any:

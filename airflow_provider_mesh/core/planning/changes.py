@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from sqlglot import exp
 
 from airflow_provider_mesh.core import names, references
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.housekeeping import is_housekeeping_source
 from airflow_provider_mesh.core.macros.lexer import lexer_for
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.rendering import Library, Rendering
@@ -36,7 +38,14 @@ class Essence:
 
     def __init__(self, model: Model, library: Library, dialect: str) -> None:
         self.model, self._library, self._dialect = model, library, dialect
-        self._rendering = Rendering(model, library)
+        self._housekeeping = [
+            statement for statement in (*model.before, *model.after) if is_housekeeping_source(statement, model.dialect)
+        ]
+        before, after = (
+            tuple(statement for statement in statements if statement not in self._housekeeping)
+            for statements in (model.before, model.after)
+        )
+        self._rendering = Rendering(replace(model, before=before, after=after), library)
 
     @cached_property
     def query(self) -> exp.Expr | None:
@@ -49,7 +58,7 @@ class Essence:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """All that decides its rows, besides the query."""
-        model, rendering = self.model, self._rendering
+        model, rendering = self._rendering.model, self._rendering
         self.query  # noqa: B018 - rendering it fills the trace
         statements = [self.text(self._normal(one)) for one in rendering.before + rendering.statements(model.after)]
         code = self._library.code(model).essence([*rendering.trace.python_macros, *filter(None, [model.function])])
@@ -78,9 +87,13 @@ class Essence:
     def metadata(self) -> dict[str, Any]:
         model, essence = self.model, lexer_for(self.model.dialect).essence
         signals = [signal.name for signal in model.signals]
+        housekeeping = [essence(statement.text) for statement in self._housekeeping]
+        mentioned = set(re.findall(r"\w+", " ".join(housekeeping).lower()))
         return {field: msgspec.to_builtins(getattr(model, field)) for field in _METADATA} | {
             "audits": [f"{audit.label} {audit.key[:6]}" for audit in model.audits],
             "on_virtual_update": [essence(statement.text) for statement in model.on_publish],
+            "housekeeping": housekeeping,
+            "housekeeping variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
             "depends_on": model.parents,
             "signal code": self._library.code(model).essence(signals),
         }
