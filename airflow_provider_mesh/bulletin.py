@@ -69,7 +69,8 @@ def post_standing(deployment: Deployment, job: "Job", journal: "Journal", withhe
 
     with _never_failing():
         old, progress, tasks = _cover(deployment), copy_progress(job), _tasks(deployment)
-        definitions = digest([__version__, job.run.lineup, job.run.selected, progress.environments, tasks])
+        reads = [job.version(name).upstream for name in job.lineup]
+        definitions = digest([__version__, job.run.lineup, job.run.selected, progress.environments, tasks, reads])
         new = replace(old, definitions=definitions, standing=digest([definitions, progress, journal, withheld]))
         if new.definitions != old.definitions:
             _post(deployment, "definitions", (tasks, copy_definitions(job)))

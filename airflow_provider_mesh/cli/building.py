@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 AutoApply = Annotated[bool, typer.Option("--auto-apply", help="Apply without asking.")]
 IgnoreCron = Annotated[bool, typer.Option("--ignore-cron", help="Load every complete interval, due or not.")]
-AllowDestructive = Annotated[list[str] | None, typer.Option(help="Let these models drop or retype columns.")]
+AllowDestructive = Annotated[list[str] | None, typer.Option(help="Let these models lose columns or history.")]
 Accepted = Annotated[bool, typer.Option(hidden=True)]
 
 
@@ -177,7 +177,10 @@ def accept(context: typer.Context, model: str, environment: Environment = None) 
     config = config_of(context)
     work = Work(config, environment_of(config, environment))
     with work.session() as session:
-        for run_id in accept_latest(session, work.environment, model, user_name()):
+        accepted = accept_latest(session, work.environment, model, user_name())
+        for name, holding in accepted.items():
+            say(f"Accepting of {name}: {'; '.join(map(str, holding.verdicts))}")
+        for run_id in dict.fromkeys(holding.run.id for holding in accepted.values()):
             work.resume(session, run_id)
 
 
@@ -190,7 +193,7 @@ def withdraw(context: typer.Context, model: str, environment: Environment = None
 
     config = config_of(context)
     with writing(config) as session:
-        for name in withdraw(Catalog.published(session, environment_of(config, environment)), model):
+        for name in withdraw(Catalog.published(session, environment_of(config, environment)), model, user_name()):
             say(f"{name} keeps its rows. The next run goes on from there.")
 
 
@@ -242,7 +245,7 @@ def _apply(work: "Work", request: "Request", project: "Project | None", auto_app
 
     with work.session() as session:
         _show(shown := plan(session, request, project))
-        has_work = shown.changes or shown.forecast.builds or shown.forecast.audits
+        has_work = shown.changes or shown.forecast.builds or shown.forecast.audits or shown.forecast.may_build
         if auto_apply or not has_work:
             if has_work or shown.applies:
                 with work.reporting_errors():

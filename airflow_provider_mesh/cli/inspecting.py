@@ -69,6 +69,8 @@ def status(
     rows = [(one.model, one.state, until.get(one.model, ""), describe(one.gaps)) for one in models]
     show_table(("model", "state", "loaded up to (UTC)", "gaps"), rows)
     for one in models:
+        if one.waits_for:
+            say(f"{one.model} waits for {one.waits_for}.", "warning")
         if held := one.held:
             subject = one.model if held.of_published_version else f"the new version of {one.model}"
             say(

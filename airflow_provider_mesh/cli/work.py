@@ -69,12 +69,16 @@ class Work:
         ending = self.reporter.ending(
             self._kinds[1:],
             [Outcome(model="plan"), Outcome(model="promote"), *outcomes],
-            tally(outcomes),
-            promotion.undone,
+            tally(outcomes, promotion.waiting),
+            promotion.open,
         )
+        for name, reason in promotion.waiting.items():
+            terminal.say(f"{name} waits for {reason}.", "warning")
         self.send(ending)
         if ending.failures:
             kept = f" Nothing was promoted to {self.environment}." if promotion.withheld or promotion.stale else ""
+            if promotion.published:
+                kept = f" Promoted to {self.environment} before that."
             terminal.say(f"Failed: {ending.summary}.{kept}", "failure")
             raise typer.Exit(1)
         promoted = f" Promoted to {self.environment}." if promotion.published else ""

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from airflow_provider_mesh.core import graph, names, selectors, sql
@@ -14,6 +16,15 @@ from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Ledger, Lineup, Version
 from airflow_provider_mesh.core.time.spans import Span
 from airflow_provider_mesh.core.warehouse import Warehouse
+
+
+def borrowed(version: str, environment: str) -> str:
+    """The name under which another environment keeps the results of its own audits on a table of prod's."""
+    return f"{version} in {environment}"
+
+
+def _audit_results(ledger: Ledger) -> dict[str, Any]:
+    return {field: getattr(ledger, field) for field in ("accepted", "audited", "unchecked", "failing", "passed_in")}
 
 
 class Catalog(Tables):
@@ -47,6 +58,10 @@ class Catalog(Tables):
             lambda one: () if self.model(one).kind.stores_rows else self.lineup[one].reads, self.lineup[name].reads
         )
 
+    def stored_parents(self, name: str) -> list[str]:
+        """The models that store the rows which it reads, directly or through views."""
+        return sorted(parent for parent in self.read_through_views(name) if self.model(parent).kind.stores_rows)
+
     def model(self, name: str) -> Model:
         return self.state.model(self.lineup[name].definition)
 
@@ -54,10 +69,23 @@ class Catalog(Tables):
         return self.state.version(name, self.lineup[name].version)
 
     def ledger(self, name: str) -> Ledger:
-        return self.state.ledger(name, self.lineup[name].version)
+        """For a table of prod's, another environment sees prod's intervals with the results of its own audits."""
+        ledger = self.state.ledger(name, self.lineup[name].version)
+        if not self.is_shared_with_prod(name):
+            return ledger
+        own = self.state.ledger(name, borrowed(self.lineup[name].version, self.environment))
+        audits = self.state.model(self.version(name).definition).audits
+        audited = tuple(sorted({*own.audited, *(audit.key for audit in audits)}))
+        return replace(ledger, **_audit_results(own) | {"audited": audited, "holds": ()})
 
     def amend(self, name: str, change: Callable[[Ledger], Ledger]) -> None:
-        self.state.amend(name, self.lineup[name].version, change)
+        """Changes a model's ledger. Another environment never changes one of prod's."""
+        version = self.lineup[name].version
+        if self.is_shared_with_prod(name):
+            own = borrowed(version, self.environment)
+            self.state.amend(name, own, lambda _: Ledger(**_audit_results(change(self.ledger(name)))))
+        else:
+            self.state.amend(name, version, change)
 
     def table_key(self, name: str) -> str:
         return names.physical(name, self.lineup[name].version)
@@ -75,12 +103,13 @@ class Catalog(Tables):
         return selectors.select(given, parents, {model.name: model.tags for model in models})
 
     def is_shared_with_prod(self, name: str) -> bool:
-        live = self.state.published(names.PROD).get(name) if self.environment != names.PROD else None
-        return live is not None and live.version == self.lineup[name].version
-
-    def may_write(self, name: str) -> bool:
-        """Another environment may fill a table of prod's only with just what prod would put there."""
-        return not self.is_shared_with_prod(name) or self.state.published(names.PROD)[name] == self.lineup[name]
+        """True outside prod for a table that prod shows, or in which it has left history."""
+        if self.environment == names.PROD:
+            return False
+        live = self.state.published(names.PROD).get(name)
+        if live and live.version == self.lineup[name].version:
+            return True
+        return self.version(name).was_live and (self.model(name).forward_only or not self.model(name).can_replay)
 
     def render(self, name: str, span: Span, now: int, stage: str = "evaluating") -> Rendering:
         return Rendering(self.model(name), self.session.library, self, span, now, stage)

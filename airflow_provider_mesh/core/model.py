@@ -109,18 +109,30 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return isinstance(self.kind, TimeRange) or (self.kind.incremental and self.uses_window)
 
     @property
+    def accumulates(self) -> bool:
+        """A batch builds on the rows that it replaces, so the same batch twice would count twice."""
+        return self.kind.accumulates or (self.reads_itself and not isinstance(self.kind, TimeRange))
+
+    @property
     def keeps_history(self) -> bool:
-        return self.kind.keeps_history or (self.reads_itself and not self.windowed)
+        """Even a rebuild from its start cannot bring its rows back."""
+        return self.kind.keeps_history or (self.accumulates and not self.windowed)
+
+    @property
+    def can_replay(self) -> bool:
+        """An interval may be loaded again. Otherwise the model gets each once, oldest first."""
+        return not (self.kind.keeps_history or self.accumulates)
 
     @property
     def can_recompute(self) -> bool:
-        return not self.disable_restatement and not self.keeps_history
+        """It follows its parents, and a backfill."""
+        return self.can_replay and not self.disable_restatement
 
     @property
     def order_matters(self) -> bool:
-        return self.windowed and (self.kind.order_matters or self.reads_itself)
+        return self.windowed and (self.kind.order_matters or self.reads_itself or not self.can_replay)
 
     @property
     def replays_at_once(self) -> bool:
         """Between two of its replayed batches, readers would see old values in place of new ones."""
-        return self.windowed and self.kind.order_matters
+        return self.windowed and self.kind.order_matters and self.can_replay

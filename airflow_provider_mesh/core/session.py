@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.alerts.events import EventKind
-from airflow_provider_mesh.core.errors import MeshError, located
+from airflow_provider_mesh.core.errors import located
 from airflow_provider_mesh.core.project.config import Config
 from airflow_provider_mesh.core.rendering import Library
 from airflow_provider_mesh.core.secrets import log
@@ -48,9 +48,11 @@ def open_session(
         found, newest = migrations.stored_format(keeper), len(migrations.MIGRATIONS)
         if found < newest and not read_only:
             _migrate(keeper, f"state format {found} to {newest}", announce)
-        elif 0 < found < newest:
-            raise MeshError("the state has an older format, and this command may not write. Run: mesh migrate")
-        session = Session(config, warehouse, State(keeper, config.name, exists=bool(found) or not read_only))
+        if 0 < found < newest and read_only:
+            state = migrations.read_unmigrated(keeper, config.name, found)
+        else:
+            state = State(keeper, config.name, exists=bool(found) or not read_only)
+        session = Session(config, warehouse, state)
         session.run_hooks("before_all", environment, 0, set_up=True)
         if read_only:
             warehouse.forbid_writes()

@@ -21,7 +21,7 @@ class MeshModelOperator(MeshOperator):
         self.skip_if_host_skipped_plan(context)
         with self.reporting_errors(context), self.deployment.hook().session() as session:
             job = Job(session, self.deployment.run_key(context["run_id"]))
-            outcome = build(job, self.subject, attempt=attempt_of(context))
+            outcome = build(job, self.subject, attempt=attempt_of(context), trust_sensors=context["ti"].try_number == 1)
             self.trace(job, [outcome])
         self._show(job.statements)
         self.push(context, OUTCOME, outcome)

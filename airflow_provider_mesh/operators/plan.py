@@ -97,13 +97,15 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         from airflow_provider_mesh.sensors.audit import MeshAuditSensor
 
         tasks = {task_id: self.dag.get_task(task_id) for task_id in self.deployment.models}
+        forecast = plan.forecast
         busy = [
             task_id
             for task_id, name in self.deployment.models.items()
-            if (
-                name in plan.forecast.audits
+            if name in forecast.may_build
+            or (
+                name in forecast.audits
                 if isinstance(tasks[task_id], MeshAuditSensor)
-                else name in plan.forecast.builds or name in plan.run.refused
+                else name in forecast.builds or name in plan.run.refused
             )
         ]
         # A skipped task between two busy ones would cut their order, and the blocking on failure.

@@ -7,9 +7,9 @@ from airflow.sdk import Context
 from msgspec import Struct
 
 from airflow_provider_mesh.compat import AirflowSkipException
+from airflow_provider_mesh.core.alerts.events import OpenFailures
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.time.spans import Spans
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
@@ -28,7 +28,7 @@ class Promoted(Struct, kw_only=True):
     built: tuple[str, ...]
     outcomes: tuple[Outcome, ...]
     """Of the work that no task had done."""
-    undone: dict[str, Spans]
+    open: OpenFailures = OpenFailures()
 
 
 class MeshPromoteOperator(MeshOperator):
@@ -87,6 +87,8 @@ def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion:
     task.log.info("Published: %s.", ", ".join(promotion.published) or "no change")
     for name, why in promotion.withheld.items():
         task.log.warning("The change to %s is not published: %s.", name, why)
+    for name, reason in promotion.waiting.items():
+        task.log.warning("%s waits for %s.", name, reason)
     reporter = reporter_for(task.deployment, context)
     outcomes = tuple(outcome.with_log_url(f"{reporter.url}/tasks/{task.task_id}") for outcome in promotion.outcomes)
     for outcome in outcomes:
@@ -101,5 +103,5 @@ def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion:
         withheld=tuple(promotion.withheld),
         built=tuple(sorted(steps)),
         outcomes=outcomes,
-        undone=promotion.undone,
+        open=promotion.open,
     )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.compat import AirflowFailException, AirflowSkipException
 from airflow_provider_mesh.core import graph
-from airflow_provider_mesh.core.alerts.events import Failure
+from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.report import failures_of
 from airflow_provider_mesh.notifications.callbacks import reporter_for
@@ -88,13 +88,13 @@ def conclude(
     reporter, failures = reporter_for(task.deployment, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
     summary = f"{len(promoted.built) if promoted else 0} built" + (f", {len(failed)} failed" if failed else "")
-    undone = promoted.undone if promoted else {}
+    still_open = promoted.open if promoted else OpenFailures()
     if not planned or planned.has_targets:
         if planned and planned.changes and failures and (not promoted or promoted.withheld):
-            task.events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary, undone))
+            task.events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary, still_open))
         elif promoted and promoted.published:
             task.events.append(reporter.event("apply_end", f"{len(promoted.published)} model(s) published"))
-        task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary, undone))
+        task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary, still_open))
     bulletin.post_failures(task.deployment, failures, tried_models=planned is not None)
     task.log.info("%s.", summary)
     for failure in failures:

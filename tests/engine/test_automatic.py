@@ -201,7 +201,9 @@ def test_a_held_batch_keeps_later_ones_back_until_it_is_mended_or_accepted(chain
     else:
         chain.trigger(5, accept="s.*")
     assert shown(chain) == all_show(0 if mend == "source" else -3, 1, 2, 4)
-    assert not chain.backfill(5, days(3)).causes
+    assert chain.backfill(5, days(3)).failed == (set() if mend == "source" else {"s.a"})
+    chain.sql("UPDATE raw.events SET v = 0 WHERE id = 3")
+    assert not chain.dag(5).causes
     chain.sql("UPDATE raw.events SET v = -5 WHERE id = 5")
     assert chain.dag(6).failed == {"s.a"}
 

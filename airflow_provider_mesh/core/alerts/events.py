@@ -50,6 +50,17 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return str(self.span or "")
 
 
+class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the state says against the end of a failure, whatever else of that model has passed."""
+
+    undone: dict[str, Spans] = {}
+    """The intervals that each model still lacks. All time for a whole table that is behind."""
+    audits: tuple[tuple[str, str], ...] = ()
+    """Each (model, audit) that holds a batch, or that stored rows fail."""
+    accepted: tuple[tuple[str, str, Span], ...] = ()
+    """Each (model, audit, span) that a person has put up with. That ends a failure, but is no recovery."""
+
+
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: EventKind
     project: str
@@ -64,8 +75,7 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """On the event that ends a run: the models and steps that ran and passed, so that their failures are over."""
     passed_audits: tuple[tuple[str, str], ...] = ()
     """Likewise, each (model, audit) that was evaluated and passed."""
-    undone: dict[str, Spans] = {}
-    """What each model still lacks. A failure in there is not over, whatever else of that model has passed."""
+    open: OpenFailures = OpenFailures()
 
 
 class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.alerts.records import Records
 from airflow_provider_mesh.core.alerts.text import clip, one_line, short_hash
-from airflow_provider_mesh.core.time.spans import intersect
+from airflow_provider_mesh.core.time.spans import ALWAYS, intersect
 
 # Longer than a monthly model waits for its next try. What stays silent beyond it was deleted or renamed.
 FORGOTTEN_AFTER = timedelta(days=40)
@@ -76,16 +76,19 @@ class Incidents:
 
     def close(self, event: Event, failing: Sequence[Failure]) -> list[Incident]:
         """Ends the incidents that `event` shows to be over, and returns them."""
-        if not (event.passed or event.passed_audits or event.kind.endswith("_end")):
+        if not (event.passed or event.passed_audits or event.open.accepted or event.kind.endswith("_end")):
             return []
         passed: set[tuple[str, str | None]] = {*((name, None) for name in event.passed), *event.passed_audits}
-        still = {(failure.subject, failure.audit) for failure in failing}
+        still = {(failure.subject, failure.audit) for failure in failing} | set(event.open.audits)
         ended = []
         for key, incident in self.open().items():
             what = incident.failure.subject, incident.failure.audit
             span = incident.failure.span
-            is_owed = span and intersect([span], event.undone.get(incident.failure.subject, ()))
-            if what not in still and not is_owed and (what in passed or incident.ends_with == event.kind):
+            undone = event.open.undone.get(incident.failure.subject, ())
+            is_owed = intersect([span], undone) if span else ALWAYS in undone
+            if what not in still and _was_accepted(incident.failure, event):
+                self._over.add(key)
+            elif what not in still and not is_owed and (what in passed or incident.ends_with == event.kind):
                 ended.append(incident)
                 self._over.add(key)
             elif event.at - incident.seen > FORGOTTEN_AFTER:
@@ -97,6 +100,13 @@ class Incidents:
             self._records.set(key, incident)
         for key in self._over:
             self._records.delete(key)
+
+
+def _was_accepted(failure: Failure, event: Event) -> bool:
+    return any(
+        (model, audit) == (failure.subject, failure.audit) and span.overlaps(failure.span or ALWAYS)
+        for model, audit, span in event.open.accepted
+    )
 
 
 def _key(failure: Failure) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.channels.base import Connections
 from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
 from airflow_provider_mesh.core.alerts.digest import count_run
-from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, Failure
+from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, Failure, OpenFailures
 from airflow_provider_mesh.core.alerts.incidents import Incident, Incidents
 from airflow_provider_mesh.core.alerts.memory import Memory
 from airflow_provider_mesh.core.alerts.outbox import Outbox
@@ -145,7 +145,7 @@ class Router:
 
 def _alert(event: Event, failures: tuple[Failure, ...]) -> Alert:
     name = short_hash(event.project, event.environment, event.run_id, event.kind, event.at.isoformat(), failures)
-    return Alert(id=name, event=replace(event, failures=failures, passed=(), passed_audits=(), undone={}))
+    return Alert(id=name, event=replace(event, failures=failures, passed=(), passed_audits=(), open=OpenFailures()))
 
 
 def _known_to(route: Route, ended: list[Incident]) -> tuple[Failure, ...]:

@@ -1,13 +1,15 @@
 """Runs a model's audits over some rows, with as few scans as their rules allow."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core import secrets, sql
 from airflow_provider_mesh.core.audits.builtin import builtin_check
 from airflow_provider_mesh.core.audits.check import Check
+from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.model import Audit
 from airflow_provider_mesh.core.rendering import Rendering
@@ -16,6 +18,8 @@ from airflow_provider_mesh.core.warehouse import Warehouse
 
 SAMPLE_ROWS = 5
 _SAMPLE_WIDTH = 200
+_MOST_DIGESTS = 1000
+_VOLATILE = re.compile(r"(?:execution|latest)_|current_(?:date|time)|\b(?:now|today|rand|random|uuid\w*|\w+_uuid)\s*\(")
 
 
 def check_for(audit: Audit, rendering: Rendering, rows: exp.Expr) -> Check:
@@ -74,6 +78,7 @@ def _passed_in_shared_scans(
 
 def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.Expr) -> Verdict | None:
     count, text, sample, problem = 0, "", [], ""
+    digests: tuple[str, ...] = ()
     try:
         offenders = check_for(audit, rendering, rows).offenders
         text = secrets.mask(offenders.sql(warehouse.dialect, pretty=True))
@@ -81,6 +86,8 @@ def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.E
         if not count:
             return None
         sample = sample_of(warehouse, offenders)
+        if audit.blocking and count <= _MOST_DIGESTS and _is_repeatable(rendering, offenders):
+            digests = _digests(warehouse, offenders, apart_from=rendering.model.kind.validity)
     except MeshError as error:
         problem = str(error)
     return Verdict(
@@ -89,10 +96,24 @@ def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.E
         blocking=audit.blocking,
         span=rendering.span if rendering.model.windowed else None,
         rows=count,
+        digests=digests,
         sql=text,
         sample=tuple(sample),
         error=problem,
     )
+
+
+def _is_repeatable(rendering: Rendering, offenders: exp.Query) -> bool:
+    """False if the same batch may fail with other values next time, so that only their number can be compared."""
+    model = rendering.model
+    texts = [model.query.text if model.query else "", *(audit.query.text for audit in model.audits if audit.query)]
+    return model.has_sql and not _VOLATILE.search(" ".join([*texts, offenders.sql()]).lower())
+
+
+def _digests(warehouse: Warehouse, offenders: exp.Query, apart_from: Collection[str]) -> tuple[str, ...]:
+    names, rows = warehouse.fetch_text(offenders)
+    kept = [position for position, name in enumerate(names) if name.lower() not in apart_from]
+    return tuple(sorted(digest([row[position] for position in kept])[:8] for row in rows))
 
 
 def sample_of(warehouse: Warehouse, query: exp.Query) -> list[dict[str, str | None]]:

@@ -1,21 +1,19 @@
 """The third verb: reports a held batch or tries it again, and runs the audits that cannot keep rows out."""
 
-from collections import defaultdict
 from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.audits.evaluation import evaluate
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import located
 from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.scope import audited_rows
-from airflow_provider_mesh.core.model import Audit
+from airflow_provider_mesh.core.execution.scope import run_audits
+from airflow_provider_mesh.core.execution.stored_audits import check_stored_rows
 from airflow_provider_mesh.core.planning import intervals
-from airflow_provider_mesh.core.state.records import Ledger, Verdict
+from airflow_provider_mesh.core.state.records import Hold, Verdict
 from airflow_provider_mesh.core.time.spans import ALWAYS, Span, hull, intersect
 
 
@@ -24,17 +22,18 @@ def audit(job: Job, name: str, labels: Collection[str] | None = None) -> Outcome
     if not job.includes(name):
         return Outcome(model=name)
     model = job.model(name)
-    labels = {one.label for one in model.audits} - job.lineup[name].late.keys() if labels is None else labels
-    hold = job.ledger(name).hold
-    is_news = hold and any(one.audit in labels and one.audit not in hold.reported for one in hold.verdicts)
-    retries = hold and not is_news and any(one.audit in labels for one in hold.verdicts)
-    outcome = build(job, name) if retries or not model.kind.has_relation else Outcome(model=name)
+    labels = {each.label for each in model.audits} - job.lineup[name].late.keys() if labels is None else labels
+    hold = _hold(job, name, labels)
+    is_news = hold and any(verdict.audit in labels and verdict.audit not in hold.reported for verdict in hold.verdicts)
+    outcome = build(job, name) if (hold and not is_news) or not model.kind.has_relation else Outcome(model=name)
     if outcome.failures:
         return outcome
     try:
         with job.lock(name), located(model.at):
             verdicts = _report_hold(job, name, labels)
-            failed, passed = _check_stored_rows(job, name, labels)
+            pending = intervals.unchecked(model, job.ledger(name))
+            due = {label: spans for label, spans in pending.items() if label in labels}
+            failed, passed = check_stored_rows(job, name, due) if due else ([], [])
     except Exception as error:
         return replace(outcome, failures=(model_failure(job, name, error),))
     failures = tuple(audit_failure(job, name, verdict) for verdict in verdicts + failed)
@@ -48,61 +47,23 @@ def audit_all(catalog: Catalog, name: str, window: Span | None, now: int) -> lis
     spans = intersect(ledger.loaded or [ALWAYS], [window or ALWAYS]) if model.windowed else (Span(now - 1, now),)
     if not spans or (model.kind.has_relation and not ledger.created):
         return []
-    return _evaluate(catalog, name, list(model.audits), hull(spans), now, honour_acceptance=False)
+    return run_audits(catalog, catalog.render(name, hull(spans), now, "auditing"), model.audits, None)
 
 
-def _evaluate(
-    catalog: Catalog, name: str, audits: list[Audit], span: Span, now: int, *, honour_acceptance: bool
-) -> list[Verdict]:
-    rendering = catalog.render(name, span, now, "auditing")
-    return evaluate(
-        catalog.warehouse, rendering, audited_rows(catalog, rendering, audits, honour_acceptance=honour_acceptance)
-    )
+def _hold(job: Job, name: str, labels: Collection[str]) -> Hold | None:
+    """The oldest batch that one of these audits holds, of those that this run has to load."""
+    if not job.may_write(name) or not job.ledger(name).holds:
+        return None
+    due = job.due(name) if job.model(name).windowed else (ALWAYS,)
+    holds = [hold for hold in job.ledger(name).holds if hold.run == job.run.id or intersect([hold.span], due)]
+    return next((hold for hold in holds if any(verdict.audit in labels for verdict in hold.verdicts)), None)
 
 
 def _report_hold(job: Job, name: str, labels: Collection[str]) -> list[Verdict]:
-    hold = job.ledger(name).hold
-    verdicts = [one for one in hold.verdicts if one.audit in labels] if hold and job.may_write(name) else []
-    if hold and verdicts:
-        told = replace(hold, reported=(*hold.reported, *(one.audit for one in verdicts)))
-        with job.state.transaction():
-            job.amend(name, lambda old: replace(old, hold=told))
-    return verdicts
-
-
-def _check_stored_rows(job: Job, name: str, labels: Collection[str]) -> tuple[list[Verdict], list[str]]:
-    model = job.model(name)
-    pending = {label: spans for label, spans in intervals.unchecked(model, job.ledger(name)).items() if label in labels}
-    audits = [one for one in model.audits if one.label in pending]
-    if not audits:
-        return [], []
-    by_batch: dict[Span, list[Audit]] = defaultdict(list)
-    for one in audits:
-        for span in pending[one.label]:
-            by_batch[span].append(one)
-    found: dict[str, list[tuple[Span, Verdict]]] = defaultdict(list)
-    for span, due in sorted(by_batch.items()):
-        for verdict in _evaluate(job, name, due, span, job.run.now, honour_acceptance=True):
-            found[verdict.key].append((span, verdict))
-    verdicts = [_together([verdict for _, verdict in failed]) for failed in found.values()]
-    keys = {one.key for one in audits}
-    # A blocking audit keeps asking until it passes. One that only reports has done so.
-    still = {key: tuple(span for span, _ in failed) for key, failed in found.items() if failed[0][1].blocking}
-
-    def checked(old: Ledger) -> Ledger:
-        return replace(
-            old,
-            audited=tuple(sorted({*old.audited, *keys})),
-            unchecked={key: spans for key, spans in old.unchecked.items() if key not in keys} | still,
-            failing=(*(one for one in old.failing if one.audit not in pending), *verdicts),
-        )
-
+    if not (hold := _hold(job, name, labels)):
+        return []
+    verdicts = [verdict for verdict in hold.verdicts if verdict.audit in labels]
+    told = replace(hold, reported=tuple(sorted({*hold.reported, *(verdict.audit for verdict in verdicts)})))
     with job.state.transaction():
-        job.amend(name, checked)
-    return verdicts, [one.label for one in audits if one.key not in found]
-
-
-def _together(verdicts: list[Verdict]) -> Verdict:
-    first, last = verdicts[0], verdicts[-1]
-    span = Span(first.span.start, last.span.end) if first.span and last.span else None
-    return replace(first, span=span, rows=sum(verdict.rows for verdict in verdicts))
+        job.amend(name, lambda old: replace(old, holds=tuple(told if each == hold else each for each in old.holds)))
+    return verdicts

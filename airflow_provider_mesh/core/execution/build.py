@@ -4,26 +4,32 @@ import time
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.audits.evaluation import evaluate
 from airflow_provider_mesh.core.checks.drift import heed_drift
 from airflow_provider_mesh.core.errors import MeshError, located
-from airflow_provider_mesh.core.execution.expiry import ExpiryGuard
+from airflow_provider_mesh.core.execution.differences import ChangeTracker
+from airflow_provider_mesh.core.execution.expiry import ReloadGuard
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.scope import audited_rows
+from airflow_provider_mesh.core.execution.scope import run_audits
+from airflow_provider_mesh.core.execution.settle import settle
 from airflow_provider_mesh.core.execution.staging import staged
+from airflow_provider_mesh.core.execution.stored_audits import check_before_reading
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.kinds import TimeRange, Unmanaged
-from airflow_provider_mesh.core.planning import intervals
+from airflow_provider_mesh.core.planning import inputs, intervals, staleness, waiting
+from airflow_provider_mesh.core.planning.acceptance import Waivers
 from airflow_provider_mesh.core.python.models import signalled
 from airflow_provider_mesh.core.secrets import log
-from airflow_provider_mesh.core.state.records import EXPIRY, Hold, Step, Verdict
-from airflow_provider_mesh.core.time.spans import ALWAYS, Span, Spans, describe, hull, union
+from airflow_provider_mesh.core.state.records import EXPIRY, Hold, Ledger, Step, Verdict
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span, Spans, describe, hull, intersect, subtract, union
 
 
-def build(job: Job, name: str, *, attempt: int = 0) -> Outcome:
-    """`attempt` rises when a person clears the task, which recomputes its share of the run."""
+def build(job: Job, name: str, *, attempt: int = 0, trust_sensors: bool = False) -> Outcome:
+    """`attempt` rises when a person clears the task, which recomputes its share of the run.
+
+    `trust_sensors` is for a task's first try, which the sensors of the views that it reads have just preceded.
+    """
     outcome = Outcome(model=name)
     if name in job.refused:
         outcome.failures = (model_failure(job, name, MeshError(job.refused[name])),)
@@ -31,12 +37,12 @@ def build(job: Job, name: str, *, attempt: int = 0) -> Outcome:
         builder, began = _Builder(job, name, attempt, outcome), time.perf_counter()
         try:
             with job.lock(name), located(job.model(name).at):
-                builder.run()
+                builder.run(trust_sensors)
         except Exception as error:
             outcome.failures = (model_failure(job, name, error, builder.batch),)
         else:
             ledger = job.ledger(name)
-            outcome.awaits_audit = bool(ledger.hold or intervals.unchecked(job.model(name), ledger))
+            outcome.awaits_audit = bool(ledger.holds or intervals.unchecked(job.model(name), ledger))
         outcome.seconds = round(time.perf_counter() - began, 3)
     return outcome
 
@@ -55,32 +61,38 @@ class _Builder:
         self.batch: Span | None = None
         outcome.whole = not self._model.windowed
 
-    def run(self) -> None:
+    def run(self, trust_sensors: bool) -> None:
         job, name, model = self._job, self._name, self._model
-        if reason := self._reason_to_wait():
+        if reason := self._reason_not_to_build():
             log.info("%s is not built: %s.", name, reason)
             return
         self._redo_if_cleared()
         self._copy_first_rows()
-        spans = () if name in job.deferred else self._ready(job.owed(name))
+        settle(job, name)
+        self._drop_idle_holds()
+        spans = self._signalled(job.owed(name))
         log.info("%s owes %s.", name, (describe(spans) if model.windowed else "a refresh") if spans else "nothing")
         if not spans:
             self._shape()
-        else:
-            heed_drift(job, name, job.run.now)
-        for batches in intervals.transactions(model, job.ledger(name), spans):
-            self.batch = hull(tuple(batches))
-            if verdicts := self._attempt_twice(batches):
-                self._hold(verdicts)
-                return
+        elif self._parents_pass(spans, trust_sensors):
+            heed_drift(job, name, job.now)
+            for batches in intervals.transactions(model, job.ledger(name), spans):
+                self.batch = hull(tuple(batches))
+                if verdicts := self._attempt_twice(batches):
+                    self._hold(verdicts)
+                    return
+        if reason := waiting.reason(job, name):
+            log.info("%s waits for %s.", name, reason)
 
-    def _reason_to_wait(self) -> str:
+    def _reason_not_to_build(self) -> str:
         job = self._job
+        if self._name in job.deferred:
+            return "its table is written only once the change is published or withheld"
         if not job.may_write(self._name):
-            return "its table is prod's, and this environment would fill it differently"
-        waiting, seen = list(job.lineup[self._name].reads), set()
-        while waiting:
-            parent = waiting.pop()
+            return "its table is prod's, and only prod loads it"
+        unseen, seen = list(job.lineup[self._name].reads), set()
+        while unseen:
+            parent = unseen.pop()
             if parent in seen or not job.is_candidate(parent):
                 continue
             seen.add(parent)
@@ -89,16 +101,28 @@ class _Builder:
             has_relation = job.model(parent).kind.has_relation
             if has_relation and not job.ledger(parent).created:
                 return f"it waits for {parent}, which has no table yet"
-            waiting += () if has_relation else job.lineup[parent].reads
+            unseen += () if has_relation else job.lineup[parent].reads
         return ""
 
-    def _ready(self, spans: Spans) -> Spans:
+    def _signalled(self, spans: Spans) -> Spans:
+        job, ledger = self._job, self._job.ledger(self._name)
         if not spans or not self._model.signals:
             return spans
-        ready = signalled(self._job.render(self._name, hull(spans), self._job.run.now), self._job.warehouse, spans)
-        if self._model.order_matters and ready:
-            return ready[:1] if ready[0].start == spans[0].start else ()
-        return ready
+        ready = signalled(job.render(self._name, hull(spans), job.now), job.warehouse, spans)
+        unsignalled = union(subtract(ledger.unsignalled, spans), subtract(spans, ready))
+        if unsignalled != ledger.unsignalled:
+            with self._state.transaction():
+                job.amend(self._name, lambda old: replace(old, unsignalled=unsignalled))
+        return intervals.ready_part(self._model, ledger, spans, ready)
+
+    def _parents_pass(self, spans: Spans, trust_sensors: bool) -> bool:
+        job = self._job
+        if self._model.kind.stores_rows:
+            failed = check_before_reading(job, self._name, hull(spans), trust_sensors=trust_sensors)
+            self._outcome.failures = tuple(
+                audit_failure(job, parent, verdict) for parent, verdicts in failed.items() for verdict in verdicts
+            )
+        return not self._outcome.failures
 
     def _redo_if_cleared(self) -> None:
         job = self._job
@@ -106,11 +130,9 @@ class _Builder:
         if step and step.attempt < self._attempt:
             with self._state.transaction():
                 if self._model.can_recompute:
-                    intervals.owe(self._state, job.version(self._name), step.built)
+                    staleness.mark_stale(self._state, job.version(self._name), step.built)
                 else:
-                    log.info(
-                        "%s is not recomputed: its history cannot be rebuilt, or it disables restatement.", self._name
-                    )
+                    log.info("%s is not recomputed: %s.", self._name, staleness.why_not_recomputed(self._model))
                 self._state.steps.put(job.run.id, self._name, replace(step, attempt=self._attempt))
 
     def _copy_first_rows(self) -> None:
@@ -123,27 +145,33 @@ class _Builder:
 
     def _already_loaded(self) -> Spans:
         """What a table that another tool filled is taken to hold. Keyed kinds can simply load it all again."""
-        job, kind, wanted = self._job, self._model.kind, self._job.run.wanted[self._name]
+        job, kind, wanted = self._job, self._model.kind, self._job.wanted[self._name]
         if isinstance(kind, TimeRange):
             table, warehouse = job.table(self._name), job.warehouse
             found = warehouse.fetch(kind.occupied(table, [ALWAYS], "HOUR", warehouse.columns(table), warehouse.dialect))
             return union(
                 [Span(wanted.start, self._model.unit.floor(max([kind.seconds(at) for (at,) in found] or [0])))]
             )
-        return (wanted,) if isinstance(kind, Unmanaged) else ()
+        return (wanted,) if isinstance(kind, Unmanaged) or (self._model.accumulates and self._model.windowed) else ()
+
+    def _drop_idle_holds(self) -> None:
+        """A batch stays held until it is built, unless a later start or an earlier end has left it out for good."""
+        job, name, ledger = self._job, self._name, self._job.ledger(self._name)
+        if ledger.holds and not job.run.is_narrowed:
+            ahead = waiting.lacking(job, name) if self._model.windowed else (ALWAYS,)
+            holds = tuple(hold for hold in ledger.holds if intersect([hold.span], union(ahead, ledger.stale)))
+            if holds != ledger.holds:
+                with self._state.transaction():
+                    job.amend(name, lambda old: replace(old, holds=holds))
 
     def _shape(self) -> None:
         job, name, model = self._job, self._name, self._model
-        ledger = job.ledger(name)
-        if not ledger.created or (job.may_alter(name) and model.kind.stores_rows and not model.seed):
+        if not job.ledger(name).created or (job.may_alter(name) and model.kind.stores_rows and not model.seed):
             if not (model.has_sql or model.columns) and model.kind.has_relation:
                 return
             with self._state.transaction(writes=name):
                 Writer(job, name).shape(_any_interval(job, name))
                 job.amend(name, lambda old: replace(old, created=True))
-        if ledger.hold and name not in job.deferred and not ledger.stale and ledger.hold.span.end <= ledger.end:
-            with self._state.transaction():
-                job.amend(name, lambda old: replace(old, hold=None))
 
     def _attempt_twice(self, batches: list[Span]) -> list[Verdict]:
         for fused in (True, False):
@@ -158,54 +186,79 @@ class _Builder:
 
     def _commit(self, batches: list[Span], fused: bool) -> None:
         job, name, began = self._job, self._name, time.perf_counter()
-        span = hull(tuple(batches))
+        span, waivers = hull(tuple(batches)), Waivers(job, name, job.run.id)
         with self._state.transaction(writes=name):
             with staged(job, name):
-                writer, guard = Writer(job, name), ExpiryGuard(job, name, span)
+                tracker, guard = self._tracker(), ReloadGuard(job, name, span)
+                writer = Writer(job, name, tracker)
                 if job.ledger(name).reset:
                     writer.empty()
                 rows = sum(writer.load(batch) for batch in batches)
-                passed = self._audit(span, guard, fused)
-            for reader in sorted(intervals.record(job, name, span, job.run.wanted, job.run.now, is_late=job.is_late)):
-                log.info("%s does not follow: its history cannot be rebuilt, or it disables restatement.", reader)
-            step = self._state.steps.get(job.run.id, name) or Step(attempt=self._attempt)
+                passed = self._audit(span, guard, waivers, fused)
+            if writer.sent and self._model.windowed:
+                self._state.set_upstream(job.version(name), inputs.observe(job, name, writer.sent, span))
+            for reader in sorted(intervals.record(job, name, union(batches), tracker.changed) & job.lineup.keys()):
+                log.info("%s does not follow: %s.", reader, staleness.why_not_recomputed(job.model(reader)))
+            gates = [audit.key for audit in intervals.gates(self._model, job.lineup[name])]
+            job.amend(name, lambda old: waivers.spend(old, span, [*gates, *([EXPIRY] if job.is_live(name) else [])]))
             seconds = time.perf_counter() - began
-            done = replace(step, built=union(step.built, [span]), rows=step.rows + rows, seconds=step.seconds + seconds)
-            self._state.steps.put(job.run.id, name, done)
+            if not job.is_trial:
+                step = self._state.steps.get(job.run.id, name) or Step(attempt=self._attempt)
+                done = replace(
+                    step, built=union(step.built, [span]), rows=step.rows + rows, seconds=step.seconds + seconds
+                )
+                self._state.steps.put(job.run.id, name, done)
         outcome = self._outcome
         outcome.built, outcome.rows, outcome.passed_audits = union(outcome.built, [span]), outcome.rows + rows, passed
         log.info("Committed %s: %s rows in %.2f s.", span if self._model.windowed else name, f"{rows:,}", seconds)
 
-    def _audit(self, span: Span, guard: ExpiryGuard, fused: bool) -> tuple[str, ...]:
+    def _tracker(self) -> ChangeTracker:
+        state, version = self._state, self._job.version(self._name)
+        if not (columns := self._model.kind.stores_rows and staleness.columns_to_compare(state, version, self._model)):
+            return ChangeTracker(self._job.warehouse)
+        units = [state.model(reader.definition).unit for reader in state.readers_of(version)]
+        return ChangeTracker(self._job.warehouse, columns, min(units, key=lambda unit: unit.shortest))
+
+    def _audit(self, span: Span, guard: ReloadGuard, waivers: Waivers, fused: bool) -> tuple[str, ...]:
+        """Returns the labels of the audits that the batch has passed without a person's leave."""
         job, name = self._job, self._name
-        if verdicts := guard.verdicts():
+        if verdicts := [verdict for verdict in guard.verdicts() if not waivers.excuses(verdict, span)]:
             raise _Rejected(verdicts)
         if not (audits := intervals.gates(self._model, job.lineup[name])):
             return ()
-        rendering = job.render(name, span, job.run.now, "auditing")
-        audited = audited_rows(job, rendering, audits, honour_acceptance=True)
         try:
-            verdicts = evaluate(job.warehouse, rendering, audited, fused=fused)
+            verdicts = run_audits(job, job.render(name, span, job.now, "auditing"), audits, waivers, fused=fused)
         except MeshError:
-            raise _Rejected([]) from None
+            if fused:
+                raise _Rejected([]) from None
+            raise
         if verdicts:
             raise _Rejected(verdicts)
-        return tuple(audit.label for audit in audits)
+        return tuple(audit.label for audit in audits if all(used.key != audit.key for used in waivers.used))
 
     def _hold(self, verdicts: list[Verdict]) -> None:
-        job, name = self._job, self._name
-        assert self.batch is not None
-        hold = Hold(span=self.batch, verdicts=tuple(verdicts), run=job.run.id)
+        job, name, span = self._job, self._name, self.batch
+        assert span is not None
+        hold, windowed = Hold(span=span, verdicts=tuple(verdicts), run=job.run.id), self._model.windowed
+        failed = {verdict.key for verdict in verdicts}
+
+        def held(old: Ledger) -> Ledger:
+            others = [other for other in old.holds if windowed and not other.span.overlaps(span)]
+            # An acceptance that did not cover this failure must not wait for a later one that it would cover.
+            accepted = [
+                each
+                for each in old.accepted
+                if each.spent or each.key not in failed or (windowed and not each.span.overlaps(span))
+            ]
+            holds = sorted([*others, hold], key=lambda each: each.span)
+            return replace(old, holds=tuple(holds), accepted=tuple(accepted))
+
         with self._state.transaction():
-            job.amend(name, lambda old: replace(old, hold=hold))
-        log.warning(
-            "Rolled back and held%s: %s.",
-            f" {self.batch}" if self._model.windowed else "",
-            "; ".join(map(str, verdicts)),
-        )
+            job.amend(name, held)
+        log.warning("Rolled back and held%s: %s.", f" {span}" if windowed else "", "; ".join(map(str, verdicts)))
         self._outcome.passed_audits = ()
         # No sensor stands for this guard, so it fails the model itself.
-        self._outcome.failures = tuple(audit_failure(job, name, one) for one in verdicts if one.key == EXPIRY)
+        self._outcome.failures = tuple(audit_failure(job, name, each) for each in verdicts if each.key == EXPIRY)
 
 
 def _any_interval(job: Job, name: str) -> Span:

@@ -3,7 +3,7 @@
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.promote import Promotion, promote
+from airflow_provider_mesh.core.execution.promote import ANOTHER_FAILED, Promotion, promote
 from airflow_provider_mesh.core.execution.walk import Listener, walk
 from airflow_provider_mesh.core.session import Session
 
@@ -19,9 +19,7 @@ def carry_out(session: Session, run_id: str, listen: Listener) -> tuple[list[Out
     )
     outcomes += promotion.outcomes
     if job.run.all_or_nothing and not any(outcome.failed for outcome in outcomes):
-        unexplained = "; ".join(
-            f"{name}: {why}" for name, why in promotion.withheld.items() if "another model" not in why
-        )
+        unexplained = "; ".join(f"{name}: {why}" for name, why in promotion.withheld.items() if why != ANOTHER_FAILED)
         if cause := STALE if promotion.stale else unexplained:
             outcomes.append(Outcome(model="promote", failures=(Failure(subject="promote", cause=cause),)))
             listen(outcomes[-1])

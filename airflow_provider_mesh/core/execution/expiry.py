@@ -1,105 +1,193 @@
-"""Sources expire. This holds work from Airflow that would publish less than there was."""
+"""Sources expire. This holds work that would publish less than there was, and that nothing could bring back."""
 
+from collections.abc import Iterable
+
+from msgspec.structs import replace
 from sqlglot import exp
 
 from airflow_provider_mesh.core import graph, names, sql
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.kinds import TimeRange, UniqueKey
+from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load
-from airflow_provider_mesh.core.planning import intervals
-from airflow_provider_mesh.core.planning.acceptance import accepted, is_waived
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.planning.columns import as_declared
+from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.state.records import EXPIRY, Verdict
 from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, describe, hull, intersect, subtract, union
-from airflow_provider_mesh.core.time.units import Unit
 
-_KEYS_BEFORE = exp.table_("_mesh_keys_before", quoted=True)
-
-
-def owe_what_looks_expired(job: Job) -> set[str]:
-    """Rows that a preview built have passed no guard. Where they fall short, they are to be built again under it."""
-    suspects = {}
-    for name in filter(job.includes, job.lineup):
-        live, version = job.live.get(name), job.version(name)
-        if live and live.version != version.id and not version.was_live and job.may_write(name):
-            ledger = job.ledger(name)
-            if ledger.loaded and not ledger.hold and (spans := ExpiryGuard(job, name, hull(ledger.loaded)).suspect()):
-                suspects[name] = spans
-    with job.state.transaction():
-        for name, spans in suspects.items():
-            intervals.owe(job.state, job.version(name), spans)
-    return set(suspects)
+_ROWS_BEFORE = exp.table_("_mesh_rows_before", quoted=True)
 
 
-class ExpiryGuard:
-    """Made before a batch is written, and asked after it, in one transaction."""
+class ReloadGuard:
+    """For a batch in prod's own table. Made before the batch is written, and asked after it, in one transaction."""
 
     def __init__(self, job: Job, name: str, batch: Span) -> None:
         self._job, self._name, self._batch, self._model = job, name, batch, job.model(name)
         self._occupied: Spans = ()
-        self._earlier_rows: exp.Table | None = None
-        live, ledger = job.live.get(name), job.ledger(name)
-        if not live or not job.live_ledger(name).loaded:
-            return
-        published, is_live = names.table(names.physical(name, live.version)), live.version == job.lineup[name].version
-        # `mesh run` must not finish, unasked, a backfill that was held here.
-        if not job.run.dag and not (is_live and ledger.is_held_as_expired):
-            return
-        old, kind = job.state.model(live.definition).kind, self._model.kind
-        if isinstance(kind, TimeRange) and isinstance(old, TimeRange):
+        self._has_copy = False
+        ledger, kind = job.ledger(name), self._model.kind
+        is_on = job.is_live(name) and _is_guarded(job, name) and batch.start < ledger.end
+        if is_on and isinstance(kind, TimeRange):
             if guarded := intersect([batch], [Span(EARLIEST, self._lookback_start(name))]):
-                self._occupied = self._intervals_with_rows(old, published, guarded)
-        elif isinstance(kind, UniqueKey) and isinstance(old, UniqueKey) and old.unique_key == kind.unique_key:
-            if is_live and ledger.reset:
-                job.warehouse.execute(sql.create("TABLE", _KEYS_BEFORE, sql.everything(published), temporary=True))
-                self._earlier_rows = _KEYS_BEFORE
-            elif not is_live and batch.end >= job.live_ledger(name).end and not accepted(ledger, EXPIRY):
-                self._earlier_rows = published
+                self._occupied = _intervals_with_rows(job, self._model, job.table(name), guarded)
+        elif is_on and ledger.reset and kind.identity and not kind.keeps_history:
+            job.warehouse.execute(sql.create("TABLE", _ROWS_BEFORE, sql.everything(job.table(name)), temporary=True))
+            self._has_copy = True
 
     def verdicts(self) -> list[Verdict]:
-        if emptied := self._emptied():
-            problem = f"this would empty {describe(emptied)}, where there are rows now."
-        elif lost := self._lost_keys():
-            problem = f"the rebuilt table lacks {lost:,} of the keys that the published one has."
-        else:
+        return self._of_keys() if self._has_copy else self._of_intervals()
+
+    def _of_intervals(self) -> list[Verdict]:
+        job = self._job
+        if not self._occupied:
             return []
-        span = self._batch if self._model.windowed else None
-        return [Verdict(audit=EXPIRY, key=EXPIRY, span=span, error=f"{problem} Has the source expired?")]
-
-    def suspect(self) -> Spans:
-        """For a batch that is stored already: the part to build again."""
-        return (self._batch,) if self._lost_keys() else self._emptied()
-
-    def _emptied(self) -> Spans:
-        job, kind = self._job, self._model.kind
-        if not self._occupied or not isinstance(kind, TimeRange):
-            return ()
-        emptied = subtract(self._occupied, self._intervals_with_rows(kind, job.table(self._name), (self._batch,)))
-        for name in graph.reach(job.parents, [self._name]) if emptied else ():
+        filled = _intervals_with_rows(job, self._model, job.table(self._name), (self._batch,))
+        emptied = subtract(self._occupied, filled)
+        for name in graph.reach(job.parents, [self._name]) - {self._name} if emptied else ():
             # What an ancestor was allowed to empty, its readers may empty too.
-            excused = union(accepted(job.ledger(name), EXPIRY), [Span(self._lookback_start(name), self._batch.end)])
-            emptied = subtract(emptied, self._model.unit.widen(excused))
-        return emptied
+            allowed = [each.span for each in job.ledger(name).accepted if each.key == EXPIRY and each.run]
+            excused = union(allowed, [Span(self._lookback_start(name), self._batch.end)])
+            emptied = () if name in job.run.allow_destructive else subtract(emptied, self._model.unit.widen(excused))
+        return _emptying(self._model, emptied, self._batch)
+
+    def _of_keys(self) -> list[Verdict]:
+        job, model, ledger = self._job, self._model, self._job.ledger(self._name)
+        lost = _count(job, _without_match(job, model, _ROWS_BEFORE, job.table(self._name)))
+        job.warehouse.execute(sql.drop("TABLE", _ROWS_BEFORE))
+        # Whoever names a keyed model wants deleted keys gone. What gives an expired source away is its first interval.
+        is_in_doubt = model.windowed and (lost or model.accumulates)
+        if (lost and not ledger.reset_by_name) or (is_in_doubt and _has_lost_its_beginning(job, model, ledger.loaded)):
+            return _losing(model, lost, self._batch)
+        return []
 
     def _lookback_start(self, name: str) -> int:
-        model = self._job.model(name)
-        end = self._job.live_ledger(self._name).end
+        model, end = self._job.model(name), self._job.ledger(self._name).end
         return model.unit.shift(end, -model.lookback) if model.lookback else end
 
-    def _intervals_with_rows(self, kind: TimeRange, table: exp.Table, spans: Spans) -> Spans:
-        warehouse, unit = self._job.warehouse, self._model.unit
-        step = "DAY" if unit.shortest >= Unit.DAY.shortest else "HOUR" if unit is Unit.HOUR else "MINUTE"
-        found = warehouse.fetch(kind.occupied(table, spans, step, warehouse.columns(table), warehouse.dialect))
-        return unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
 
-    def _lost_keys(self) -> int:
-        job, name, earlier = self._job, self._name, self._earlier_rows
-        if not earlier:
-            return 0
-        rendering = job.render(name, self._batch, job.run.now)
-        load = Load(
-            job.table(name), earlier, {}, self._batch, job.run.now, False, job.warehouse.dialect, rendering.parse
-        )
-        kept = exp.Exists(this=sql.everything(load.target, TARGET).where(load.matching(self._model.kind.unique_by)))
-        [(lost,)] = job.warehouse.fetch(sql.select([sql.count()], earlier, SOURCE).where(exp.not_(kept)))
-        job.warehouse.execute(sql.drop("TABLE", _KEYS_BEFORE))
-        return 0 if is_waived(job.ledger(name), EXPIRY, self._batch) else int(lost)
+def check_rebuild(job: Job, name: str) -> tuple[list[Verdict], Spans]:
+    """Compares a version that is to replace prod's table with that table. Also returns the intervals to try again.
+
+    Rows that the published query still gives are no loss: the edit has left them out, and a revert brings them back.
+    """
+    live, ledger = job.live.get(name), job.ledger(name)
+    if not live or job.is_live(name) or not _is_guarded(job, name) or not job.model(name).kind.has_relation:
+        return [], ()
+    published, loaded = _FromSources(job.session, job.live, job.environment), job.live_ledger(name).loaded
+    old, table = published.model(name), published.table(name)
+    if not (loaded and ledger.loaded and old.kind.incremental) or old.keeps_history:
+        return [], ()
+    span = hull(loaded)
+    if isinstance(old.kind, TimeRange):
+        occupied = _intervals_with_rows(job, old, table, loaded)
+        if old.lookback and job.model(name).windowed and ledger.end > span.end:
+            occupied = subtract(occupied, [Span(old.unit.shift(span.end, -old.lookback), span.end)])
+        emptied = _lacked_by(job, old, [job.table(name)], occupied)
+        emptied = _lacked_by(job, old, _published_rows(published, old, emptied, job.now), emptied)
+        return _emptying(old, emptied, span), emptied
+    if old.accumulates and _has_lost_its_beginning(published, old, loaded, job.now):
+        return _losing(old, 0, span), ledger.loaded
+    lost = _lost_keys(job, published, old, loaded) if old.kind.identity else 0
+    return (_losing(old, lost, span), ledger.loaded) if lost else ([], ())
+
+
+class _FromSources(Catalog):
+    """Reads through whole tables, which may still hold what their sources have dropped since they were refreshed."""
+
+    only_checks = True
+
+    def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
+        if name in self.lineup and name != reader.model.name:
+            model = self.model(name)
+            is_whole = model.kind.replaces_table or not model.kind.stores_rows
+            if is_whole and model.has_sql and not (model.reads_itself or model.before):
+                return self.render(name, reader.span, reader.now, reader.stage).query
+        return super().relation(name, reader)
+
+
+def _is_guarded(job: Job, name: str) -> bool:
+    live = job.live.get(name)
+    if not live or job.environment != names.PROD or job.is_trial or name in job.run.allow_destructive:
+        return False
+    return job.state.version(name, live.version).outlives_source
+
+
+def _published_rows(published: Catalog, model: Model, spans: Spans, now: int) -> Iterable[exp.Expr]:
+    """What the published query gives today, batch by batch. Nothing for a model that has no SQL."""
+    if not (model.has_sql and spans):
+        return
+    batches = model.unit.cut(hull(spans), model.batch_size) if model.windowed else [hull(spans)]
+    for batch in batches:
+        if intersect([batch], spans):
+            yield as_declared(published.render(model.name, batch, now).query, model, published.warehouse)[0]
+
+
+def _lacked_by(job: Job, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
+    """Those of the intervals in which none of the candidates is known to have a row."""
+    try:
+        for rows in candidates if spans else ():
+            spans = subtract(spans, _intervals_with_rows(job, model, rows, spans)) if spans else ()
+    except MeshError:
+        return spans
+    return spans
+
+
+def _lost_keys(job: Job, published: Catalog, old: Model, loaded: Spans) -> int:
+    """How many stored keys are neither in the new table, nor given by the published query any more."""
+    lost: exp.Expr = published.table(old.name)
+    count = _count(job, lost)
+    still_given = _published_rows(published, replace(old, batch_size=None), loaded, job.now)
+    for candidates in ([job.table(old.name)], still_given):
+        try:
+            for rows in candidates if count else ():
+                count = _count(job, remaining := _without_match(job, old, lost, rows))
+                lost = remaining
+        except MeshError:
+            continue
+    return count
+
+
+def _has_lost_its_beginning(catalog: Catalog, model: Model, loaded: Spans, now: int = 0) -> bool:
+    first = Span(loaded[0].start, model.unit.shift(loaded[0].start, 1))
+    queries = _published_rows(catalog, model, (first,), now or first.end)
+    return not any(catalog.warehouse.fetch(sql.select([exp.true()], rows).limit(1)) for rows in queries)
+
+
+def _intervals_with_rows(job: Job, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
+    kind, warehouse = model.kind, job.warehouse
+    assert isinstance(kind, TimeRange)
+    columns = warehouse.columns(rows)
+    found = warehouse.fetch(kind.occupied(rows, spans, model.unit.step, columns, warehouse.dialect))
+    return model.unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
+
+
+def _without_match(job: Job, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
+    rendering = Rendering(model, job.session.library, job)
+    load = Load(job.table(model.name), rows, {}, rendering.span, job.now, False, job.warehouse.dialect, rendering.parse)
+    matched = exp.Exists(this=sql.everything(others, TARGET).where(load.matching(model.kind.identity)))
+    return sql.everything(rows, SOURCE).where(exp.not_(matched))
+
+
+def _count(job: Job, rows: exp.Expr) -> int:
+    return int(job.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
+
+
+def _emptying(model: Model, emptied: Spans, span: Span) -> list[Verdict]:
+    if not emptied:
+        return []
+    problem = f"this would empty {describe(emptied)}, where there are rows now. Has the source expired?"
+    count = sum(1 for part in emptied for _ in model.unit.cut(part, 1))
+    return [Verdict(audit=EXPIRY, key=EXPIRY, span=span, rows=count, error=problem)]
+
+
+def _losing(model: Model, lost: int, span: Span) -> list[Verdict]:
+    what = "keys" if model.kind.unique_by else "rows"
+    problem = (
+        f"the rebuilt table lacks {lost:,} of the {what} that the published one has."
+        if lost
+        else "its query gives no rows for its first interval, so the rebuilt totals may lack what they had."
+    )
+    error = f"{problem} Has the source expired?"
+    return [Verdict(audit=EXPIRY, key=EXPIRY, span=span if model.windowed else None, rows=lost, error=error)]

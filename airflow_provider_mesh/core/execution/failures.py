@@ -49,11 +49,22 @@ def _next_step(job: Job, name: str, verdict: Verdict) -> str:
     if not verdict.blocking:
         return ""
     steps = []
-    if verdict.sample and (hold := job.ledger(name).hold) and verdict in hold.verdicts:
+    if verdict.key == EXPIRY:
+        return _choices_for_expired_source(job, name)
+    if job.is_trial:
+        steps.append("The change was tried on a copy, and prod's table is as it was.")
+    if verdict.sample and any(verdict in hold.verdicts for hold in job.ledger(name).holds):
         steps.append("The batch was rolled back, so its SQL finds nothing now: `mesh status --show-sample` has rows.")
     steps.append(f"Fix the source and {'clear the red task' if job.run.dag else 'run again'}.")
     form = ", or name it in the trigger form" if job.run.dag else ""
     steps.append(f"To publish it as it is, run `mesh accept {name}`{form}.")
-    if verdict.key == EXPIRY and not job.is_candidate(name):
-        steps.append(f"To keep the stored rows instead, run `mesh withdraw {name}`.")
     return " ".join(steps)
+
+
+def _choices_for_expired_source(job: Job, name: str) -> str:
+    keep = f"`mesh withdraw {name}`" if job.is_live(name) else "`mesh plan --forward-only`"
+    form = ", or name it under Accept in the trigger form" if job.run.dag else ""
+    return (
+        f"Prod still has those rows. To keep them, run {keep}. To accept the loss, run `mesh accept {name}`{form}. "
+        "Or put the source's rows back and run again."
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core import graph, names, sql
+from airflow_provider_mesh.core.catalog import borrowed
 from airflow_provider_mesh.core.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Environment, Version
@@ -68,12 +69,17 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
             _drop_version(session, version, result)
     with state.transaction():
         _forget_unused_records(state, now - max(grace, RUN_MEMORY))
+        _forget_borrowed_ledgers(state)
         state.notes.put("", _LAST_SWEEP, str(now))
     return result
 
 
 def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
-    return graph.in_order({one: version.readers.keys() & among for one, version in versions.items()})
+    readers: dict[str, set[str]] = {version: set() for version in versions}
+    for view in among:
+        for read in readers.keys() & {each for earlier in versions[view].inputs.values() for each in earlier}:
+            readers[read].add(view)
+    return graph.in_order(readers)
 
 
 def _remove_environment(session: Session, environment: Environment, result: Sweep) -> None:
@@ -92,7 +98,11 @@ def _used_versions(state: State, since: int) -> set[tuple[str, str]]:
     }
     for environment in state.environments.within("").values():
         lineups |= {environment.lineup, environment.previous if environment.promoted_at > since else ""}
-    return {(name, binding.version) for lineup in lineups for name, binding in state.lineup(lineup).items()}
+    used = {(name, binding.version) for lineup in lineups for name, binding in state.lineup(lineup).items()}
+    for run in state.runs.within("").values():
+        if run.created_at > since:
+            used |= {(name, state.lineup(run.lineup)[name].on_copy.version) for name in run.tried}
+    return used
 
 
 def _drop_version(session: Session, version: Version, result: Sweep) -> None:
@@ -103,7 +113,7 @@ def _drop_version(session: Session, version: Version, result: Sweep) -> None:
         state.ledgers.put(version.model, version.id, None)
     if not kind.has_relation or _drop(session, "TABLE" if kind.stores_rows else "VIEW", version.table, result):
         with state.transaction():
-            state.versions.put(version.model, version.id, None)
+            state.forget_version(version)
 
 
 def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
@@ -114,6 +124,20 @@ def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
         return False
     result.dropped.append(key)
     return True
+
+
+def _forget_borrowed_ledgers(state: State) -> None:
+    in_use = {(found.name, found.lineup) for found in state.environments.within("").values()}
+    in_use |= {(run.environment, run.lineup) for run in state.runs.within("").values()}
+    kept = {
+        (name, borrowed(binding.version, environment))
+        for environment, lineup in in_use
+        if environment != names.PROD
+        for name, binding in state.lineup(lineup).items()
+    }
+    for name, version in state.ledgers.keys():  # noqa: SIM118
+        if (name, version) not in kept and not state.versions.get(name, version):
+            state.ledgers.put(name, version, None)
 
 
 def _forget_unused_records(state: State, runs_since: int) -> None:

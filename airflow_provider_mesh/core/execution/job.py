@@ -1,48 +1,75 @@
 """A run, opened: the catalog that its tasks work on."""
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
+from copy import copy
 
-from airflow_provider_mesh.core.catalog import Catalog
+from sqlglot import exp
+
+from airflow_provider_mesh.core import graph, names, sql
 from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.planning import intervals
+from airflow_provider_mesh.core.planning import intervals, waiting
+from airflow_provider_mesh.core.planning.columns import Alteration
+from airflow_provider_mesh.core.planning.forecast import switched_parents
+from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Ledger
-from airflow_provider_mesh.core.time.spans import Spans, intersect
+from airflow_provider_mesh.core.state.records import Ledger, Lineup
+from airflow_provider_mesh.core.time.spans import Span, Spans, intersect, subtract
 
 
-class Job(Catalog):
-    def __init__(self, session: Session, run_id: str, *, published_only: bool = False, is_late: bool = False) -> None:
-        """A job is late if it does what no task did, after the tasks of the models that read it."""
+class Job(RunScope):
+    def __init__(
+        self, session: Session, run_id: str, *, published_only: bool = False, on_copies: Collection[str] = ()
+    ) -> None:
+        """By default it has the run's own lineup. `on_copies` makes it a trial, with those models' copies in it."""
         state = session.state
         if not (run := state.runs.get("", run_id)):
             raise MeshError(
                 f"the warehouse {state.warehouse.address} has no plan for this run. If the run is over a month old, "
                 "clear its `plan` task too. If workers run on several machines, they cannot share a DuckDB file."
             )
-        environment = state.environment(run.environment)
-        self.run, self.is_late = run, is_late
         self.statements = session.warehouse.written
         """Those that wrote the latest batch."""
-        self.live = state.lineup(environment.lineup)
+        self.live = state.published(run.environment)
         self.is_superseded = state.is_superseded(run)
         """From then on this run only keeps what is published up to date."""
+        self.is_trial = bool(on_copies)
+        self.audited: set[tuple[str, Span | None]] = set()
+        """The views and sources whose blocking audits this process has just seen pass."""
         as_published = self.is_superseded or published_only
         self.refused = {} if as_published else run.refused
-        self.deferred = () if as_published else run.deferred
-        super().__init__(session, self.live if as_published else state.lineup(run.lineup), run.environment)
+        lineup = self.live if as_published else state.lineup(run.lineup)
+        lineup = lineup | {name: lineup[name].on_copy for name in on_copies}
+        super().__init__(session, lineup, run)
+        if run.deferred and not as_published:
+            # Some of the run's changes may have been published by now.
+            changed = [name for name, binding in lineup.items() if binding != self.live.get(name)]
+            below = graph.reach(graph.reverse(self.parents), changed)
+            self.deferred = frozenset(below.intersection(run.deferred).difference(on_copies))
+
+    def once_published(self, lineup: Lineup) -> "Job":
+        """The same job as it is while that lineup is being published, when nothing is deferred any more."""
+        job = copy(self)
+        job.lineup, job.deferred = lineup, frozenset()
+        return job
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         return self.state.lock(name, reading=self.read_through_views(name) if self.state.warehouse.is_shared else ())
 
     def includes(self, name: str) -> bool:
-        return name in self.lineup and self.run.includes(name)
+        return name in self.lineup and (self.run.includes(name) or self.is_trial)
 
     def owed(self, name: str) -> Spans:
-        return intervals.owed(self, name, self.run.wanted, self.run.now)
+        return intervals.owed(self, name)
 
     def is_candidate(self, name: str) -> bool:
         """Its query, or an ancestor's, is not the published one."""
         return name not in self.live or self.live[name].stamp != self.lineup[name].stamp
+
+    def is_live(self, name: str) -> bool:
+        """Its table is the one that the environment shows."""
+        return name in self.live and self.live[name].version == self.lineup[name].version
 
     def may_alter(self, name: str) -> bool:
         """Its table's columns are fitted to its query even if it owes nothing."""
@@ -51,21 +78,50 @@ class Job(Catalog):
     def live_ledger(self, name: str) -> Ledger:
         return self.state.ledger(name, self.live[name].version) if name in self.live else Ledger()
 
+    def is_unsettled(self, name: str) -> bool:
+        """Some of its rows may be stale without being marked yet."""
+        is_previewed = self.environment == names.PROD and self.ledger(name).provisional
+        return bool(is_previewed or switched_parents(self, name))
+
+    def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
+        """A table that is not to be written yet is read with the columns that it will have."""
+        if name in self.deferred and self.run.altered and self.is_candidate(name):
+            if name in self.run.altered:
+                return self._as_altered(name)
+            if (model := self.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
+                return self.render(name, reader.span, reader.now, reader.stage).query
+        return super().relation(name, reader)
+
     def shortfall(self, name: str) -> str:
         """Why this version could not be published as it stands, or nothing."""
-        model, ledger, live = self.model(name), self.ledger(name), self.live.get(name)
+        model, ledger = self.model(name), self.ledger(name)
         pending = intervals.unchecked(model, ledger)
         if any(audit.blocking and audit.label in pending for audit in model.audits):
             return "a blocking audit has not passed"
-        if (
-            not model.kind.has_relation
-            or (live and live.version == self.lineup[name].version)
-            or not self.may_write(name)
-        ):
+        if not model.kind.has_relation or self.is_live(name) or not self.may_write(name):
             return ""
-        if ledger.hold:
+        if ledger.holds:
             return "a batch is held"
-        lacking = intervals.lacking(self, name, self.run.wanted, self.run.now)
-        if not ledger.created or intersect(lacking, self.live_ledger(name).loaded):
-            return "it is not built as far as the published version" if live else "it is not built yet"
-        return ""
+        if not ledger.created:
+            return "it is not built yet"
+        lacking = intersect(self.due(name), self.live_ledger(name).loaded)
+        for parent, spans in waiting.blocked(self, name).items() if lacking else ():
+            # No run could load what a parent that is up to date does not have.
+            lacking = lacking if self.due(parent) and parent not in self.deferred else subtract(lacking, spans)
+        if not (lacking or self.is_unsettled(name)):
+            return ""
+        reason = waiting.reason(self, name)
+        return "it is not built as far as the published version" + (f", and waits for {reason}" if reason else "")
+
+    def _as_altered(self, name: str) -> exp.Query:
+        table, dialect = self.table(name), self.warehouse.dialect
+        stored = self.warehouse.columns(table)
+        change = Alteration.between(stored, self.run.altered[name], dialect).heeded_by(self.model(name))
+        kept = [
+            sql.cast(sql.column(column), sql.data_type(change.retyped[column][1], dialect)).as_(column, quoted=True)
+            if column in change.retyped
+            else sql.column(column)
+            for column in stored
+            if column not in change.dropped
+        ]
+        return sql.select([*kept, *sql.empty_table(change.added, dialect).expressions], table)

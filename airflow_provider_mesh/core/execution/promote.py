@@ -7,20 +7,23 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core import graph
+from airflow_provider_mesh.core.alerts.events import OpenFailures
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.catch_up import catch_up
-from airflow_provider_mesh.core.execution.expiry import owe_what_looks_expired
+from airflow_provider_mesh.core.execution.failures import model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.switch import restore_views, switch
+from airflow_provider_mesh.core.execution.standing import open_failures, waiting_models
+from airflow_provider_mesh.core.execution.switch import Unpublishable, restore_views, switch
+from airflow_provider_mesh.core.execution.trial import try_on_copies
 from airflow_provider_mesh.core.execution.walk import Listener, walk
-from airflow_provider_mesh.core.execution.withholding import withheld_changes
+from airflow_provider_mesh.core.execution.withholding import hold_what_would_lose_rows, withheld_changes
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.time.spans import Span, Spans, subtract
 from airflow_provider_mesh.core.warehouse import Busy
 
 READER_PATIENCE_SECONDS = 600
+ANOTHER_FAILED = "another model failed"
 
 
 class Promotion(Struct, kw_only=True, omit_defaults=True):
@@ -30,8 +33,9 @@ class Promotion(Struct, kw_only=True, omit_defaults=True):
     stale: bool = False
     outcomes: tuple[Outcome, ...] = ()
     """The work that no task had done."""
-    undone: dict[str, Spans] = {}
-    """The intervals that have ended and are not loaded, whether or not this run was asked for them."""
+    waiting: dict[str, str] = {}
+    """What each published model waits for, where no failure is the cause."""
+    open: OpenFailures = OpenFailures()
 
 
 def promote(
@@ -44,31 +48,34 @@ def promote(
     listen: Listener = lambda _: None,
 ) -> Promotion:
     """`failed` names the models whose own task or sensor failed; `untasked` those for which the DAG has no task."""
-    job = Job(session, run_id, is_late=True)
-    undone = {*filter(job.includes, untasked), *owe_what_looks_expired(job)}
+    job = Job(session, run_id)
+    undone = {*filter(job.includes, untasked), *(name for name in job.lineup if _was_overtaken(job, name, failed))}
     outcomes = (
         walk(job, graph.reach(graph.reverse(job.parents), undone), failed=failed, listen=listen) if undone else []
     )
     failed = {*failed, *(outcome.model for outcome in outcomes if outcome.failed)}
     with session.state.lock(f"environment {job.environment} of {session.state.project}"):
-        promotion = _patiently(lambda: _publish_what_passed(Job(session, run_id), failed, files_are_old))
+        promotion = _publish_what_passed(session, run_id, failed, files_are_old, listen)
+    outcomes += promotion.outcomes
     if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
-        return replace(promotion, undone=_undone(job))
-    restore_views(Job(session, run_id, published_only=True))
+        return replace(promotion, outcomes=tuple(outcomes), open=open_failures(job))
+    published = Job(session, run_id, published_only=True)
+    restore_views(published)
     outcomes += catch_up(session, job.run, failed, listen)
     session.run_hooks("after_all", job.environment, job.run.now, session.state.environment(job.environment).views)
-    return replace(promotion, outcomes=tuple(outcomes), undone=_undone(job))
+    session.state.read_models()
+    failed |= {outcome.model for outcome in outcomes if outcome.failed}
+    stopped = graph.reach(graph.reverse(published.waits_for), failed)
+    waiting = {name: reason for name, reason in waiting_models(published).items() if name not in stopped}
+    return replace(promotion, outcomes=tuple(outcomes), waiting=waiting, open=open_failures(published))
 
 
-def _undone(job: Job) -> dict[str, Spans]:
-    job.state.read_models()
-    found = {}
-    for name in job.lineup.keys() & job.run.wanted.keys():
-        model, ledger = job.model(name), job.ledger(name)
-        ended = Span(job.run.wanted[name].start, model.unit.floor(max(int(time.time()), job.run.now)))
-        if model.windowed and (spans := subtract([ended], ledger.done)):
-            found[name] = spans
-    return found
+def _was_overtaken(job: Job, name: str, failed: Collection[str]) -> bool:
+    """True for a new version that still has work which it could do, as its task was skipped or came too early."""
+    if job.is_live(name) or name in failed or name in job.refused or not (job.includes(name) and job.may_write(name)):
+        return False
+    ledger = job.ledger(name)
+    return bool(ledger.loaded and not ledger.holds and (job.is_unsettled(name) or (ledger.stale and job.owed(name))))
 
 
 def _patiently(publish: Callable[[], Promotion]) -> Promotion:
@@ -86,16 +93,39 @@ def _patiently(publish: Callable[[], Promotion]) -> Promotion:
             time.sleep(1)
 
 
-def _publish_what_passed(job: Job, failed: set[str], files_are_old: bool) -> Promotion:
-    run, state = job.run, job.state
-    planned = state.lineup(run.lineup)
+def _publish_what_passed(
+    session: Session, run_id: str, failed: set[str], files_are_old: bool, listen: Listener
+) -> Promotion:
+    job = Job(session, run_id)
+    planned = session.state.lineup(job.run.lineup)
     changed = {name for name in planned.keys() | job.live.keys() if planned.get(name) != job.live.get(name)}
     if job.is_superseded or files_are_old:
-        return Promotion(stale=bool(changed) and run.lineup != run.base)
-    withheld = withheld_changes(job, changed, failed)
-    if run.all_or_nothing and (withheld or failed):
-        return Promotion(withheld=dict.fromkeys(sorted(changed), "another model failed") | withheld)
-    lineup = {name: binding for name, binding in planned.items() if name not in withheld}
-    lineup |= {name: job.live[name] for name in withheld if name in job.live}
-    switch(job, lineup, withheld.keys())
-    return Promotion(published=() if run.cosmetic else tuple(sorted(changed - withheld.keys())), withheld=withheld)
+        return Promotion(stale=bool(changed) and job.run.lineup != job.run.base)
+    outcomes: list[Outcome] = []
+
+    def withheld() -> dict[str, str]:
+        failures = failed | {outcome.model for outcome in outcomes}
+        found = withheld_changes(job, changed, failures)
+        is_all = job.run.all_or_nothing and (found or failures)
+        return dict.fromkeys(sorted(changed), ANOTHER_FAILED) | found if is_all else found
+
+    if changed:
+        outcomes += hold_what_would_lose_rows(job, changed - withheld().keys(), listen)
+    if tried := (set(job.run.tried) & changed) - withheld().keys():
+        outcomes += try_on_copies(job, tried, listen)
+    while not (job.run.all_or_nothing and (failed or withheld())):
+        try:
+            return _patiently(lambda: _switch(job, changed, withheld(), outcomes))
+        except Unpublishable as problem:
+            if any(outcome.model == problem.model for outcome in outcomes):
+                raise problem.error from None
+            outcomes.append(Outcome(model=problem.model, failures=(model_failure(job, problem.model, problem.error),)))
+            listen(outcomes[-1])
+    return Promotion(withheld=withheld(), outcomes=tuple(outcomes))
+
+
+def _switch(job: Job, changed: set[str], withheld: dict[str, str], outcomes: list[Outcome]) -> Promotion:
+    lineup = {name: binding for name, binding in job.lineup.items() if name not in withheld}
+    switch(job, lineup | {name: job.live[name] for name in withheld if name in job.live}, withheld.keys())
+    published = () if job.run.cosmetic else tuple(sorted(changed - withheld.keys()))
+    return Promotion(published=published, withheld=withheld, outcomes=tuple(outcomes))

@@ -7,9 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.events import Event, EventKind, Failure
+from airflow_provider_mesh.core.alerts.events import Event, EventKind, Failure, OpenFailures
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.time.spans import Spans
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Reporter:
         return [self.event("audit_failure", failures=(failure,)) for failure in outcome.failures if failure.audit]
 
     def ending(
-        self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str, undone: dict[str, Spans]
+        self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str, still_open: OpenFailures
     ) -> Event:
         """`kinds` are those for success and for failure."""
         failures = failures_of(outcomes)
@@ -54,7 +53,7 @@ class Reporter:
             failures=failures,
             passed=tuple(sorted(passed)),
             passed_audits=tuple(sorted(audits)),
-            undone=undone,
+            open=still_open,
         )
 
 
@@ -70,11 +69,12 @@ def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:
     )
 
 
-def tally(outcomes: Iterable[Outcome]) -> str:
+def tally(outcomes: Iterable[Outcome], waiting: Iterable[str] = ()) -> str:
     outcomes = list(outcomes)
     counts = {
         "built": {outcome.model for outcome in outcomes if outcome.built},
         "failed": {outcome.model for outcome in outcomes if outcome.failed},
         "blocked": {outcome.model for outcome in outcomes if outcome.blocked_by},
+        "waiting": set(waiting),
     }
     return ", ".join(f"{len(models)} {word}" for word, models in counts.items() if models) or "nothing to build"

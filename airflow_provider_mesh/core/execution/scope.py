@@ -1,31 +1,25 @@
-"""Which rows an audit sees."""
+"""Runs audits over the rows that each is to see, and leaves out the failures that a person has accepted."""
 
 from collections.abc import Iterable
 
-from sqlglot import exp
-
 from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core.audits.evaluation import evaluate
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.model import Audit
-from airflow_provider_mesh.core.planning.acceptance import accepted, is_waived
+from airflow_provider_mesh.core.planning.acceptance import Waivers
 from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.time.spans import subtract
+from airflow_provider_mesh.core.state.records import Verdict
 
 
-def audited_rows(
-    catalog: Catalog, rendering: Rendering, audits: Iterable[Audit], *, honour_acceptance: bool
-) -> list[tuple[Audit, exp.Expr]]:
-    """Of a time-range model the rendering's span, of any other all. An audit with nothing left to see is left out."""
-    model, warehouse = rendering.model, catalog.warehouse
-    table, ledger = catalog.relation(model.name, rendering) or names.table(model.name), catalog.ledger(model.name)
-    if not isinstance(model.kind, TimeRange):
-        return [(a, table) for a in audits if not (honour_acceptance and is_waived(ledger, a.key, rendering.span))]
-    columns = warehouse.columns(table)
-    scopes = [(a, subtract([rendering.span], accepted(ledger, a.key) if honour_acceptance else ())) for a in audits]
-    rows = {
-        spans: sql.everything(table).where(model.kind.within(spans, columns, warehouse.dialect))
-        for _, spans in scopes
-        if spans
-    }
-    return [(audit, rows[spans]) for audit, spans in scopes if spans]
+def run_audits(
+    catalog: Catalog, rendering: Rendering, audits: Iterable[Audit], waivers: Waivers | None, *, fused: bool = True
+) -> list[Verdict]:
+    """Audits the rendering's span of a time-range model, and all rows of any other."""
+    model, warehouse, span = rendering.model, catalog.warehouse, rendering.span
+    rows = catalog.relation(model.name, rendering) or names.table(model.name)
+    if isinstance(model.kind, TimeRange):
+        rows = sql.everything(rows).where(model.kind.within([span], warehouse.columns(rows), warehouse.dialect))
+    audited = [(audit, rows) for audit in audits if not (waivers and waivers.skips(audit.key, span))]
+    verdicts = evaluate(warehouse, rendering, audited, fused=fused)
+    return [verdict for verdict in verdicts if not (waivers and waivers.excuses(verdict, span))]

@@ -2,7 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -12,9 +14,20 @@ from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.execution.build import finish_columns
 from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.housekeeping import is_housekeeping
+from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.review import taken_names, views_of
-from airflow_provider_mesh.core.state.records import Lineup
+from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.state.records import EXPIRY, Ledger, Lineup
 from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.warehouse import Busy
+
+
+class Unpublishable(Exception):
+    """One model's statements failed as it was published, and the switch was rolled back."""
+
+    def __init__(self, model: str, error: MeshError) -> None:
+        self.model, self.error = model, error
 
 
 def switch(job: Job, lineup: Lineup, withheld: Collection[str]) -> None:
@@ -55,7 +68,7 @@ def switch(job: Job, lineup: Lineup, withheld: Collection[str]) -> None:
             invalidated=False,
         )
         state.environments.put("", environment.name, after)
-        state.runs.put("", run.id, replace(run, revision=after.revision, deferred=()))
+        state.runs.put("", run.id, replace(run, revision=after.revision))
 
 
 def restore_views(job: Job) -> None:
@@ -80,14 +93,54 @@ def _switch_views(
         if name not in shown:
             warehouse.write(sql.drop("VIEW", names.table(key)))
             continue
-        model, old = catalog.model(name), job.live.get(name)
-        is_kept = old and old.version == catalog.lineup[name].version and environment == names.PROD
-        if is_kept and model.kind.stores_rows and not model.seed and job.is_candidate(name):
-            finish_columns(job, name)
+        with _blamed_on(job, name):
+            _finish_table(job, catalog, name)
         if name in taken:
             _move_aside(job, key, taken[name])
         warehouse.publish(key, catalog.table(name))
-        _run_on_publish(catalog, name, job.run.now)
+        with _blamed_on(job, name):
+            _run_on_publish(catalog, name, job.run.now)
+
+
+@contextmanager
+def _blamed_on(job: Job, name: str) -> Iterator[None]:
+    try:
+        yield
+    except MeshError as error:
+        if isinstance(error, Busy) or job.lineup.get(name) == job.live.get(name):
+            raise
+        raise Unpublishable(name, error) from error
+
+
+def _finish_table(job: Job, catalog: Catalog, name: str) -> None:
+    """Does to prod's own tables, and to the views over them, what had to wait for the change to be published."""
+    model, old = catalog.model(name), job.live.get(name)
+    if job.environment != names.PROD or catalog.lineup[name] == old or model.seed:
+        return
+    published = job.once_published(catalog.lineup)
+    if not model.kind.stores_rows:
+        if job.is_candidate(name) and any(map(job.is_live, job.stored_parents(name))):
+            finish_columns(published, name)
+    elif old and job.is_live(name):
+        if job.is_candidate(name):
+            finish_columns(published, name)
+        if old.definition != catalog.lineup[name].definition and job.ledger(name).created:
+            _run_new_housekeeping(published, name, job.state.model(old.definition))
+
+
+def _run_new_housekeeping(job: Job, name: str, old: Model) -> None:
+    """Creates the indexes that an edit has added, as the table that they are for is not created again."""
+
+    def statements(model: Model) -> list[exp.Expr]:
+        rendering = Rendering(model, job.session.library, job, Span(job.now - 1, job.now), job.now, "creating")
+        return list(filter(is_housekeeping, rendering.statements(model.after))) if model.after else []
+
+    if new := statements(job.model(name)):
+        with located(job.model(name).after[0].at):
+            earlier = statements(old)
+            for statement in new:
+                if statement not in earlier:
+                    job.warehouse.write(statement)
 
 
 def _move_aside(job: Job, key: str, kind: str) -> None:
@@ -123,4 +176,20 @@ def _note_live_versions(job: Job, catalog: Catalog) -> None:
                 parent: tuple(dict.fromkeys([*version.inputs.get(parent, ()), one])) for parent, one in read.items()
             }
             was_live = version.was_live or job.environment == names.PROD
-            job.state.update_version(name, version.id, definition=binding.definition, inputs=inputs, was_live=was_live)
+            job.state.update_version(
+                name,
+                version.id,
+                definition=binding.definition,
+                inputs=inputs,
+                was_live=was_live,
+                forward_from=binding.stamp if name in job.run.forward else version.forward_from,
+            )
+            catalog.amend(name, partial(_as_published, model=catalog.model(name), run_id=job.run.id))
+
+
+def _as_published(ledger: Ledger, model: Model, run_id: str) -> Ledger:
+    """Without what audits that it no longer has have found, and with a loss that was accepted for it as spent."""
+    own = {audit.key for audit in model.audits}
+    used = [] if ledger.holds else [each for each in ledger.accepted if each.key == EXPIRY and not each.spent]
+    accepted = [replace(each, spent=True, run=run_id) if each in used else each for each in ledger.accepted]
+    return replace(ledger, failing=tuple(each for each in ledger.failing if each.key in own), accepted=tuple(accepted))

@@ -47,7 +47,9 @@ def _has_work(job: Job, name: str) -> bool:
     model, ledger = job.model(name), job.ledger(name)
     if not job.includes(name) or not (model.kind.has_relation or model.audits):
         return False
-    return bool(job.may_alter(name) or job.owed(name) or intervals.unchecked(model, ledger))
+    if intervals.unchecked(model, ledger):
+        return True
+    return job.may_write(name) and bool(job.may_alter(name) or ledger.holds or job.is_unsettled(name) or job.owed(name))
 
 
 def _build_and_audit(job: Job, name: str) -> Outcome:

@@ -5,24 +5,29 @@ from sqlglot import exp
 from airflow_provider_mesh.core import names, references, sql
 from airflow_provider_mesh.core.audits.evaluation import sample_of
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.execution.differences import ChangeTracker
 from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.execution.stray_rows import refuse_stray_rows
 from airflow_provider_mesh.core.kinds import Full, Seed, TimeRange
 from airflow_provider_mesh.core.kinds.base import SOURCE, Load
 from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, first_columns, fits
 from airflow_provider_mesh.core.python.models import python_rows
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.seeds import seed_query
-from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span
 
 
 class Writer:
-    def __init__(self, job: Job, name: str) -> None:
+    def __init__(self, job: Job, name: str, tracker: ChangeTracker | None = None) -> None:
         self._job, self._warehouse = job, job.warehouse
+        self._tracker = tracker or ChangeTracker(job.warehouse)
         self._name, self._model, self._table = name, job.model(name), job.table(name)
         self._warehouse.partition(self._table, self._model.partitioned_by, self._model.dialect)
         ledger = job.ledger(name)
         self._exists, self._is_first = ledger.created, not ledger.loaded or ledger.reset
         self._temporary: list[exp.Table] = []
+        self.sent: list[exp.Expr | str] = []
+        """The queries that a Python model has sent."""
         job.statements.clear()
         self.now = max(job.run.now, ledger.executed_at) if self._model.keeps_history else job.run.now
 
@@ -39,13 +44,18 @@ class Writer:
             rows, columns = self._rows(rendering)
         if model.kind.stores_rows and (not isinstance(model.kind, Full) or (self._exists and model.forward_only)):
             columns = self._fit_table(columns, rows)
-        if model.kind.stages and isinstance(rows, exp.Query):
+        if (model.kind.stages or (model.kind.appends and self._tracker.columns)) and isinstance(rows, exp.Query):
             rows = self._stage(rows)
         load = Load(
             self._table, rows, columns, span, self.now, self._is_first, self._warehouse.dialect, rendering.parse
         )
         self._refuse_duplicate_keys(load)
-        written = [self._warehouse.write(statement) for statement in model.kind.statements(load)]
+        with self._tracker.watching(model.kind, load):
+            written = [self._warehouse.write(statement) for statement in model.kind.statements(load)]
+        if isinstance(model.kind, TimeRange):
+            self._tracker.note(model.kind.time_column, (span,))
+            if not written[-1]:
+                refuse_stray_rows(self._job, self._name, model.kind, load)
         self._exists, self._is_first = True, False
         self._finish(rendering, is_new)
         return written[-1]
@@ -69,6 +79,8 @@ class Writer:
 
     def empty(self) -> None:
         self._warehouse.write(sql.delete(self._table))
+        for column in self._tracker.columns:
+            self._tracker.note(column, (ALWAYS,))
 
     def copy(self, source: str) -> None:
         self._warehouse.create_schema_of(self._job.table_key(self._name))
@@ -107,6 +119,7 @@ class Writer:
                 self._warehouse.stage(rows := self._temporary_table(), query)
         else:
             rows = python_rows(rendering, self._warehouse, self._temporary_table)
+            self.sent += rendering.trace.sent
         return as_declared(rows, model, self._warehouse)
 
     def _finish(self, rendering: Rendering, is_new: bool) -> None:
@@ -154,7 +167,7 @@ class Writer:
             for c, pair in needed.retyped.items()
             if c not in widened and (final or not fits(*pair[::-1], dialect))
         }
-        # Without a `*`, a column that only the table has was put there by a change that is not published yet.
+        # Without a `*`, a column that only the table has was not dropped by a source.
         dropped = needed.dropped if is_planned or model.starred else ()
         refusal = Alteration(needed.added, dropped, clashing).refusal(
             model,
@@ -164,10 +177,8 @@ class Writer:
         if refusal:
             drift = "The columns of its source have changed. "
             raise MeshError(refusal if is_planned else drift + refusal)
-        is_private = job.environment != names.PROD
-        may_retype = final or is_private or name not in job.deferred
-        may_drop = final or is_private or (not is_planned and name in job.run.allow_destructive)
-        return Alteration(needed.added, dropped if may_drop else (), widened | (clashing if may_retype else {}))
+        may_drop = final or not job.is_live(name) or job.environment != names.PROD or name in job.run.allow_destructive
+        return Alteration(needed.added, dropped if may_drop else (), widened | clashing)
 
     def _stage(self, rows: exp.Expr) -> exp.Table:
         table = self._temporary_table()

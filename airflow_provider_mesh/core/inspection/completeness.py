@@ -3,7 +3,7 @@
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.planning import intervals, schedule
 from airflow_provider_mesh.core.planning.acceptance import blockers
-from airflow_provider_mesh.core.time.cron import latest_tick
+from airflow_provider_mesh.core.time.cron import horizon
 from airflow_provider_mesh.core.time.spans import ALWAYS, Span, describe, intersect, subtract
 
 
@@ -11,7 +11,7 @@ def is_audited(catalog: Catalog, name: str, span: Span = ALWAYS) -> bool:
     """No blocking audit has failed, or has yet to run, on any of that time."""
     model = catalog.model(name)
     pending = intervals.unchecked(model, catalog.ledger(name))
-    doubted = [one.span or ALWAYS for one in blockers(catalog.state, name, catalog.lineup[name])]
+    doubted = [one.span or ALWAYS for one in blockers(catalog, name)]
     doubted += [one for audit in model.audits if audit.blocking for one in pending.get(audit.label, ())]
     return not intersect(doubted, [span if model.windowed else ALWAYS])
 
@@ -20,7 +20,7 @@ def why_incomplete(catalog: Catalog, name: str, span: Span) -> str:
     """Nothing if it is complete. An empty span stands for the last interval by then that the model's cron loads."""
     model, ledger = catalog.model(name), catalog.ledger(name)
     unit = model.unit
-    due = unit.floor(latest_tick(model.cron, model.cron_tz, unit.shift(span.end, 1) - 1))
+    due = unit.floor(horizon(model.cron, model.cron_tz, unit, unit.shift(span.end, 1) - 1, whole=not model.windowed))
     needed = unit.widen([span])[0] if span.start < span.end else Span(unit.shift(due, -1), due)
     if not is_audited(catalog, name, needed):
         return f"a blocking audit of {name} has not passed"

@@ -58,6 +58,7 @@ class Overview:
             "errors": [one for one in self._failures if one.subject == name and not one.audit],
             "blocked_by": self._blocked_by.get(name, ()),
             "warnings": entry.warnings,
+            "waits_for": self._status[name].waits_for if name in self._status else "",
             "withheld": self._standing.withheld.get(name),
         }
         if name not in self._catalog.lineup:
@@ -112,7 +113,8 @@ class Overview:
             return "blocked"
         if name not in self._live or not self._catalog.ledger(name).created:
             return "none"
-        return "warned" if self._catalog.ledger(name).failing else "passed"
+        own = {audit.key for audit in self._catalog.model(name).audits}
+        return "warned" if any(verdict.key in own for verdict in self._catalog.ledger(name).failing) else "passed"
 
     def _audit(self, name: str, audit: Audit, verdict: Verdict | None) -> dict[str, Any]:
         ledger = self._catalog.ledger(name)

@@ -9,6 +9,7 @@ from sqlglot.lineage import lineage
 from sqlglot.schema import MappingSchema
 
 from airflow_provider_mesh.core import names, references
+from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
@@ -35,7 +36,7 @@ class Provenance:
 def provenance(job: Job, outcome: Outcome) -> Provenance:
     name, warehouse = outcome.model, job.warehouse
     failed = [one.audit for one in outcome.failures if one.audit]
-    failed += [one.audit for one in blockers(job.state, name, job.lineup[name])]
+    failed += [one.audit for one in blockers(job, name)]
     audits = dict.fromkeys(outcome.passed_audits, True) | dict.fromkeys(failed, False)
     server = urlsplit(warehouse.address)
     address = f"{server.scheme}://{server.netloc}" if server.netloc else f"{warehouse.dialect}://{warehouse.address}"
@@ -70,7 +71,9 @@ def _origins(job: Job, outcome: Outcome) -> dict[str, list[tuple[str, str]]]:
     model_of = {job.table_key(one): one for one in {name, *_inputs(job, name)} & job.lineup.keys()}
     schema, public = MappingSchema(dialect=dialect), {}
     try:
-        query = job.render(name, outcome.built[-1], job.run.now).query
+        tables = Catalog(job.session, job.lineup, job.environment)
+        tables.only_checks = True
+        query = tables.render(name, outcome.built[-1], job.run.now).query
         for number, table in enumerate(references.tables(query)):
             key = names.key_of(table, job.warehouse.catalog)
             # A schema's names must all have as many parts, which a query's need not.

@@ -52,7 +52,7 @@ def copy_progress(job: Job) -> Progress:
     shows_rows = job.session.config.alerts.include_rows
     for name, binding in _bindings(job):
         ledger = job.state.ledger(name, binding.version)
-        ledgers.setdefault(name, {})[binding.version] = ledger if shows_rows else _without_rows(ledger)
+        ledgers.setdefault(name, {})[binding.version] = _without_rows(ledger, keep_samples=shows_rows)
     return Progress(environments=[replace(one, applied={}, used_at=0) for one in _environments(job)], ledgers=ledgers)
 
 
@@ -72,8 +72,12 @@ class Replica(Session):
             state.lineups.put("", name, lineup)
         for name, model in definitions.models.items():
             state.definitions.put("", name, model)
+        shown = next(found.lineup for found in progress.environments if found.name == run.environment)
+        stamps = {binding.version: binding.stamp for binding in definitions.lineups.get(shown, {}).values()}
         for version in definitions.versions:
-            state.versions.put(version.model, version.id, version)
+            # What a query reads cannot be worked out here, so each version is taken as it was last analysed.
+            state.versions.put(version.model, version.id, replace(version, analysed=stamps.get(version.id, "")))
+            state.set_upstream(version, version.upstream)
             state.ledgers.put(version.model, version.id, progress.ledgers.get(version.model, {}).get(version.id))
         for environment in progress.environments:
             state.environments.put("", environment.name, environment)
@@ -101,9 +105,13 @@ def _columns(job: Job, name: str) -> dict[str, str]:
         return model.columns
 
 
-def _without_rows(ledger: Ledger) -> Ledger:
+def _without_rows(ledger: Ledger, *, keep_samples: bool) -> Ledger:
     def bare(verdicts: tuple[Verdict, ...]) -> tuple[Verdict, ...]:
-        return tuple(replace(one, sample=()) for one in verdicts)
+        return tuple(replace(each, digests=(), sample=each.sample if keep_samples else ()) for each in verdicts)
 
-    hold = ledger.hold and replace(ledger.hold, verdicts=bare(ledger.hold.verdicts))
-    return replace(ledger, hold=hold, failing=bare(ledger.failing))
+    return replace(
+        ledger,
+        holds=tuple(replace(hold, verdicts=bare(hold.verdicts)) for hold in ledger.holds),
+        failing=bare(ledger.failing),
+        accepted=tuple(replace(acceptance, digests=()) for acceptance in ledger.accepted),
+    )

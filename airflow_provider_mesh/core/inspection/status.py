@@ -3,16 +3,19 @@
 from dataclasses import replace
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.planning import schedule
+from airflow_provider_mesh.core.planning import schedule, waiting
 from airflow_provider_mesh.core.planning.acceptance import Holding, holdings
+from airflow_provider_mesh.core.planning.forecast import switched_parents
 from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Verdict
+from airflow_provider_mesh.core.state.records import Environment, Run, Verdict
 from airflow_provider_mesh.core.time.cron import next_tick
-from airflow_provider_mesh.core.time.spans import Span, Spans, intersect, subtract, union
+from airflow_provider_mesh.core.time.spans import Span, Spans
 
 
 class Held(Struct, frozen=True, kw_only=True):
@@ -29,11 +32,13 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     model: str
     kind: str
     state: Literal["complete", "pending", "behind", "unpublished"]
-    """Pending: an interval has ended, but its cron has not ticked. Behind: something is due."""
+    """Pending: there is something new to load, but its cron has not ticked. Behind: something is due."""
     loaded_until: int | None = None
     next_due: int | None = None
     gaps: Spans = ()
     """What is due and was never loaded, or is owed again."""
+    waits_for: str = ""
+    """The parent or the signal without which what is due cannot be loaded."""
     held: Held | None = None
 
 
@@ -41,45 +46,62 @@ def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
     """Parents first. A model that is not published yet is listed only if a batch of it is held."""
     state = session.state
     state.read_models()
-    found, holding = state.environment(environment), holdings(state, environment)
+    found, holding = state.environment(environment), holdings(session, environment)
     catalog = Catalog(session, state.lineup(found.lineup), environment)
     request = Request(run_id="", now=now, environment=environment)
-    due, ended = (
-        schedule.wanted_spans(catalog, one, found.window) for one in (request, replace(request, ignore_cron=True))
-    )
+    due, ended = (_scope(catalog, found, each) for each in (request, replace(request, ignore_cron=True)))
     shown = [name for name in catalog.order if catalog.model(name).kind.has_relation or catalog.model(name).audits]
-    held = {name: _held(catalog, name, one) for name, one in holding.items()}
-    listed = [_published(catalog, name, due[name], ended[name], now, held.get(name)) for name in shown]
+    held = {name: _held(catalog, name, each) for name, each in holding.items()}
+    listed = [_published(due, ended, name, held) for name in shown]
     for name in sorted(held.keys() - catalog.lineup.keys()):
         kind = state.model(holding[name].binding.definition).kind.name
         listed.append(ModelStatus(model=name, kind=kind, state="unpublished", held=held[name]))
     return listed
 
 
-def _published(catalog: Catalog, name: str, due: Span, ended: Span, now: int, held: Held | None) -> ModelStatus:
-    model, ledger = catalog.model(name), catalog.ledger(name)
+def _scope(catalog: Catalog, environment: Environment, request: Request) -> RunScope:
+    """That of a run which would begin now."""
+    run = Run(
+        id="",
+        environment=environment.name,
+        revision=environment.revision,
+        lineup=environment.lineup,
+        base=environment.lineup,
+        created_at=request.now,
+        now=request.now,
+        wanted=schedule.wanted_spans(catalog, request, environment.window),
+        is_narrowed=bool(environment.window),
+    )
+    return RunScope(catalog.session, catalog.lineup, run)
 
-    def lacking(span: Span) -> Spans:
-        if not model.windowed:
-            return union([Span(max(ledger.end, span.start), span.end)], [span] if ledger.stale else [])
-        whole = [Span(span.start, model.unit.floor(span.end))]
-        return union(subtract(whole, ledger.loaded), intersect(whole, ledger.stale))
 
-    gaps = lacking(due)
-    is_behind = gaps or (held and held.of_published_version)
+def _published(due: RunScope, ended: RunScope, name: str, held: dict[str, Held]) -> ModelStatus:
+    model, ledger, gaps = due.model(name), due.ledger(name), due.due(name)
+    is_unsettled = due.may_write(name) and switched_parents(due, name)
+    is_behind = gaps or is_unsettled or (name in held and held[name].of_published_version)
     is_idle = schedule.never_changes(model)
     return ModelStatus(
         model=name,
         kind=model.kind.name,
-        state="behind" if is_behind else "pending" if lacking(ended) else "complete",
+        state="behind" if is_behind else "pending" if ledger.outdated or ended.due(name) else "complete",
         loaded_until=ledger.end if ledger.loaded and not is_idle else None,
-        next_due=None if is_idle else next_tick(model.cron, model.cron_tz, now),
+        next_due=None if is_idle else next_tick(model.cron, model.cron_tz, due.now),
         gaps=gaps if model.windowed else (),
-        held=held,
+        waits_for=_waits_for(due, name, held) if gaps else "",
+        held=held.get(name),
     )
+
+
+def _waits_for(scope: RunScope, name: str, held: dict[str, Held]) -> str:
+    if not scope.may_write(name):
+        return "prod's next run, as the table is prod's"
+    above = graph.reach(scope.waits_for, scope.waits_for[name]) if held else set()
+    causes = [f"{parent}, which is held" for parent in sorted(above & held.keys()) if held[parent].of_published_version]
+    return "; ".join(causes) or waiting.reason(scope, name)
 
 
 def _held(catalog: Catalog, name: str, holding: Holding) -> Held:
     run, binding, verdicts = holding
     is_published = catalog.lineup.get(name) == binding
+    verdicts = tuple(structs.replace(verdict, digests=()) for verdict in verdicts)
     return Held(span=verdicts[0].span, verdicts=verdicts, run=run.id, of_published_version=is_published)

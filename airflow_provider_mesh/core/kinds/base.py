@@ -63,6 +63,8 @@ class Kind(Struct, frozen=True, kw_only=True, tag_field="name", omit_defaults=Tr
     keeps_history: ClassVar[bool] = False
     """Running it again cannot bring its rows back."""
     forward_only: ClassVar[bool] = False
+    replaces_table: ClassVar[bool] = False
+    """Each batch gives all of its rows."""
 
     @classmethod
     def read(cls, options: Properties) -> Self:
@@ -77,15 +79,41 @@ class Kind(Struct, frozen=True, kw_only=True, tag_field="name", omit_defaults=Tr
         return ()
 
     @property
+    def identity(self) -> tuple[str, ...]:
+        """The key or the partition by which a batch finds the stored rows that it replaces."""
+        return self.unique_by
+
+    @property
+    def accumulates(self) -> bool:
+        """A batch computes new values from the stored ones."""
+        return False
+
+    @property
+    def appends(self) -> bool:
+        """A batch adds its rows, and leaves the stored ones alone."""
+        return False
+
+    @property
+    def validity(self) -> tuple[str, ...]:
+        """The columns that say when a row was true. A join on them looks a value up, and is no time filter."""
+        return ()
+
+    @property
     def stages(self) -> bool:
         """Its statements read the result more than once, so it is computed into a table first."""
-        return bool(self.unique_by)
+        return bool(self.identity)
 
     def stored_columns(self, columns: sql.Columns, dialect: str) -> sql.Columns:
         return columns
 
     def statements(self, load: Load) -> list[exp.Expr]:
         return []
+
+    def touches(self, load: Load) -> exp.Expr:
+        """A condition that holds for each row of the target that the batch may write or remove."""
+        if not self.identity:
+            return exp.true()
+        return exp.Exists(this=sql.everything(load.rows, SOURCE).where(load.matching(self.identity)))
 
 
 def find_column(name: str, columns: sql.Columns, role: str) -> str:

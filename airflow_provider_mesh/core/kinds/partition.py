@@ -22,11 +22,11 @@ class Partition(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_PARTITION")
         return cls(partitioned_by=options.expressions("partitioned_by"))
 
     @property
-    def stages(self) -> bool:
-        return True
+    def identity(self) -> tuple[str, ...]:
+        return self.partitioned_by
 
     def statements(self, load: Load) -> list[exp.Expr]:
-        return _replace_partitions(load, self.partitioned_by)
+        return _replace_partitions(self, load)
 
 
 class Unmanaged(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_UNMANAGED"):
@@ -41,13 +41,21 @@ class Unmanaged(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_UNMANAGED"):
         return cls(overwrites=options.expressions("partitioned_by") if options.flag("insert_overwrite") else None)
 
     @property
+    def identity(self) -> tuple[str, ...]:
+        return self.overwrites or ()
+
+    @property
+    def appends(self) -> bool:
+        return self.overwrites is None
+
+    @property
     def stages(self) -> bool:
-        return self.overwrites is not None
+        return not self.appends
 
     def statements(self, load: Load) -> list[exp.Expr]:
-        return [load.insert()] if self.overwrites is None else _replace_partitions(load, self.overwrites)
+        return [load.insert()] if self.appends else _replace_partitions(self, load)
 
 
-def _replace_partitions(load: Load, partitioned_by: tuple[str, ...]) -> list[exp.Expr]:
-    replaced = exp.Exists(this=sql.everything(load.rows, SOURCE).where(load.matching(partitioned_by)))
+def _replace_partitions(kind: Kind, load: Load) -> list[exp.Expr]:
+    replaced = exp.Exists(this=sql.everything(load.rows, SOURCE).where(load.matching(kind.identity)))
     return [sql.delete(sql.source(load.target, TARGET), replaced), load.insert()]

@@ -40,6 +40,13 @@ class Scd2(Kind, frozen=True, kw_only=True):
     def unique_by(self) -> tuple[str, ...]:
         return self.unique_key
 
+    @property
+    def validity(self) -> tuple[str, ...]:
+        return self.valid_from, self.valid_to
+
+    def touches(self, load: Load) -> exp.Expr:
+        return exp.true() if self.invalidate_hard_deletes else super().touches(load)
+
     def stored_columns(self, columns: sql.Columns, dialect: str) -> sql.Columns:
         if taken := {self.valid_from, self.valid_to} & {name.lower() for name in columns}:
             raise MeshError(f"the query may not return '{taken.pop()}', which this kind adds. Rename one of them.")

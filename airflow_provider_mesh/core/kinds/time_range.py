@@ -47,6 +47,9 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
         inside = self.within([load.span], load.columns, load.dialect)
         return [sql.delete(load.target, inside.copy()), load.insert(load.select().where(inside, copy=False))]
 
+    def touches(self, load: Load) -> exp.Expr:
+        return self.within([load.span], load.columns, load.dialect)
+
     def whole_steps(self, span: Span, columns: sql.Columns, dialect: str) -> Span:
         """The span, widened to what the time column can tell apart: a column of dates knows no hours."""
         kind = sql.data_type(columns[find_column(self.time_column, columns, "time column")], dialect)
@@ -70,7 +73,7 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
         return exp.or_(*ranges)
 
     def occupied(
-        self, table: exp.Table, spans: Iterable[Span], step: str, columns: sql.Columns, dialect: str
+        self, table: exp.Expr, spans: Iterable[Span], step: str, columns: sql.Columns, dialect: str
     ) -> exp.Query:
         """The times at which the table has rows, each cut down to `step`. `seconds` reads them."""
         column, kind = self._comparable(columns, dialect)

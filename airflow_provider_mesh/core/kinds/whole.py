@@ -10,6 +10,8 @@ from airflow_provider_mesh.core.properties import Properties
 
 
 class Full(Kind, frozen=True, tag="FULL"):
+    replaces_table: ClassVar[bool] = True
+
     def statements(self, load: Load) -> list[exp.Expr]:
         query = load.rows.copy() if isinstance(load.rows, exp.Query) else load.select()
         return [sql.create("TABLE", load.target, query, replace=True)]

@@ -36,7 +36,7 @@ class EngineAdapter:
         if self._scope.only_checks or (self._opened().is_read_only and writes(statement, self.dialect)):
             self._scope.trace.skipped_a_statement = True
         else:
-            self._opened().execute(statement)
+            self._opened().execute(self._allowed(statement))
 
     def fetchall(self, query: exp.Expr | str, **_options: Any) -> list[tuple[Any, ...]]:
         return self._opened().fetch(self._allowed(query))
@@ -56,6 +56,7 @@ class EngineAdapter:
         if self._scope.only_checks and writes(query, self.dialect):
             self._scope.trace.skipped_a_statement = True
             raise MeshError("a macro fetches from a statement that writes, which is not run while a query is checked.")
+        self._scope.trace.sent.append(query)
         return query
 
 

@@ -33,6 +33,8 @@ class Trace:
     """Source that may render differently at another time or stage."""
     skipped_a_statement: bool = False
     """A macro asked to run one, but the query was only being checked."""
+    sent: list[exp.Expr | str] = field(default_factory=list)
+    """The SQL that Python has sent to the warehouse, or returned as a model's rows."""
     kept: dict[str, exp.Query] = field(default_factory=dict)
     """Queries that would not survive being written in the model's dialect, by the name that stands in for each."""
 

@@ -1,7 +1,8 @@
 """A person's decision on a held batch: to publish it as it is, or to keep the rows that it would replace."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,9 +12,8 @@ from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import EXPIRY, Acceptance, Binding, Ledger, Run, Verdict
-from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.time.spans import ALWAYS, Span, Spans, subtract, union
+from airflow_provider_mesh.core.state.records import EXPIRY, Acceptance, Binding, Ledger, Lineup, Run, Verdict
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span, subtract
 
 
 class Holding(NamedTuple):
@@ -23,15 +23,16 @@ class Holding(NamedTuple):
     verdicts: tuple[Verdict, ...]
 
 
-def blockers(state: State, name: str, binding: Binding) -> tuple[Verdict, ...]:
-    """Without the verdicts of audits that only another definition over the same table has."""
-    ledger, own = state.ledger(name, binding.version), {one.key for one in state.model(binding.definition).audits}
-    verdicts = (*(ledger.hold.verdicts if ledger.hold else ()), *ledger.failing)
-    return tuple(one for one in verdicts if one.blocking and (one.key in own or one.key == EXPIRY))
+def blockers(catalog: Catalog, name: str) -> tuple[Verdict, ...]:
+    """The failures that hold the model, without those of audits that only another definition of it has."""
+    ledger, own = catalog.ledger(name), {EXPIRY, *(audit.key for audit in catalog.model(name).audits)}
+    verdicts = (*(verdict for hold in ledger.holds for verdict in hold.verdicts), *ledger.failing)
+    return tuple(verdict for verdict in verdicts if verdict.blocking and verdict.key in own)
 
 
-def holdings(state: State, environment: str) -> dict[str, Holding]:
+def holdings(session: Session, environment: str) -> dict[str, Holding]:
     """What is held of each model, in its published version or in one that a run may still publish."""
+    state = session.state
     published, found, seen = state.environment(environment).lineup, {}, set()
     runs = state.runs_of(environment)
     # Of the plans made by hand, a later one takes the place of the earlier.
@@ -41,74 +42,136 @@ def holdings(state: State, environment: str) -> dict[str, Holding]:
         if (lineup, run.selected) in seen or (lineup != published and run.id in abandoned):
             continue
         seen.add((lineup, run.selected))
-        for name, binding in state.lineup(lineup).items():
-            if name not in found and run.includes(name) and (verdicts := blockers(state, name, binding)):
-                found[name] = Holding(run, binding, verdicts)
+        bindings = state.lineup(lineup)
+        for each in (_on_copies(session, bindings, run.tried if lineup != published else ()), bindings):
+            catalog = Catalog(session, each, environment)
+            for name, binding in each.items():
+                if name not in found and run.includes(name) and (verdicts := blockers(catalog, name)):
+                    found[name] = Holding(run, binding, verdicts)
     return found
 
 
-def accept(catalog: Catalog, selectors: Sequence[str], user: str) -> list[str]:
-    """Returns those of the models that had something to accept."""
-    held = [name for name in sorted(catalog.select(selectors)) if blockers(catalog.state, name, catalog.lineup[name])]
-    if selectors and not held:
+def accept(catalog: Catalog, selectors: Sequence[str], user: str) -> dict[str, tuple[Verdict, ...]]:
+    """Returns what was accepted of each model. A change that failed on its copy counts too."""
+    chosen, accepted = sorted(catalog.select(selectors)), {}
+    for each in (catalog.lineup, _on_copies(catalog.session, catalog.lineup, chosen)):
+        holder = Catalog(catalog.session, each, catalog.environment)
+        for name in filter(each.__contains__, chosen):
+            if verdicts := blockers(holder, name):
+                log.info("%s accepts of %s: %s.", user, name, "; ".join(map(str, verdicts)))
+                accepting = partial(_with_accepted, verdicts=verdicts, user=user, environment=holder.environment)
+                holder.amend(name, accepting)
+                accepted[name] = verdicts
+    if selectors and not accepted:
         raise MeshError(f"{', '.join(selectors)} has no held batch to accept.")
-    for name in held:
-        verdicts = blockers(catalog.state, name, catalog.lineup[name])
-        log.info("%s accepts %s of %s.", user, ", ".join(one.audit for one in verdicts), name)
-        catalog.amend(name, partial(_with_accepted, verdicts=verdicts, user=user))
-    return held
+    return accepted
 
 
-def accept_latest(session: Session, environment: str, selector: str, user: str) -> list[str]:
-    """Accepts what is held of these models, published or not. Returns the runs that can go on."""
-    state = session.state
-    held = holdings(state, environment)
-    if not (lineup := state.published(environment) | {name: one.binding for name, one in held.items()}):
+def accept_latest(session: Session, environment: str, selector: str, user: str) -> dict[str, Holding]:
+    """Accepts what is held of these models, published or not. Returns it, with the runs that can go on."""
+    state, held = session.state, holdings(session, environment)
+    if not (lineup := state.published(environment) | {name: holding.binding for name, holding in held.items()}):
         raise MeshError(f"nothing is held in {environment}.")
     with state.transaction():
-        chosen = accept(Catalog(session, lineup, environment), [selector], user)
-    return list(dict.fromkeys(held[name].run.id for name in chosen if name in held))
+        accepted = accept(Catalog(session, lineup, environment), [selector], user)
+    return {name: held[name] for name in accepted if name in held}
 
 
-def withdraw(catalog: Catalog, selector: str) -> list[str]:
+def withdraw(catalog: Catalog, selector: str, user: str) -> list[str]:
     """Gives up recomputing what is held because its source has expired, so that the stored rows stay."""
-    held = [name for name in sorted(catalog.select([selector])) if catalog.ledger(name).is_held_as_expired]
-    if not held:
+    chosen = sorted(catalog.select([selector]))
+    if not (held := [name for name in chosen if any(hold.is_for_expiry for hold in catalog.ledger(name).holds)]):
         raise MeshError(f"the published version of {selector} has no batch that is held for an expired source.")
     with catalog.state.transaction():
         for name in held:
-            catalog.amend(name, _without_hold)
+            catalog.amend(name, partial(_withdrawn, user=user))
     return held
 
 
-def _without_hold(ledger: Ledger) -> Ledger:
-    stale = subtract(ledger.stale, [ledger.hold.span]) if ledger.hold and not ledger.reset else ()
-    return replace(ledger, hold=None, reset=False, stale=stale)
+class Waivers:
+    """The acceptances that can let one batch, or one look at stored rows, through."""
+
+    def __init__(self, catalog: Catalog, name: str, run_id: str) -> None:
+        model, self._run_id = catalog.model(name), run_id
+        self._has_intervals = model.windowed
+        # What a view shows is audited for each of its readers, so there an acceptance lasts for its run.
+        self._open = [
+            acceptance
+            for acceptance in catalog.ledger(name).accepted
+            if acceptance.environment == catalog.environment
+            and (not acceptance.spent or (acceptance.run == run_id and not model.kind.stores_rows))
+        ]
+        self.used: list[Acceptance] = []
+
+    def skips(self, key: str, span: Span) -> bool:
+        """Whether an audit that cannot run was accepted, and is to be left out."""
+        found = [acceptance for acceptance in self._naming(key, span) if acceptance.cannot_run]
+        self.used += found
+        return bool(found)
+
+    def excuses(self, verdict: Verdict, span: Span) -> bool:
+        """Whether the failure was accepted, and has not grown since."""
+        for acceptance in self._naming(verdict.key, span):
+            are_new_rows = acceptance.digests and Counter(verdict.digests) - Counter(acceptance.digests)
+            if verdict.rows <= acceptance.rows and not are_new_rows and (verdict.key == EXPIRY or not verdict.error):
+                self.used.append(acceptance)
+                return True
+            log.warning("The failure of %s is no longer the one that %s accepted.", verdict.audit, acceptance.by)
+        return False
+
+    def spend(self, ledger: Ledger, span: Span, keys: Collection[str]) -> Ledger:
+        """Ends the acceptances of these audits for the span. One that was used stays as a record of bad rows."""
+        kept = [
+            replace(acceptance, spent=True, run=self._run_id) if acceptance in self.used else acceptance
+            for acceptance in ledger.accepted
+            if acceptance in self.used or acceptance.key not in keys or not self._is_ended_by(acceptance, span)
+        ]
+        return replace(ledger, accepted=tuple(kept))
+
+    def _naming(self, key: str, span: Span) -> list[Acceptance]:
+        span = span if self._has_intervals else ALWAYS
+        return [acceptance for acceptance in self._open if acceptance.key == key and acceptance.span.overlaps(span)]
+
+    def _is_ended_by(self, acceptance: Acceptance, span: Span) -> bool:
+        if not self._has_intervals:
+            return True
+        return span.contains(acceptance.span) if acceptance.spent else span.overlaps(acceptance.span)
 
 
-def _with_accepted(ledger: Ledger, verdicts: tuple[Verdict, ...], user: str) -> Ledger:
-    """A batch that was rolled back is let in when it is next built. Stored rows count as audited at once."""
-    now, hold = int(time.time()), ledger.hold
-    new = [
-        Acceptance(key=one.key, audit=one.audit, span=hold.span, by=user, at=now)
-        if hold and one in hold.verdicts
-        else Acceptance(key=one.key, audit=one.audit, span=one.span or ALWAYS, by=user, at=now, spent=True)
-        for one in verdicts
-    ]
-    stored = {one.key for one in new if one.spent}
+def _on_copies(session: Session, lineup: Lineup, chosen: Sequence[str]) -> Lineup:
+    """The bindings of the copies on which those models were last tried, where there is a record of one."""
+    copies = {name: lineup[name].on_copy for name in chosen if name in lineup}
+    return {name: copy for name, copy in copies.items() if session.state.versions.get(name, copy.version)}
+
+
+def _withdrawn(ledger: Ledger, user: str) -> Ledger:
+    holds = [hold for hold in ledger.holds if hold.is_for_expiry]
+    now = int(time.time())
+    records = [Acceptance(key=EXPIRY, audit=EXPIRY, span=hold.span, by=user, at=now, spent=True) for hold in holds]
     return replace(
         ledger,
-        accepted=(*ledger.accepted, *new),
-        audited=tuple(sorted({*ledger.audited, *stored})),
-        unchecked={key: spans for key, spans in ledger.unchecked.items() if key not in stored},
-        failing=tuple(verdict for verdict in ledger.failing if verdict.key not in stored),
+        holds=tuple(hold for hold in ledger.holds if hold not in holds),
+        accepted=(*ledger.accepted, *records),
+        stale=() if ledger.reset else subtract(ledger.stale, [hold.span for hold in holds]),
+        reset=False,
     )
 
 
-def accepted(ledger: Ledger, key: str) -> Spans:
-    return union(one.span for one in ledger.accepted if one.key == key and not one.spent)
-
-
-def is_waived(ledger: Ledger, key: str, batch: Span) -> bool:
-    """For a table that is audited whole: the batch is, or has grown from, one that was accepted."""
-    return any(span.start < batch.end and batch.start < span.end for span in accepted(ledger, key))
+def _with_accepted(ledger: Ledger, verdicts: tuple[Verdict, ...], user: str, environment: str) -> Ledger:
+    new = [
+        Acceptance(
+            key=verdict.key,
+            audit=verdict.audit,
+            span=verdict.span or ALWAYS,
+            by=user,
+            at=int(time.time()),
+            environment=environment,
+            rows=verdict.rows,
+            digests=verdict.digests,
+            cannot_run=bool(verdict.error) and verdict.key != EXPIRY,
+        )
+        for verdict in verdicts
+    ]
+    named = {(acceptance.key, acceptance.span) for acceptance in new}
+    earlier = [acceptance for acceptance in ledger.accepted if (acceptance.key, acceptance.span) not in named]
+    return replace(ledger, accepted=(*earlier, *new))

@@ -1,164 +1,114 @@
 """What a model owes, and what a finished batch does to the ledgers. Forecasts and builds both use this."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.model import Audit, Model
-from airflow_provider_mesh.core.state.records import Binding, Ledger, Version
-from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.time.moments import read_end
+from airflow_provider_mesh.core.planning import staleness, waiting
+from airflow_provider_mesh.core.planning.inputs import AS_OF
+from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.state.records import Binding, Ledger
 from airflow_provider_mesh.core.time.spans import (
     ALWAYS,
     EARLIEST,
     LATEST,
     Span,
     Spans,
-    complement,
     hull,
     intersect,
     subtract,
     union,
 )
 
-Wanted = Mapping[str, Span]
 
-
-def missing(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
-    """The intervals that were never loaded, and for which its upstream is ready."""
-    model, ledger, span = catalog.model(name), catalog.ledger(name), wanted[name]
+def owed(scope: RunScope, name: str) -> Spans:
+    """The intervals to build now: those that are due and whose parents are ready, with all that must go with them."""
+    model, ledger, due = scope.model(name), scope.ledger(name), union(scope.due(name), _partial(scope, name))
+    if not due:
+        return ()
+    blocked = subtract(chain(*waiting.blocked(scope, name).values()), _partial(scope, name))
     if not model.windowed:
-        return union([Span(max(ledger.end, span.start), span.end)])
-    whole = Span(span.start, model.unit.floor(span.end))
-    ready = model.unit.narrow(intersect(subtract([whole], ledger.loaded), _cover(catalog, name, wanted, now)))
-    begun = [Span(max(whole.end, span.start), span.end)] if span.end > ledger.partial_until else []
-    return union(ready, subtract(begun, ledger.loaded))
+        return () if blocked else due
+    held = held_spans(model, ledger, max(scope.wanted[name].end, ledger.end))
+    due = union(due, [span for span in held if intersect([span], due)])
+    if (model.order_matters and model.can_replay) or ledger.reset:
+        # What follows a rewritten interval depends on it, also where a later run has loaded more than this one wants.
+        due = union(due, intersect(ledger.loaded, [Span(due[0].start, LATEST)]))
+    return ready_part(model, ledger, due, subtract(due, blocked))
 
 
-def owed(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
-    model, ledger, span = catalog.model(name), catalog.ledger(name), wanted[name]
-    new = missing(catalog, name, wanted, now)
+def ready_part(model: Model, ledger: Ledger, due: Spans, ready: Spans) -> Spans:
+    """What may be built of the intervals that are due, when only some of them are ready."""
     if not model.windowed:
-        again = intersect(ledger.stale, ledger.loaded) or [Span(ledger.end - 1, ledger.end)] * bool(ledger.stale)
-        return union(new, again)
-    covered = model.unit.narrow(_cover(catalog, name, wanted, now))
-    spans = union(new, intersect(intersect(ledger.stale, [span]), covered))
-    if not spans or not (model.order_matters or ledger.reset):
-        return spans
-    if (present := max([one.end for one in ledger.loaded if one.start <= span.end], default=0)) > span.end:
-        # A later run has loaded more. A replay that stopped short would leave old values in place of new ones.
-        return owed(catalog, name, {**wanted, name: Span(span.start, present)}, now)
-    # What follows a rewritten interval depends on it, and nothing may overtake an interval that has to wait.
-    undone = union(subtract([span], ledger.loaded), intersect(ledger.stale, [span]))
-    onward = intersect(union(spans, intersect(ledger.loaded, covered)), [Span(undone[0].start, span.end)])
-    is_whole = onward[0].end >= min(ledger.end, span.end) or not (model.replays_at_once or ledger.reset)
-    return onward[:1] if onward[0].start == undone[0].start and is_whole else ()
+        return due if ready else ()
+    if not (unready := subtract(due, ready)):
+        return due
+    # Nothing overtakes an interval that waits, if it is held or if order matters.
+    stops = [hold.span.start for hold in ledger.holds if intersect([hold.span], unready)]
+    if model.order_matters or ledger.reset:
+        stops.append(unready[0].start)
+        if (model.replays_at_once or ledger.reset) and unready[0].start < ledger.end:
+            return ()
+    return intersect(ready, [Span(EARLIEST, min(stops, default=LATEST))])
 
 
-def lacking(catalog: Catalog, name: str, wanted: Wanted, now: int) -> Spans:
-    """What it owes, and what it will owe as soon as its upstream has loaded some intervals again."""
-    spans, model = owed(catalog, name, wanted, now), catalog.model(name)
-    if not model.windowed:
-        return spans
-    ledger = catalog.ledger(name)
-    undone = model.unit.narrow(subtract([wanted[name]], ledger.done))
-    return union(spans, intersect(undone, model.unit.narrow(_cover(catalog, name, wanted, now, stale_too=True))))
+def missing(scope: RunScope, name: str) -> Spans:
+    """The intervals that it owes and has never loaded."""
+    return subtract(owed(scope, name), scope.ledger(name).loaded)
+
+
+def held_spans(model: Model, ledger: Ledger, until: int) -> list[Span]:
+    """The bounds of the held batches. One that ended in an interval that was not over grows with that interval."""
+    return [
+        Span(hold.span.start, max(hold.span.end, min(model.unit.ceil(hold.span.end), until))) for hold in ledger.holds
+    ]
 
 
 def transactions(model: Model, ledger: Ledger, spans: Spans) -> Iterator[list[Span]]:
-    """The batches, oldest first, grouped as they commit."""
+    """The batches, oldest first, grouped as they commit. A held batch keeps its bounds."""
     if not spans:
         return
     if not model.windowed:
         yield [hull(spans)]
         return
-    replay: list[Span] = []
-    for batch in (batch for span in spans for batch in model.unit.cut(span, model.batch_size)):
-        replay.append(batch)
-        if batch.end >= min(ledger.end, spans[-1].end) or not (model.replays_at_once or ledger.reset):
-            yield replay
-            replay = []
+    held = [span for span in held_spans(model, ledger, spans[-1].end) if not subtract([span], spans)]
+    group: list[Span] = []
+    for span in sorted([*subtract(spans, held), *held]):
+        is_one_batch = span in held and isinstance(model.kind, TimeRange)
+        for batch in model.unit.cut(span, None if is_one_batch and not model.reads_itself else model.batch_size):
+            group.append(batch)
+            if batch.end >= min(ledger.end, spans[-1].end) or not (model.replays_at_once or ledger.reset):
+                yield group
+                group = []
 
 
-def record(catalog: Catalog, name: str, batch: Span, wanted: Wanted, now: int, *, is_late: bool = False) -> set[str]:
-    """Books a batch, and what it rewrote as owed downstream. Returns the readers that cannot follow.
+def record(scope: RunScope, name: str, spans: Spans, by_column: Mapping[str, Spans] | None = None) -> set[str]:
+    """Books what was built, and marks what its readers have to redo. Returns the readers that cannot follow.
 
-    A batch is late if its readers may have had their turn in this run already. Then all of it is news to them, as are
-    the intervals that a reader has had to do without.
+    `by_column` has the times of the rows that changed, as in `RowChanges`. A forecast does without.
     """
-    model, binding, before = catalog.model(name), catalog.lineup[name], catalog.ledger(name)
-    catalog.amend(name, lambda ledger: _with_batch(ledger, model, binding, batch, now, before.stale))
+    model, version, before, state = scope.model(name), scope.version(name), scope.ledger(name), scope.state
+    scope.amend(name, lambda ledger: _with_batch(scope, name, ledger, spans, before.stale))
     if not model.kind.stores_rows:
         return set()
-    rewritten = intersect([batch], [Span(EARLIEST, before.end)]) if model.windowed else before.stale
-    if not model.windowed:
-        _await_overdue(catalog, name, wanted)
-    missed = ALWAYS if is_late else Span(EARLIEST, before.awaited_until)
-    if news := intersect(subtract([batch], before.loaded), [missed]):
-        owe_downstream(catalog.state, catalog.version(name), news)
-    return owe_downstream(catalog.state, catalog.version(name), rewritten) if rewritten else set()
-
-
-def _await_overdue(catalog: Catalog, name: str, wanted: Wanted) -> None:
-    for parent in catalog.read_through_views(name) & wanted.keys():
-        model, ledger = catalog.model(parent), catalog.ledger(parent)
-        overdue = model.unit.narrow(subtract([wanted[parent]], ledger.loaded)) if model.windowed else ()
-        if overdue and (end := overdue[-1].end) > ledger.awaited_until:
-            catalog.amend(parent, partial(replace, awaited_until=end))
-
-
-def start_from_copy(catalog: Catalog, name: str, source: str) -> None:
-    """What a preview, or a take-over that failed, has put into the table gives way to the rows of `source`."""
-    version = catalog.version(name)
-    if not version.was_live:
-        catalog.state.update_version(name, version.id, copy_of=source)
-        catalog.amend(name, lambda _: Ledger())
-        owe_downstream(catalog.state, version, (ALWAYS,))
-
-
-def owe(state: State, version: Version, spans: Iterable[Span]) -> None:
-    model = state.model(version.definition)
-    spans = model.unit.widen(spans) if model.windowed else tuple(spans)
-
-    def owing(old: Ledger) -> Ledger:
-        # A whole table read all that there was when it ran, however far behind its own cron's horizon lies.
-        read = old.loaded if model.windowed or not old.loaded else [ALWAYS]
-        return replace(old, stale=union(old.stale, intersect(spans, read)))
-
-    state.amend(model.name, version.id, owing)
-
-
-def owe_downstream(state: State, version: Version, spans: Spans) -> set[str]:
-    """Returns the readers that cannot follow."""
-    left_alone: set[str] = set()
-    waiting, seen = list(version.readers.items()), set(version.readers)
-    while waiting:
-        reader_id, reader_name = waiting.pop()
-        if not (reader := state.versions.get(reader_name, reader_id)):
-            continue
-        model = state.model(reader.definition)
-        if not model.can_recompute:
-            left_alone.add(reader_name)
-            continue
-        if model.kind.stores_rows or model.audits:
-            owe(state, reader, with_next_lookback(model, spans))
-        if not model.kind.stores_rows:
-            waiting += [pair for pair in reader.readers.items() if pair[0] not in seen]
-            seen.update(reader.readers)
-    return left_alone
-
-
-def with_next_lookback(model: Model, spans: Spans) -> Spans:
-    if not model.lookback:
-        return spans
-    return union(Span(span.start, model.unit.shift(span.end, model.lookback)) for span in model.unit.widen(spans))
-
-
-def with_lookback(model: Model, spans: Spans) -> Spans:
-    return union(Span(model.unit.shift(span.start, -model.lookback), span.end) for span in spans)
+    changes = staleness.RowChanges(
+        written=spans,
+        rewritten=intersect(spans, before.loaded) if model.windowed else before.stale,
+        is_append=spans[0].start >= before.end,
+        by_column=by_column or {},
+        due_from=spans[0].start if model.windowed else before.end,
+        now=scope.now,
+    )
+    if changes.rewritten and version.outlives_source and _is_live(scope, name):
+        # A version that is published later must not bring back what the source had before.
+        for other in state.versions.within(name).values():
+            if other.id != version.id and state.model(other.definition).can_recompute:
+                staleness.mark_stale(state, other, changes.rewritten)
+    return staleness.mark_readers(state, version, model, changes)
 
 
 def gates(model: Model, binding: Binding) -> list[Audit]:
@@ -177,44 +127,72 @@ def unchecked(model: Model, ledger: Ledger) -> dict[str, tuple[Span, ...]]:
     return {label: spans for label, spans in pending.items() if spans}
 
 
-def _with_batch(ledger: Ledger, model: Model, binding: Binding, batch: Span, now: int, seen_stale: Spans) -> Ledger:
+def _is_live(scope: RunScope, name: str) -> bool:
+    live = scope.state.published(names.PROD).get(name)
+    return live is not None and live.version == scope.lineup[name].version
+
+
+def _partial(scope: RunScope, name: str) -> Spans:
+    """The interval that is not over yet, if the model wants more of it than it has."""
+    model, ledger, span = scope.model(name), scope.ledger(name), scope.span(name)
+    if not model.windowed or span.end <= ledger.partial_until:
+        return ()
+    return subtract([Span(max(model.unit.floor(span.end), span.start), span.end)], ledger.loaded)
+
+
+def _with_batch(scope: RunScope, name: str, ledger: Ledger, spans: Spans, seen_stale: Spans) -> Ledger:
+    model, end = scope.model(name), spans[-1].end
     if model.windowed:
-        whole = Span(batch.start, model.unit.floor(batch.end))
-        later = intersect(ledger.loaded, [Span(batch.end, LATEST)]) if model.order_matters else ()
-        stale = union(subtract(ledger.stale, [batch]), later)
+        whole = intersect(spans, [Span(EARLIEST, model.unit.floor(end))])
+        later = intersect(ledger.loaded, [Span(end, LATEST)]) if model.order_matters and model.can_replay else ()
+        stale = union(subtract(ledger.stale, spans), later)
     else:
-        whole, stale = Span(EARLIEST, batch.end), subtract(ledger.stale, seen_stale)
-    gated = gates(model, binding)
-    waiting = {}
-    for audit in model.audits:
-        earlier = ledger.unchecked.get(audit.key, ()) if isinstance(model.kind, TimeRange) else ()
-        earlier = tuple(span for span in earlier if subtract([span], [batch]))
-        if spans := earlier if audit in gated else (*earlier, batch):
-            waiting[audit.key] = spans
-    saw_everything = not isinstance(model.kind, TimeRange) or not subtract(ledger.loaded, [batch])
+        whole, stale = (Span(EARLIEST, end),), subtract(ledger.stale, seen_stale)
+    replaced = spans if model.windowed and not ledger.reset else (ALWAYS,)
     return replace(
-        ledger,
+        _with_audits_due(model, scope.lineup[name], ledger, spans),
         created=True,
-        loaded=union(ledger.loaded, [whole]),
-        stale=stale,
-        partial_until=batch.end if whole.end < batch.end else ledger.partial_until,
+        loaded=whole if ledger.reset and model.windowed else union(ledger.loaded, whole),
+        stale=() if ledger.reset else stale,
+        provisional=union(subtract(ledger.provisional, replaced), _provisional(scope, name, whole)),
+        partial_until=end if model.windowed and model.unit.floor(end) < end else ledger.partial_until,
+        outdated=False,
+        lagging={} if model.windowed or not model.kind.stores_rows else waiting.lagging(scope, name),
         reset=False,
-        hold=None,
-        accepted=ledger.accepted if model.windowed else tuple(replace(one, spent=True) for one in ledger.accepted),
-        audited=tuple(audit.key for audit in model.audits if saw_everything or audit.key in ledger.audited),
-        unchecked=waiting,
-        restated_at=ledger.restated_at or now,
-        executed_at=max(ledger.executed_at, now),
+        reset_by_name=False,
+        holds=tuple(hold for hold in ledger.holds if subtract([hold.span], replaced)),
+        restated_at=ledger.restated_at or scope.now,
+        executed_at=max(ledger.executed_at, scope.now),
     )
 
 
-def _cover(catalog: Catalog, name: str, wanted: Wanted, now: int, *, stale_too: bool = False) -> Spans:
-    """The time for which every windowed model that this one reads, through views too, is up to date."""
-    covered: Spans = (ALWAYS,)
-    for parent in catalog.read_through_views(name) & wanted.keys():
-        model, ledger = catalog.model(parent), catalog.ledger(parent)
-        if model.kind.stores_rows and model.windowed:
-            life = Span(wanted[parent].start, model.unit.ceil(read_end(model.end, now)) if model.end else LATEST)
-            held = ledger.loaded if stale_too else ledger.done
-            covered = intersect(covered, union(held, complement([life])))
-    return covered
+def _with_audits_due(model: Model, binding: Binding, ledger: Ledger, spans: Spans) -> Ledger:
+    gated, by_time, batch = gates(model, binding), isinstance(model.kind, TimeRange), hull(spans)
+    due = {}
+    for audit in model.audits:
+        earlier = ledger.unchecked.get(audit.key, ()) if by_time else ()
+        earlier = tuple(span for span in earlier if not batch.contains(span))
+        if pending := earlier if audit in gated else (*earlier, *spans) if by_time else (batch,):
+            due[audit.key] = pending
+    saw_everything = not by_time or not subtract(ledger.loaded, spans)
+    mended = {audit.key for audit in gated if audit.key not in due and (saw_everything or audit.key in ledger.audited)}
+    return replace(
+        ledger,
+        audited=tuple(audit.key for audit in model.audits if saw_everything or audit.key in ledger.audited),
+        unchecked=due,
+        failing=tuple(verdict for verdict in ledger.failing if verdict.key not in mended),
+    )
+
+
+def _provisional(scope: RunScope, name: str, spans: Spans) -> Spans:
+    """Those of a preview's intervals whose inputs may be incomplete in a way that no later batch would mark."""
+    model, live = scope.model(name), scope.state.published(names.PROD).get(name)
+    if scope.environment == names.PROD or not model.kind.stores_rows:
+        return ()
+    for parent, read in scope.version(name).upstream.items():
+        is_cut_short = scope.run.is_narrowed and scope.model(parent).windowed and not scope.is_shared_with_prod(parent)
+        if is_cut_short and not (model.windowed and AS_OF not in read.reads):
+            return spans
+    # Prod has not got that far, so the sources may not have either.
+    reached = scope.state.ledger(name, live.version).end if live else EARLIEST
+    return intersect(spans, [Span(reached, LATEST)]) if reached > EARLIEST else ()

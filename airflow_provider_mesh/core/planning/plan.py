@@ -10,11 +10,16 @@ from airflow_provider_mesh.core import graph, names, selectors
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.planning import intervals, schedule
+from airflow_provider_mesh.core.planning import schedule
 from airflow_provider_mesh.core.planning.acceptance import accept
 from airflow_provider_mesh.core.planning.changes import Category
+from airflow_provider_mesh.core.planning.forecast import Forecast, analyse_where_possible, look_back_and_forecast
+from airflow_provider_mesh.core.planning.ownership import require_own_state
+from airflow_provider_mesh.core.planning.publishing import recheck_previews, stage
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.review import Review, review
+from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.planning.staleness import mark_stale, why_not_recomputed
 from airflow_provider_mesh.core.planning.versions import Change, Effect, Versioner
 from airflow_provider_mesh.core.project.loader import Project
 from airflow_provider_mesh.core.session import Session
@@ -27,7 +32,7 @@ class Plan:
     changes: tuple[Change, ...]
     applies: bool
     """The environment will differ afterwards, if only in layout."""
-    forecast: schedule.Forecast
+    forecast: Forecast
     notes: tuple[str, ...]
     warnings: dict[str, list[str]]
 
@@ -38,16 +43,18 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
     state.reserve()
     state.read_models()
     environment = state.environment(request.environment)
-    base = state.lineup(environment.lineup)
+    if project:
+        require_own_state(session, request, project)
     lineup, changes, effects = _choose_lineup(session, request, project, environment)
     catalog = Catalog(session, lineup, request.environment)
-    _register_readers(catalog, base)
+    staging = stage(catalog, effects)
+    shared = {name for name in lineup if catalog.is_shared_with_prod(name)}
+    analyse_where_possible(catalog, lineup.keys() - shared - set(staging.deferred))
     is_manual_apply = project is not None and not request.dag
     window = request.window if is_manual_apply else environment.window
     include_unmodified = request.include_unmodified or environment.include_unmodified
     chosen = _chosen(catalog, request, project)
     allowed = [tuple(sorted(catalog.select(given))) for given in (request.allow_destructive, request.allow_additive)]
-    wanted = schedule.wanted_spans(catalog, request, request.window or window)
     run = Run(
         id=request.run_id,
         environment=request.environment,
@@ -56,10 +63,14 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         base=environment.lineup,
         created_at=time.time(),
         now=request.now,
-        wanted=wanted,
+        wanted=schedule.wanted_spans(catalog, request, request.window or window),
         selected=None if chosen == lineup.keys() else tuple(sorted(chosen)),
         allow_destructive=allowed[0],
         allow_additive=allowed[1],
+        deferred=staging.deferred,
+        forward=staging.forward,
+        tried=staging.tried,
+        is_narrowed=bool(request.window or window),
         take_over=request.take_over,
         cosmetic=not changes,
         window=window,
@@ -72,25 +83,18 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
     found = review(catalog, run, project, request) if project or request.rollback else Review()
     if found.refused and not request.dag:
         raise MeshError("\n".join(dict.fromkeys(found.refused.values())))
-    forward = [
-        name
-        for name in base
-        if effects.get(name) is Effect.NEW_FROM_NOW_ON and base[name].version == lineup[name].version
-    ]
-    deferred = forward if run.all_or_nothing and request.environment == names.PROD else []
-    left_alone = _mark_owed(catalog, request, chosen)
-    forecast = schedule.look_back_and_forecast(catalog, chosen, wanted, request.now)
-    forecast.builds = dict.fromkeys(sorted(chosen & found.altered), ()) | forecast.builds
+    run = replace(run, refused=found.refused, altered=found.altered)
+    scope = RunScope(session, lineup, run, deferred=run.deferred)
+    recheck_previews(catalog)
+    left_alone = _mark_stale(scope, request, chosen)
+    forecast = look_back_and_forecast(scope, chosen)
+    forecast.builds = dict.fromkeys(sorted(chosen & found.altered.keys()), ()) | forecast.builds
     if request.recompute:
         found.notes += [
             _why_left_alone(catalog, name) for name in sorted((left_alone | forecast.left_alone) & lineup.keys())
         ]
     found.notes += [f"{name} is emptied and built again." for name in forecast.builds if catalog.ledger(name).reset]
-    found.notes += [
-        f"{name} is prod's table, and is due." for name in forecast.builds if catalog.is_shared_with_prod(name)
-    ]
     applies = not environment.is_as(run.lineup, window, include_unmodified)
-    run = replace(run, refused=found.refused, deferred=tuple(deferred))
     return Plan(run, tuple(changes), applies, forecast, tuple(found.notes), found.warnings)
 
 
@@ -150,6 +154,9 @@ def _previous_lineup(session: Session, environment: Environment) -> tuple[Lineup
             is_forward = binding.stamp != base[name].stamp
             changes.append(Change(name, "direct", Category.FORWARD_ONLY if is_forward else Category.METADATA))
             effects[name] = Effect.NEW_FROM_NOW_ON if is_forward else Effect.NONE
+        elif base[name].stamp == state.version(name, binding.version).forward_from:
+            # It kept its rows when the change came, and so keeps them as it goes.
+            effects[name] = Effect.NEW_FROM_NOW_ON if binding.stamp != base[name].stamp else Effect.NONE
     return previous, changes, effects
 
 
@@ -183,20 +190,9 @@ def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str,
     return broken | {name: digest(model) for name, model in project.models.items()}
 
 
-def _register_readers(catalog: Catalog, base: Lineup) -> None:
-    readers: dict[str, dict[str, str]] = {}
-    for name, binding in catalog.lineup.items():
-        if binding != base.get(name) and not catalog.is_shared_with_prod(name):
-            for parent in binding.reads:
-                readers.setdefault(parent, {})[binding.version] = name
-    for parent, new in readers.items():
-        version = catalog.version(parent)
-        catalog.state.update_version(parent, version.id, readers=version.readers | new)
-
-
 def _chosen(catalog: Catalog, request: Request, project: Project | None) -> set[str]:
     if project and not request.dag and request.environment != names.PROD:
-        # A preview loads prod's tables only where its own models cannot do without.
+        # A preview audits prod's views and sources only where its own models read them.
         return graph.reach(catalog.waits_for, [name for name in catalog.lineup if _differs_from_prod(catalog, name)])
     if not request.select and not request.exclude:
         return set(catalog.lineup)
@@ -210,31 +206,30 @@ def _differs_from_prod(catalog: Catalog, name: str) -> bool:
     return catalog.lineup[name] != catalog.state.published(names.PROD).get(name)
 
 
-def _mark_owed(catalog: Catalog, request: Request, chosen: set[str]) -> set[str]:
+def _mark_stale(scope: RunScope, request: Request, chosen: set[str]) -> set[str]:
     """Returns the models that were asked for but are left alone."""
-    state = catalog.state
+    state = scope.state
     if request.is_retry and (earlier := state.runs.get("", request.run_id)) and earlier.attempt == request.attempt:
         return set()
     for name, step in state.steps.within(request.run_id).items():
         # This run was planned before, and cleared.
-        if name in catalog.lineup and catalog.model(name).can_recompute and catalog.may_write(name):
-            intervals.owe(state, catalog.version(name), step.built)
+        if name in scope.lineup and scope.model(name).can_recompute and not scope.is_shared_with_prod(name):
+            mark_stale(state, scope.version(name), step.built)
         state.steps.put(request.run_id, name, None)
-    accept(catalog, request.accept, request.user)
+    accept(scope, request.accept, request.user)
     if request.scheduled:
-        schedule.auto_restate(catalog, chosen, request.now)
+        schedule.auto_restate(scope, chosen)
     if request.repeat_latest:
-        schedule.repeat_latest(catalog, catalog.select(request.recompute_select) or chosen, request)
+        schedule.repeat_latest(scope, scope.select(request.recompute_select) or chosen, request)
     if not request.recompute:
         return set()
-    named = catalog.select(request.recompute_select, sources=True) if request.recompute_select else chosen
+    named = scope.select(request.recompute_select, sources=True) if request.recompute_select else chosen
     if not named:
         raise MeshError(f"no model matches {', '.join(request.recompute_select)}.")
-    return schedule.recompute(catalog, named, request.recompute, from_nothing=request.from_nothing)
+    return schedule.recompute(scope, named, request.recompute, from_nothing=request.from_nothing)
 
 
 def _why_left_alone(catalog: Catalog, name: str) -> str:
     if catalog.is_shared_with_prod(name):
         return f"{name} is not recomputed, because its table is prod's. Restate it in prod."
-    why = "its history cannot be rebuilt" if catalog.model(name).keeps_history else "it has disable_restatement"
-    return f"{name} is not recomputed, because {why}."
+    return f"{name} is not recomputed, because {why_not_recomputed(catalog.model(name))}."

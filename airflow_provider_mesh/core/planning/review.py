@@ -16,12 +16,12 @@ from airflow_provider_mesh.core.kinds import Unmanaged
 from airflow_provider_mesh.core.kinds.scd2 import Scd2
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.columns import Alteration
-from airflow_provider_mesh.core.planning.intervals import start_from_copy
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
+from airflow_provider_mesh.core.planning.staleness import RowChanges, mark_readers
 from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.state.records import Lineup, Run
-from airflow_provider_mesh.core.time.spans import Span, instant
+from airflow_provider_mesh.core.state.records import Ledger, Lineup, Run
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span, instant
 
 MAX_INTERVALS = 2_000_000
 
@@ -32,8 +32,8 @@ class Review:
     notes: list[str] = field(default_factory=list)
     warnings: dict[str, list[str]] = field(default_factory=dict)
     """The notes that are diagnostics, by model."""
-    altered: set[str] = field(default_factory=set)
-    """The tables that are kept, and whose columns change."""
+    altered: dict[str, sql.Columns] = field(default_factory=dict)
+    """The tables that are kept and whose columns change, with the columns that their queries give."""
 
     def refuse(self, name: str, message: str) -> None:
         self.refused[name] = f"{self.refused[name]}\n{message}" if name in self.refused else message
@@ -69,6 +69,10 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
         model = catalog.model(name)
         if name in checked and (refusal := _past_a_limit(model, run.wanted[name], catalog.warehouse.longest_name)):
             found.refuse(name, f"{model.at}: {refusal}")
+        if name in edited and (refusal := _moved_start(catalog, name, base, run.wanted[name])):
+            found.refuse(name, f"{model.at}: {refusal}")
+        if name in checked and model.lookback and model.windowed and not model.can_replay:
+            found.notes.append(f"{name} builds on its stored rows, so it takes each interval once and has no lookback.")
         for parent in model.parents:
             if (
                 parent in base
@@ -141,6 +145,18 @@ def _past_a_limit(model: Model, wanted: Span, longest_name: int | None) -> str:
     )
 
 
+def _moved_start(catalog: Catalog, name: str, base: Lineup, wanted: Span) -> str:
+    model, loaded = catalog.model(name), catalog.ledger(name).loaded
+    is_moved = model.start != catalog.state.model(base[name].definition).start
+    if model.can_replay or not (model.windowed and is_moved and loaded) or wanted.start >= loaded[0].start:
+        return ""
+    rebuild = "" if model.keeps_history else " To build it again from the new start, also give it a new stamp."
+    return (
+        f"{name} takes each interval once, oldest first, so it cannot load {Span(wanted.start, loaded[0].start)} "
+        f"after later ones. Keep its start at '{instant(loaded[0].start):%Y-%m-%d %H:%M}'.{rebuild}"
+    )
+
+
 def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: Review) -> str:
     model, version, state = catalog.model(name), catalog.version(name), catalog.state
     is_staged = not catalog.session.config.connection.keeps_state
@@ -164,6 +180,7 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
             return (
                 f"this would rebuild {name} from nothing and lose its history. "
                 f"If that is meant, give `mesh plan` the option --allow-destructive-model {name}"
+                + (". To keep its rows, give it --forward-only." if old.kind.name == model.kind.name else "")
             )
         return ""
     if name not in shapes.found or not model.kind.stores_rows:
@@ -171,7 +188,7 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
     stored = catalog.warehouse.columns(names.table(names.physical(name, live.version)))
     alteration = Alteration.between(stored, shapes.found[name], catalog.warehouse.dialect).heeded_by(model)
     if alteration.added or alteration.losses():
-        found.altered.add(name)
+        found.altered[name] = shapes.found[name]
         found.notes += alteration.warnings(model)
     return alteration.refusal(
         model, allow_destructive=name in run.allow_destructive, allow_additive=name in run.allow_additive
@@ -219,10 +236,19 @@ def _name_conflicts(catalog: Catalog, run: Run, shapes: Shapes) -> dict[str, str
                 f"To move it aside to {names.moved_aside(keys[name])}, run: mesh plan --take-over"
             )
         elif _has_history(model):
-            start_from_copy(catalog, name, keys[name])
+            _start_from_copy(catalog, name, keys[name])
             if name in shapes.found and (refusal := _review_copy(catalog, run, name, shapes.found[name])):
                 refused[name] = f"{model.at}: {refusal}"
     return dict(sorted(refused.items()))
+
+
+def _start_from_copy(catalog: Catalog, name: str, source: str) -> None:
+    """What a preview, or a take-over that failed, has put into the table gives way to the rows of `source`."""
+    version = catalog.version(name)
+    if not version.was_live:
+        catalog.state.update_version(name, version.id, copy_of=source)
+        catalog.amend(name, lambda _: Ledger())
+        mark_readers(catalog.state, version, catalog.model(name), RowChanges(written=(ALWAYS,), rewritten=(ALWAYS,)))
 
 
 def _review_copy(catalog: Catalog, run: Run, name: str, columns: sql.Columns) -> str:

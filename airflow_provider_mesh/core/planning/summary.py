@@ -26,6 +26,13 @@ def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
             yield how, f"  {change.model}" + (f" ({change.category})" if how in ("direct", "indirect") else "")
             for line in change.diff.splitlines():
                 yield {"+": "added", "-": "removed"}.get(line[:1], ""), f"      {line}"
+    yield from _work_lines(plan)
+    for note in [*plan.notes, *dict.fromkeys(run.refused.values())]:
+        yield "warning", note
+
+
+def _work_lines(plan: Plan) -> Iterator[tuple[str, str]]:
+    run = plan.run
     if plan.forecast.builds:
         yield "heading", "To compute:"
     else:
@@ -35,10 +42,14 @@ def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
             "",
             f"  {name}: {'the whole table' if spans and name in plan.forecast.whole else describe(spans) or 'no rows'}",
         )
+    if maybe := sorted(plan.forecast.may_build - plan.forecast.builds.keys()):
+        yield "", f"To compute where the rows that they read turn out to differ: {', '.join(maybe)}"
+    if tried := [name for name in run.tried if name in run.deferred]:
+        yield "", f"To try on copies first: {', '.join(tried)}"
+    for name, reason in plan.forecast.waiting.items():
+        yield "warning", f"{name} waits for {reason}."
     if audits := sorted(plan.forecast.audits - plan.forecast.builds.keys()):
         yield "", f"To audit: {', '.join(audits)}"
-    for note in [*plan.notes, *dict.fromkeys(run.refused.values())]:
-        yield "warning", note
 
 
 def as_data(plan: Plan) -> dict[str, Any]:
@@ -55,6 +66,8 @@ def as_data(plan: Plan) -> dict[str, Any]:
             }
             for name, spans in plan.forecast.builds.items()
         ],
+        "may_compute": sorted(plan.forecast.may_build - plan.forecast.builds.keys()),
+        "waits_for": plan.forecast.waiting,
         "audit": sorted(plan.forecast.audits),
         "notes": list(plan.notes),
     }

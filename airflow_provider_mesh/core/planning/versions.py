@@ -112,10 +112,15 @@ class Versioner:
 
     def _felt(self, model: Model, definition: str, parent: str) -> Effect:
         effect = self.effects[parent]
-        if parent not in self._prod[model.name].reads and not isinstance(self._models[parent].kind, External):
+        if isinstance(self._models[parent].kind, External):
+            return self._felt_of_source(model, definition, parent)
+        if parent not in self._prod[model.name].reads:
             return Effect.OTHER_ROWS if parent not in self._prod else max(effect, Effect.SAME_ROWS)
         if effect is not Effect.MORE_COLUMNS:
             return max(effect, Effect.SAME_ROWS)
+        if not model.has_sql:
+            # Python may do anything with a column that it is handed.
+            return Effect.OTHER_ROWS
         if self._added_columns(parent) & self._bare_names(self._prod[model.name].definition):
             # A name that meant an alias, or another table's column, may now mean the new one.
             return Effect.OTHER_ROWS
@@ -123,6 +128,20 @@ class Versioner:
             return Effect.SAME_ROWS
         query = self._essence(definition).query
         return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
+
+    def _felt_of_source(self, model: Model, definition: str, source: str) -> Effect:
+        """Declaring the columns that a source has anyway changes nothing for a `*` over it."""
+        earlier = self._state.model(self._prod[source].definition).columns if source in self._prod else {}
+        try:
+            before, now = (
+                list(map(str.lower, declared or self._session.warehouse.columns(names.table(source))))
+                for declared in (earlier, self._models[source].columns)
+            )
+        except MeshError:
+            return Effect.OTHER_ROWS
+        query = self._essence(definition).query
+        by_position = bool(query and references.rows_depend_on_columns(query))
+        return Effect.NONE if before == now or (set(before) == set(now) and not by_position) else Effect.OTHER_ROWS
 
     def _added_columns(self, name: str) -> set[str]:
         """Its own, and those that reach it through a `*`."""
@@ -179,7 +198,7 @@ class Versioner:
         if self._request.window and not fills_its_gaps:
             ancestors = graph.reach({name: binding.reads for name, binding in self.lineup.items()}, inputs)
             changed = [name for name in ancestors if self.effects[name] >= Effect.MORE_COLUMNS]
-            if model.keeps_history or any(self._models[name].windowed for name in changed):
+            if not model.can_replay or any(self._models[name].windowed for name in changed):
                 return f"from {tuple(self._request.window)}"
         return ""
 
@@ -192,7 +211,7 @@ class Versioner:
         loaded = subtract(ledger.loaded, [Span(start, LATEST)])
         self._state.ledgers.put(model.name, version.id, Ledger(loaded=loaded, audited=ledger.audited))
         # Appending to a copy would show each of those intervals twice.
-        copied = ledger.created and not isinstance(model.kind, Unmanaged)
+        copied = ledger.created and not (isinstance(model.kind, Unmanaged) or (model.accumulates and model.windowed))
         return replace(version, copy_of=names.physical(model.name, live.version) if copied else "")
 
     def _was_previewed_forward_only(self, model: Model, definition: str) -> bool:

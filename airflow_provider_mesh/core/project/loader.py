@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core import graph, names
 from airflow_provider_mesh.core.errors import Location, MeshError
-from airflow_provider_mesh.core.kinds import External
+from airflow_provider_mesh.core.kinds import Embedded, External
 from airflow_provider_mesh.core.macros.lexer import Fragment, lexer_for
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.project import drafts, files
@@ -62,7 +62,8 @@ def load_project(config: Config) -> Project:
                 found[model.name].append(model)
     problems |= {str(error.at and error.at.path): error for error in shared.problems}
     unique = _without_duplicates(found, problems)
-    return Project(config, shared.library, _without_cycles(_linked(unique, problems), problems), problems)
+    linked = _without_cycles(_linked(unique, problems), problems)
+    return Project(config, shared.library, _with_embedded_windows(linked), problems)
 
 
 def _model_files(config: Config) -> Iterator[tuple[str, Callable[[Shared, str], Iterable[Model]]]]:
@@ -183,6 +184,19 @@ def _link(model: Model, meaning: Callable[[str], str]) -> Model:
         batch_size=model.batch_size or (1 if reads_itself else None),
     )
     return replace(model, forward_only=True, disable_restatement=True) if reads_itself and not model.windowed else model
+
+
+def _with_embedded_windows(models: dict[str, Model]) -> dict[str, Model]:
+    """The time macros of an embedded model are those of its reader's batch."""
+    windowed = {name for name, model in models.items() if isinstance(model.kind, Embedded) and model.uses_window}
+    if not windowed:
+        return models
+    readers = graph.reverse({name: model.parents for name, model in models.items()})
+    reached = graph.follow(lambda name: readers[name] if isinstance(models[name].kind, Embedded) else (), windowed)
+    return {
+        name: replace(model, uses_window=True) if name in reached and not model.windowed else model
+        for name, model in models.items()
+    }
 
 
 def _without_cycles(models: dict[str, Model], problems: dict[str, MeshError]) -> dict[str, Model]:

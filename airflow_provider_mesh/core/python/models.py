@@ -49,6 +49,7 @@ def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Tab
     model = rendering.model
     if isinstance(part, str | exp.Expr):
         query = rendering.parse(part if isinstance(part, str) else part.sql(model.dialect))
+        rendering.trace.sent.append(query)
         warehouse.execute(sql.create("TABLE", table, query, temporary=True))
         return table
     present = {str(name).lower() for name in getattr(part, "columns", ())}

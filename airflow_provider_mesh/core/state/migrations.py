@@ -6,6 +6,8 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.state import format_1
+from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.state.store import COLUMNS, SCHEMA, state_table
 from airflow_provider_mesh.core.warehouse import Warehouse, WarehouseError
 
@@ -14,16 +16,40 @@ _FORMAT_TABLE = "state_format"
 
 def _create_tables(warehouse: Warehouse) -> None:
     warehouse.create_schema_of(names.join(SCHEMA, _FORMAT_TABLE))
-    tables = ("definitions", "files", "versions", "ledgers", "lineups", "environments", "runs", "steps", "notes")
-    shapes = {table: dict.fromkeys(COLUMNS, "text") for table in tables} | {_FORMAT_TABLE: {"format": "int"}}
-    for table, columns in shapes.items():
-        warehouse.execute(sql.create("TABLE", state_table(table), sql.empty_table(columns, warehouse.dialect)))
-    for table in tables:
-        warehouse.index(state_table(table), COLUMNS[:-1])
+    warehouse.execute(
+        sql.create("TABLE", state_table(_FORMAT_TABLE), sql.empty_table({"format": "int"}, warehouse.dialect))
+    )
+    for table in ("definitions", "files", "versions", "ledgers", "lineups", "environments", "runs", "steps", "notes"):
+        _create_table(warehouse, table)
 
 
-MIGRATIONS: list[Callable[[Warehouse], None]] = [_create_tables]
+def _create_table(warehouse: Warehouse, table: str) -> None:
+    columns = sql.empty_table(dict.fromkeys(COLUMNS, "text"), warehouse.dialect)
+    warehouse.execute(sql.create("TABLE", state_table(table), columns))
+    warehouse.index(state_table(table), COLUMNS[:-1])
+
+
+def _track_readers(warehouse: Warehouse) -> None:
+    _create_table(warehouse, "readers")
+    for (project,) in warehouse.fetch(sql.select([sql.column("project")], state_table("versions")).distinct()):
+        state = State(warehouse, project)
+        with state.reserved():
+            format_1.upgrade(state)
+            state.flush()
+
+
+MIGRATIONS: list[Callable[[Warehouse], None]] = [_create_tables, _track_readers]
 """The one at position n turns format n into format n + 1. Format 0 is no state at all."""
+
+
+def read_unmigrated(warehouse: Warehouse, project: str, found: int) -> State:
+    """State of an older format as it would be after its migration, for a command that may not write."""
+    if (found, len(MIGRATIONS)) != (1, 2):
+        raise MeshError("the state has an older format, and this command may not write. Run: mesh migrate")
+    state = State(warehouse, project)
+    state.readers.exists = False
+    format_1.upgrade(state)
+    return state
 
 
 def stored_format(warehouse: Warehouse) -> int:

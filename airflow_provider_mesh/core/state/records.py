@@ -3,8 +3,10 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, subtract
 
 
@@ -25,6 +27,15 @@ class Read(Record, frozen=True, kw_only=True):
     """The bounds come only through a comparison with a column of another table."""
 
 
+class Input(Record, frozen=True, kw_only=True):
+    """A table that a version's rows are computed from, directly or through views."""
+
+    version: str
+    reads: tuple[Read, ...]
+    observed: bool = False
+    """The reads are those of the queries that a Python model was seen to send."""
+
+
 class Version(Record, frozen=True, kw_only=True):
     """One table of one model."""
 
@@ -33,9 +44,17 @@ class Version(Record, frozen=True, kw_only=True):
     definition: str
     """The digest of the model that fills it. A forward-only change moves it on."""
     inputs: dict[str, tuple[str, ...]] = {}
-    """For each parent, the versions whose rows its own agree with."""
-    readers: dict[str, str] = {}
-    """The model of each version that reads it."""
+    """For each parent, the versions with which it has been published or previewed."""
+    upstream: dict[str, Input] = {}
+    """The stored models that its rows now agree with, apart from what is marked as stale."""
+    through: tuple[str, ...] = ()
+    """The stored models that its time filter reaches behind a whole table."""
+    outlives_source: bool = True
+    """Its rows may come from a source that has since dropped them."""
+    analysed: str = ""
+    """The stamp for which the three fields above were worked out."""
+    forward_from: str = ""
+    """The stamp of its latest forward-only change, which leaves the stored rows as they are."""
     preview: str = ""
     """Why prod may not use it."""
     preview_of: str = ""
@@ -61,7 +80,11 @@ class Verdict(Record, frozen=True, kw_only=True):
     key: str
     blocking: bool = True
     span: Span | None = None
+    parts: Spans = ()
+    """Of stored rows: the parts of the span that fail."""
     rows: int = 0
+    digests: tuple[str, ...] = ()
+    """One for each failing row, if they are few and would be the same next time."""
     sql: str = ""
     sample: tuple[dict[str, str | None], ...] = ()
     error: str = ""
@@ -79,14 +102,31 @@ class Hold(Record, frozen=True, kw_only=True):
     run: str
     reported: tuple[str, ...] = ()
 
+    @property
+    def is_for_expiry(self) -> bool:
+        return any(verdict.key == EXPIRY for verdict in self.verdicts)
+
 
 class Acceptance(Record, frozen=True, kw_only=True):
+    """A person's leave for the failure that they were shown."""
+
     key: str
     audit: str
     span: Span
     by: str
     at: int
+    environment: str = names.PROD
+    rows: int = 0
+    digests: tuple[str, ...] = ()
+    cannot_run: bool = False
+    """The audit itself is broken, so it is left out."""
     spent: bool = False
+    run: str = ""
+    """The one that spent it."""
+
+
+REFRESH = (Span(EARLIEST, EARLIEST + 1),)
+"""Makes a whole table stale, and names no interval that its own readers would have to redo."""
 
 
 class Ledger(Record, frozen=True, kw_only=True):
@@ -97,18 +137,29 @@ class Ledger(Record, frozen=True, kw_only=True):
     stale: Spans = ()
     """Loaded, but owed again."""
     partial_until: int = EARLIEST
-    awaited_until: int = EARLIEST
-    """A whole table has read this one without intervals that were due before this."""
+    provisional: Spans = ()
+    """Good enough for a preview, but prod computes them again."""
+    unsignalled: Spans = ()
+    """Due, but a signal said that they are not ready."""
+    outdated: bool = False
+    """Of a whole table: a parent has new rows, which its next tick takes in."""
+    lagging: dict[str, int] = {}
+    """Of a whole table: how far each model above it was complete when it was refreshed, if not up to that moment."""
     reset: bool = False
     """The next batch starts from an empty table."""
-    hold: Hold | None = None
+    reset_by_name: bool = False
+    """A person named this very model to be emptied."""
+    holds: tuple[Hold, ...] = ()
+    """Oldest first."""
     accepted: tuple[Acceptance, ...] = ()
     audited: tuple[str, ...] = ()
     """The audits that have passed all loaded rows, except those in `unchecked`."""
     unchecked: dict[str, tuple[Span, ...]] = {}
     """By audit, the batches that its sensor has yet to pass."""
     failing: tuple[Verdict, ...] = ()
-    """What the sensor found when it last ran."""
+    """The audits that its stored rows are known to fail."""
+    passed_in: str = ""
+    """Of a view or a source: the latest run in which all of its blocking audits passed."""
     restated_at: int = 0
     executed_at: int = 0
     unrecorded: str = ""
@@ -121,10 +172,6 @@ class Ledger(Record, frozen=True, kw_only=True):
     @property
     def done(self) -> Spans:
         return subtract(self.loaded, self.stale)
-
-    @property
-    def is_held_as_expired(self) -> bool:
-        return self.hold is not None and any(verdict.key == EXPIRY for verdict in self.hold.verdicts)
 
 
 class Binding(Record, frozen=True, kw_only=True):
@@ -140,6 +187,11 @@ class Binding(Record, frozen=True, kw_only=True):
     """Other models that its audits read, which are built first."""
     late: dict[str, tuple[str, ...]] = {}
     """The audits that read a descendant, with the models that each waits for."""
+
+    @property
+    def on_copy(self) -> "Binding":
+        """The binding of the copy on which it is tried before it is published."""
+        return replace(self, version=digest(["trial", self.version, self.stamp, self.definition])[:12])
 
 
 Lineup = dict[str, Binding]
@@ -183,7 +235,15 @@ class Run(Record, frozen=True, kw_only=True):
     allow_destructive: tuple[str, ...] = ()
     allow_additive: tuple[str, ...] = ()
     deferred: tuple[str, ...] = ()
-    """Live tables that get their new query only once it is promoted."""
+    """Prod's own tables that a change touches. They are written only once it is published or withheld."""
+    forward: tuple[str, ...] = ()
+    """Those of them whose stored rows stay, though the change would give others."""
+    tried: tuple[str, ...] = ()
+    """The models that are run on copies before the change is published."""
+    altered: dict[str, dict[str, str]] = {}
+    """The columns that a kept table will have once its change is published."""
+    is_narrowed: bool = False
+    """It leaves out intervals that its models would otherwise have."""
     take_over: bool = False
     cosmetic: bool = False
     """Nothing differs but layout, so there is nothing to roll back."""

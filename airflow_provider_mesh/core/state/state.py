@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.state.records import Binding, Environment, Ledger, Lineup, Run, Step, Version
+from airflow_provider_mesh.core.state.records import Binding, Environment, Input, Ledger, Lineup, Run, Step, Version
 from airflow_provider_mesh.core.state.store import Collection, Store
 from airflow_provider_mesh.core.warehouse import Warehouse
 
@@ -30,10 +31,12 @@ class State(Store):
         self.versions = Collection(self, "versions", Version)
         self.ledgers = Collection(self, "ledgers", Ledger)
         self.steps = Collection(self, "steps", Step)
+        # Scoped by the table that is read, and named by the reader's version. Each holds the reader's model.
+        self.readers = Collection(self, "readers", str)
 
     def read_models(self) -> None:
-        """Three queries now, in place of three for each model."""
-        for collection in (self.definitions, self.versions, self.ledgers):
+        """A few queries now, in place of a few for each model."""
+        for collection in (self.definitions, self.versions, self.ledgers, self.readers):
             collection.all()
 
     def model(self, definition: str) -> Model:
@@ -99,6 +102,23 @@ class State(Store):
     def update_version(self, model: str, version: str, **changes: Any) -> None:
         self.reserve()
         self.versions.put(model, version, replace(self.version(model, version), **changes))
+
+    def set_upstream(self, version: Version, upstream: dict[str, Input]) -> None:
+        """Records which tables a version reads, so that each finds it among its readers."""
+        for inputs, reader in ((version.upstream, None), (upstream, version.model)):
+            for parent, read in inputs.items():
+                self.readers.put(names.physical(parent, read.version), version.id, reader)
+        self.update_version(version.model, version.id, upstream=upstream)
+
+    def readers_of(self, version: Version) -> list[Version]:
+        """The versions, in any environment or none, whose rows are computed from its table."""
+        found = (self.versions.get(model, reader) for reader, model in self.readers.within(version.table).items())
+        return [reader for reader in found if reader]
+
+    def forget_version(self, version: Version) -> None:
+        self.set_upstream(version, {})
+        self.versions.put(version.model, version.id, None)
+        self.ledgers.put(version.model, version.id, None)
 
     def ledger(self, model: str, version: str) -> Ledger:
         return self.ledgers.get(model, version) or Ledger()

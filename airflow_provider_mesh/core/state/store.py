@@ -32,6 +32,7 @@ class Collection(Generic[T]):
         self._whole_scopes: set[str] = set()
         self._whole = False
         self._changed: set[Key] = set()
+        self.exists = store.exists
         store.collections.append(self)
 
     def get(self, scope: str, name: str) -> T | None:
@@ -56,7 +57,7 @@ class Collection(Generic[T]):
         query = sql.select(map(sql.column, ("project", "body")), state_table(self.table)).where(
             _matches("scope", "name")
         )
-        rows = self._store.warehouse.fetch(query, [scope, name]) if self._store.exists else []
+        rows = self._store.warehouse.fetch(query, [scope, name]) if self.exists else []
         return {project: self._decoder.decode(body) for project, body in rows}
 
     def keys(self) -> list[Key]:
@@ -109,7 +110,7 @@ class Collection(Generic[T]):
                 self._known[scope][name] = self._decoder.decode(body)
 
     def _fetch(self, columns: tuple[str, ...], *key: str) -> list[tuple[str, ...]]:
-        if not self._store.exists:
+        if not self.exists:
             return []
         warehouse = self._store.warehouse
         return warehouse.fetch(_select(self.table, columns, len(key), warehouse.dialect), [self._store.project, *key])
@@ -161,10 +162,10 @@ class Store:
             with self.models_warehouse.transaction():
                 yield
                 if together:
-                    self._flush()
+                    self.flush()
             if not together:
                 with self.warehouse.transaction():
-                    self._flush()
+                    self.flush()
         except BaseException:
             self.forget()
             raise
@@ -185,7 +186,8 @@ class Store:
             reservation, self._reservation = self._reservation, None
             reservation.close()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Writes the records that were put, in the caller's transaction."""
         for collection in self.collections:
             collection.flush()
 

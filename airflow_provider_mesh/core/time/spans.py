@@ -18,6 +18,12 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def contains(self, other: "Span") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
     def __str__(self) -> str:
         """Whole days are named inclusively, as users type them.
 
@@ -58,11 +64,17 @@ def subtract(spans: Iterable[Span], removed: Iterable[Span]) -> Spans:
     >>> [tuple(span) for span in subtract([Span(1, 5)], [Span(2, 3)])]
     [(1, 2), (3, 5)]
     """
-    return complement(chain(complement(spans), removed))
+    return intersect(spans, complement(removed))
 
 
 def intersect(spans: Iterable[Span], others: Iterable[Span]) -> Spans:
-    return subtract(spans, complement(others))
+    left, right, found = list(union(spans)), list(union(others)), []
+    while left and right:
+        start, end = max(left[-1].start, right[-1].start), min(left[-1].end, right[-1].end)
+        if start < end:
+            found.append(Span(start, end))
+        (left if left[-1].start == start else right).pop()
+    return tuple(reversed(found))
 
 
 def hull(spans: Spans) -> Span:

@@ -20,6 +20,11 @@ class Unit(StrEnum):
     def shortest(self) -> int:
         return _SECONDS[self]
 
+    @property
+    def step(self) -> str:
+        """The largest part of a date, as SQL names it, that never straddles two intervals."""
+        return "DAY" if self.shortest >= DAY else "HOUR" if self is Unit.HOUR else "MINUTE"
+
     def shift(self, at: int, intervals: int) -> int:
         """The start of the interval that lies so many after the one that holds `at`.
 

@@ -34,10 +34,10 @@ export function details(model, timeline, actions, onBack) {
 
 const section = (title, content) => content && html("section", {}, html("h3", {}, title), content);
 
-function problems({ errors, blocked_by, withheld }) {
+function problems({ errors, blocked_by, waits_for, withheld }) {
   return [
     errors.map((one) => html("pre", { class: "notice failed" }, [one.cause, one.interval].filter(Boolean).join("\n"))),
-    blocked_by.length && html("p", { class: "notice blocked" }, `It waits for ${blocked_by.join(", ")}.`),
+    (blocked_by.length || waits_for) && html("p", { class: "notice blocked" }, `It waits for ${blocked_by.join(", ") || waits_for}.`),
     withheld && html("p", { class: "notice warned" }, `Its latest change is not published: ${withheld}.`),
   ];
 }

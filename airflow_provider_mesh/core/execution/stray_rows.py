@@ -1,0 +1,51 @@
+"""Tells a time-range batch that is empty from one whose rows have all missed its range."""
+
+from datetime import date
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.kinds import TimeRange
+from airflow_provider_mesh.core.kinds.base import Load, find_column
+from airflow_provider_mesh.core.planning.inputs import reads_of
+from airflow_provider_mesh.core.time.spans import instant
+
+
+def refuse_stray_rows(job: Job, name: str, kind: TimeRange, load: Load) -> None:
+    """For a batch that wrote no row: raises if its query gave some, unless they are those of other intervals."""
+    column = find_column(kind.time_column, load.columns, "time column")
+    is_time = sql.data_type(load.columns[column], load.dialect).is_type(*exp.DataType.TEMPORAL_TYPES)
+    latest: exp.Expr = exp.Max(this=sql.column(column))
+    latest = sql.cast(latest, exp.DataType.build("timestamp")) if is_time else latest
+    [(count, value)] = job.warehouse.fetch(sql.select([sql.count(), latest], load.rows))
+    if not count:
+        return
+    found = f"the query gave {count:,} row{'s' * (count != 1)}, and none lies in the batch {load.span}"
+    if value is not None and not isinstance(value, date) and not _has_format(kind, value):
+        raise MeshError(
+            f"{found}: {column} has values such as {value}, which are not in the format '{kind.format}'. "
+            f"Give its format, as in time_column ({column}, '%Y%m%d'), or '%s' for seconds since 1970."
+        )
+    reads = [read for each in reads_of(job, name, own_filter=False).values() for read in each if read.how != "as_of"]
+    if reads:
+        # A window that reaches back, or a filter that cannot be followed, gives rows of other days on an empty one.
+        is_stray = all(read.how == "by_time" and (read.back, read.ahead) == (0, 0) for read in reads)
+    else:
+        is_past = value is None or kind.seconds(value) < load.span.start
+        is_stray = is_past and not job.warehouse.fetch(sql.select([exp.true()], load.target).limit(1))
+    if is_stray:
+        raise MeshError(
+            f"{found}: {f'the latest {column} is {value}' if value is not None else f'{column} is NULL'}. "
+            f"They would all be dropped. Filter the query on {column}, or name the column that it filters on as its "
+            "time_column."
+        )
+
+
+def _has_format(kind: TimeRange, value: object) -> bool:
+    try:
+        instant(kind.seconds(value))
+    except (ValueError, OverflowError, OSError):
+        return False
+    return True

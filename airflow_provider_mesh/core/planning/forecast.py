@@ -1,0 +1,124 @@
+"""Plays a run through on the ledgers, to tell what it will compute and to mark what its lookbacks reload."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core import graph, names
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.kinds import External
+from airflow_provider_mesh.core.planning import inputs, intervals, staleness, waiting
+from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.state.records import Ledger
+from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, subtract, union
+
+
+@dataclass
+class Forecast:
+    builds: dict[str, Spans] = field(default_factory=dict)
+    """A model with no spans is created empty, or has its columns altered."""
+    whole: set[str] = field(default_factory=set)
+    """The models among them that have no intervals of their own."""
+    may_build: set[str] = field(default_factory=set)
+    """The models that redo more if rows turn out to differ, which only building their parents can show."""
+    audits: set[str] = field(default_factory=set)
+    left_alone: set[str] = field(default_factory=set)
+    waiting: dict[str, str] = field(default_factory=dict)
+
+
+def look_back_and_forecast(scope: RunScope, chosen: set[str]) -> Forecast:
+    """Of all that it marks on the way, it keeps the lookbacks and the audits that must precede a build."""
+    forecast, state = Forecast(), scope.state
+    # As the run will be once its changes are published.
+    played = RunScope(scope.session, scope.lineup, scope.run)
+    lookbacks: dict[str, Spans] = {}
+    with state.ledgers.scratch():
+        for name in filter(chosen.__contains__, scope.order):
+            model = scope.model(name)
+            if played.may_write(name) and (model.kind.has_relation or model.audits):
+                lookbacks[name] = _play(played, name, forecast)
+            if model.audits and (name in forecast.builds or intervals.unchecked(model, scope.ledger(name))):
+                forecast.audits.add(name)
+    forecast.may_build = graph.reach(graph.reverse(scope.parents), forecast.may_build) & chosen
+    for name, spans in lookbacks.items():
+        if scope.may_write(name):
+            staleness.mark_stale(state, scope.version(name), spans)
+    _audit_before_reading(scope, chosen, forecast)
+    return forecast
+
+
+def analyse_where_possible(catalog: Catalog, chosen: set[str]) -> None:
+    """Works out what these models read, except where rows have to be compared first."""
+    for name in filter(chosen.__contains__, catalog.order):
+        if catalog.version(name).analysed != catalog.lineup[name].stamp and not switched_parents(catalog, name):
+            _mark_late_rows(catalog, name)
+            inputs.remember(catalog, name, inputs.upstream_of(catalog, name))
+
+
+def switched_parents(catalog: Catalog, name: str) -> list[str]:
+    """The parents whose table is another than the one from which the model's stored rows were computed."""
+    version, stamp = catalog.version(name), catalog.lineup[name].stamp
+    if stamp in (version.analysed, version.forward_from) or not catalog.model(name).kind.stores_rows:
+        return []
+    if not catalog.ledger(name).loaded:
+        return []
+    known = {parent: read.version for parent, read in version.upstream.items()}
+    return [parent for parent in catalog.stored_parents(name) if known.get(parent) != catalog.lineup[parent].version]
+
+
+def _mark_late_rows(catalog: Catalog, name: str) -> None:
+    """After a forward-only change: a parent's new table has the late rows that its old one was about to load."""
+    state, version = catalog.state, catalog.version(name)
+    for parent, read in version.upstream.items():
+        if parent in catalog.lineup and read.version != catalog.lineup[parent].version:
+            model, old = catalog.model(parent), state.ledger(parent, read.version)
+            further = subtract(catalog.ledger(parent).loaded, old.loaded) if model.windowed else ()
+            if late := union(old.stale, intersect(staleness.with_lookback(model, further), old.loaded)):
+                staleness.follow(state, version, model, staleness.RowChanges(written=late, rewritten=late))
+
+
+def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
+    """Returns the intervals that the model's lookback reloads."""
+    model, state, version = scope.model(name), scope.state, scope.version(name)
+    if scope.environment == names.PROD:
+        staleness.redo_provisional(state, version)
+    lookback = staleness.with_lookback(model, intervals.missing(scope, name)) if model.lookback else ()
+    if model.windowed:
+        lookback = intersect(lookback, [scope.span(name)])
+        staleness.mark_stale(state, version, lookback)
+    else:
+        forecast.whole.add(name)
+    if switched_parents(scope, name):
+        forecast.may_build.add(name)
+    spans = intervals.owed(scope, name)
+    if spans or not scope.ledger(name).created:
+        forecast.builds[name] = spans
+    if spans:
+        if model.kind.stores_rows and staleness.columns_to_compare(state, version, model):
+            forecast.may_build |= scope.lineup.keys() & {reader.model for reader in state.readers_of(version)}
+        forecast.left_alone |= intervals.record(scope, name, spans)
+    elif reason := waiting.reason(scope, name):
+        forecast.waiting[name] = reason
+    return lookback if model.windowed else ()
+
+
+def _audit_before_reading(scope: RunScope, chosen: set[str], forecast: Forecast) -> None:
+    """A view or a source can change at any time, so its sensor looks again before each build that reads it."""
+    read: dict[str, Spans] = {}
+    for name, spans in forecast.builds.items():
+        if spans and scope.model(name).kind.stores_rows and scope.may_write(name):
+            for parent in scope.read_through_views(name) & chosen:
+                read[parent] = union(read.get(parent, ()), spans)
+    for name, spans in read.items():
+        model = scope.model(name)
+        keys = [audit.key for audit in model.audits if audit.blocking or isinstance(model.kind, External)]
+        if keys and not model.kind.stores_rows:
+            _ask_again(scope, name, keys, hull(spans))
+            forecast.audits.add(name)
+
+
+def _ask_again(scope: RunScope, name: str, keys: list[str], span: Span) -> None:
+    def asked(old: Ledger) -> Ledger:
+        return replace(old, unchecked=old.unchecked | dict.fromkeys(keys, (span,)))
+
+    scope.amend(name, asked)

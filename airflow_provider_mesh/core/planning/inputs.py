@@ -1,0 +1,218 @@
+"""What a model reads of each table above it. It is worked out once, and drives waiting, staleness and previews."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from airflow_provider_mesh.core import graph, names, references, sql
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.kinds import External, Seed, TimeRange
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.planning.time_filters import sample_batch, time_reads
+from airflow_provider_mesh.core.rendering import Rendering, Tables
+from airflow_provider_mesh.core.state.records import Input, Read
+from airflow_provider_mesh.core.time.spans import Span
+
+Reads = dict[str, tuple[Read, ...]]
+
+AS_OF, EVERYTHING, UNSEEN = Read(how="as_of"), Read(how="everything"), Read(how="unseen")
+_NAMED_IN_DEPENDS_ON = Read(how="by_time", back=None)
+
+
+class Upstream(NamedTuple):
+    """What `Version` keeps of the analysis."""
+
+    inputs: dict[str, Input]
+    through: tuple[str, ...]
+    outlives_source: bool
+
+
+def upstream_of(catalog: Catalog, name: str) -> Upstream:
+    """Which tables the model reads in this lineup, and how."""
+    model = catalog.model(name)
+    parents = catalog.stored_parents(name) if model.kind.stores_rows or model.audits else []
+    reads = reads_of(catalog, name) if model.windowed and parents else {}
+    absent = (EVERYTHING if not model.windowed else _NAMED_IN_DEPENDS_ON if reads else UNSEEN,)
+    inputs = {
+        parent: Input(
+            version=catalog.lineup[parent].version, reads=_as_meant(reads.get(parent, absent), catalog.model(parent))
+        )
+        for parent in parents
+    }
+    through = _behind_whole_tables(catalog, name, reads) if model.windowed else ()
+    return Upstream(inputs, through, _outlives_source(catalog, name, inputs, reads))
+
+
+def remember(catalog: Catalog, name: str, upstream: Upstream) -> None:
+    """Records it on the model's version. From then on those tables mark what the version has to redo."""
+    version = catalog.version(name)
+    catalog.state.set_upstream(version, upstream.inputs)
+    catalog.state.update_version(
+        name,
+        version.id,
+        through=upstream.through,
+        outlives_source=upstream.outlives_source,
+        analysed=catalog.lineup[name].stamp,
+    )
+
+
+def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
+    """By table, model or not. Empty if the model's SQL cannot be had before it runs.
+
+    `own_filter` counts the filter that a time-range model puts on its query's result.
+    """
+    model = catalog.model(name)
+    if not model.has_sql:
+        return {}
+    relations = _Relations(catalog, sample_batch(model.unit), into_whole_tables)
+    try:
+        rendering = relations.render(model)
+        statements = [*rendering.before, *rendering.statements(model.after), rendering.query]
+    except MeshError:
+        return {}
+    column = model.kind.time_column if own_filter and isinstance(model.kind, TimeRange) else ""
+    trees = [_by_key(statement, rendering) for statement in statements]
+    reads = time_reads(trees, relations.batch, relations, time_column=column)
+    # Its filter may be one that only a running batch gets.
+    return {} if "runtime_stage" in rendering.trace.variables and not _has_time_filter(reads) else reads
+
+
+def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> dict[str, Input]:
+    """The model's inputs, given the queries that its Python sent for a batch.
+
+    One batch shows the column by which a table is read, but not how far back another batch would reach.
+    """
+    upstream, relations = catalog.version(name).upstream, _Relations(catalog, batch, into_whole_tables=False)
+    models = {catalog.table_key(parent): parent for parent in catalog.read_through_views(name)}
+    seen: dict[str, set[Read]] = defaultdict(set)
+
+    def as_model(table: exp.Table) -> exp.Table:
+        key = names.key_of(table, catalog.warehouse.catalog)
+        return names.table(models.get(key, key))
+
+    for query in queries:
+        try:
+            tree = sql.parse(query, catalog.warehouse.dialect) if isinstance(query, str) else query.copy()
+        except MeshError:
+            return {parent: replace(read, reads=(UNSEEN,), observed=True) for parent, read in upstream.items()}
+        for table, reads in time_reads([references.redirect(tree, as_model)], batch, relations).items():
+            seen[table].update(replace(read, back=None) if read.how == "by_time" else UNSEEN for read in reads)
+    found = dict(upstream)
+    for parent in seen.keys() & upstream.keys():
+        earlier = upstream[parent].reads if upstream[parent].observed else ()
+        found[parent] = replace(upstream[parent], reads=_widest([*seen[parent], *earlier]), observed=True)
+    return found
+
+
+def holds_up(reads: Iterable[Read], parent: Model) -> list[Read]:
+    """Those of the reads for which the parent must be complete past the end of the reader's interval."""
+
+    def is_lookup(read: Read) -> bool:
+        is_open = read.back is None or read.ahead is None
+        is_calendar = not parent.windowed and not parent.parents and parent.has_sql
+        return read.joined and not isinstance(parent.kind, TimeRange) and (is_open or is_calendar)
+
+    return [read for read in reads if read != AS_OF and not is_lookup(read)]
+
+
+def _widest(reads: Iterable[Read]) -> tuple[Read, ...]:
+    """One read for each column, the one that reaches furthest ahead."""
+    ordered = sorted(reads, key=lambda read: (read.column, read.ahead is None, read.ahead or 0, not read.joined))
+    return tuple({read.column: read for read in ordered}.values())
+
+
+def _has_time_filter(reads: Reads) -> bool:
+    return any(read.how == "by_time" for found in reads.values() for read in found)
+
+
+def _as_meant(reads: Sequence[Read], parent: Model) -> tuple[Read, ...]:
+    """Looking up the row that was valid at some time is a join with no time filter."""
+    meant = (AS_OF if read.joined and read.column in parent.kind.validity else read for read in reads)
+    return tuple(dict.fromkeys(meant))
+
+
+def _behind_whole_tables(catalog: Catalog, name: str, reads: Reads) -> tuple[str, ...]:
+    """A whole table is only as complete as the models from which it took the rows that are filtered on."""
+
+    def is_whole(table: str) -> bool:
+        return table in catalog.lineup and catalog.model(table).kind.stores_rows and not catalog.model(table).windowed
+
+    def above(tables: Iterable[str]) -> set[str]:
+        return graph.follow(lambda table: catalog.stored_parents(table) if is_whole(table) else (), tables)
+
+    filtered = [table for table in catalog.stored_parents(name) if is_whole(table) and reads.get(table) != (AS_OF,)]
+    if not (candidates := above(parent for table in filtered for parent in catalog.stored_parents(table))):
+        return ()
+    deeper = reads_of(catalog, name, into_whole_tables=True)
+    reached = {table for table in candidates if holds_up(deeper.get(table, ()), catalog.model(table))}
+    whole = filter(is_whole, {*filtered, *reached})
+    opaque = [table for table in whole if not (deeper and catalog.model(table).has_sql)]
+    return tuple(sorted(reached | {table for table in above(opaque) if catalog.model(table).windowed}))
+
+
+def _outlives_source(catalog: Catalog, name: str, upstream: dict[str, Input], reads: Reads) -> bool:
+    """False if the rows of each interval come from models that keep theirs."""
+    model = catalog.model(name)
+    if isinstance(model.kind, Seed):
+        return False
+    driving = [parent for parent, read in upstream.items() if read.reads != (AS_OF,)]
+    readers = [model, *(catalog.model(view) for view in catalog.read_through_views(name) - upstream.keys())]
+    sources = {
+        table
+        for reader in readers
+        for table in reader.parents
+        if table not in catalog.lineup or isinstance(catalog.model(table).kind, External)
+    }
+    if not driving or any(reads.get(source) != (AS_OF,) for source in sources):
+        return True
+    return any(catalog.model(table).kind.replaces_table and catalog.version(table).outlives_source for table in driving)
+
+
+def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:
+    return references.redirect(tree, lambda table: names.table(rendering.key(table)))
+
+
+class _Relations:
+    """Shows the analysis what is behind a name."""
+
+    def __init__(self, catalog: Catalog, batch: Span, into_whole_tables: bool) -> None:
+        self._catalog, self.batch, self._into_whole_tables = catalog, batch, into_whole_tables
+        self._queries: dict[str, exp.Expr | None] = {}
+
+    def render(self, model: Model) -> Rendering:
+        # The time of execution is far from the batch, so that a filter on it is not taken for one on the batch.
+        return Rendering(model, self._catalog.session.library, Tables(), self.batch, now=0)
+
+    def query(self, key: str) -> exp.Query | None:
+        model = self._catalog.model(key) if key in self._catalog.lineup else None
+        if not model or model.reads_itself:
+            return None
+        is_open = not model.kind.stores_rows or (self._into_whole_tables and not model.windowed)
+        return self._query_of(model) if is_open else None
+
+    def columns(self, key: str) -> Collection[str] | None:
+        model = self._catalog.model(key) if key in self._catalog.lineup else None
+        if model and model.columns:
+            return {*map(str.lower, model.columns), *model.kind.validity}
+        if model and (query := self._query_of(model)) and "*" not in query.named_selects:
+            return {*map(str.lower, query.named_selects), *model.kind.validity}
+        is_ours = model and model.kind.has_relation
+        if not is_ours or self._catalog.ledger(key).created:
+            with suppress(MeshError):
+                table = self._catalog.table(key) if is_ours else names.table(key)
+                return set(map(str.lower, self._catalog.warehouse.columns(table)))
+        return None
+
+    def _query_of(self, model: Model) -> exp.Query | None:
+        if model.name not in self._queries:
+            self._queries[model.name] = None
+            with suppress(MeshError):
+                rendering = self.render(model)
+                self._queries[model.name] = _by_key(rendering.query, rendering) if model.has_sql else None
+        found = self._queries[model.name]
+        return found if isinstance(found, exp.Query) else None

@@ -1,0 +1,41 @@
+"""Keeps a project away from the state of another that goes by the same name."""
+
+from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.project.loader import Project
+from airflow_provider_mesh.core.session import Session
+
+_FOLDER = "folder"
+
+
+def require_own_state(session: Session, request: Request, project: Project) -> None:
+    """Refuses a project that shares no model with the models that its plan would remove or take in."""
+    state, folder = session.state, digest(str(session.config.root))
+    environment = state.environment(request.environment)
+    if not environment.lineup:
+        environment = state.environment(names.PROD)
+
+    def built(definitions: dict[str, str]) -> set[str]:
+        stored = (state.definitions.get("", definition) for definition in definitions.values())
+        return {model.name for model in stored if model and model.kind.has_relation}
+
+    own = project.models.keys() | project.problems.keys()
+    published = built({name: binding.definition for name, binding in state.lineup(environment.lineup).items()})
+    # Earlier releases let the DAGs of two such projects fill one lineup.
+    groups = [] if request.dag else [built(files) & published for files in environment.applied.values()]
+    is_same_folder = state.notes.get("", _FOLDER) == folder
+    if not (is_same_folder or request.dag in environment.applied):
+        groups.append(published)
+    is_mixed = bool(published & own) and len(environment.applied) > 1
+    for theirs in groups:
+        if theirs and not theirs & own and (is_mixed or not is_same_folder) and not request.allow_destructive:
+            raise MeshError(
+                f"the project '{state.project}' in {state.warehouse.address} has {', '.join(sorted(theirs)[:3])}"
+                f"{' and more' if len(theirs) > 3 else ''}, and this folder has none of them, so it looks like another "
+                "project. Nothing was changed. Give it a name of its own in its config: `project: NAME`. If it is "
+                "the same project with every model renamed, run: mesh plan --allow-destructive-model '*'"
+            )
+    if request.environment == names.PROD:
+        state.notes.put("", _FOLDER, folder)

@@ -1,0 +1,46 @@
+"""The models of one run, with how far it takes each."""
+
+from collections.abc import Collection
+
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.state.records import REFRESH, Ledger, Lineup, Run
+from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, intersect, subtract, union
+
+
+class RunScope(Catalog):
+    """A lineup under a run's horizons. `deferred` names the tables that may not be written yet."""
+
+    is_trial = False
+
+    def __init__(self, session: Session, lineup: Lineup, run: Run, *, deferred: Collection[str] = ()) -> None:
+        super().__init__(session, lineup, run.environment)
+        self.run, self.wanted, self.now, self.deferred = run, run.wanted, run.now, frozenset(deferred)
+
+    def may_write(self, name: str) -> bool:
+        """Prod's tables are written by prod alone, and only with published code."""
+        return name not in self.deferred and not self.is_shared_with_prod(name)
+
+    def span(self, name: str) -> Span:
+        """The time that the model is to have loaded after this run."""
+        return loadable(self.model(name), self.ledger(name), self.wanted[name])
+
+    def due(self, name: str) -> Spans:
+        """The whole intervals that it lacks or has to load again, whether or not its parents are ready."""
+        model, ledger, span = self.model(name), self.ledger(name), self.span(name)
+        stale = ledger.stale if model.can_replay or ledger.reset else ()
+        if not model.windowed:
+            asked = subtract(intersect(stale, ledger.loaded), REFRESH) or [Span(ledger.end - 1, ledger.end)]
+            return union([Span(max(ledger.end, span.start), span.end)], asked if stale else ())
+        # Rows from before a start that was moved later are still shown, so they follow their parents too.
+        again = intersect(stale, [Span(span.start if self.run.is_narrowed or ledger.reset else EARLIEST, span.end)])
+        return union(subtract([Span(span.start, model.unit.floor(span.end))], ledger.loaded), again)
+
+
+def loadable(model: Model, ledger: Ledger, span: Span) -> Span:
+    """The span, without the time that a model which takes its intervals oldest first has gone past."""
+    if model.can_replay or not model.windowed or not ledger.loaded or ledger.reset:
+        return span
+    start = max(span.start, ledger.loaded[0].start if model.kind.appends else ledger.end)
+    return Span(start, max(start, span.end))

@@ -1,0 +1,145 @@
+"""Which intervals of its readers a change to a table's rows makes stale."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.kinds import TimeRange
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.state.records import REFRESH, Ledger, Read, Version
+from airflow_provider_mesh.core.state.state import State
+from airflow_provider_mesh.core.time import cron
+from airflow_provider_mesh.core.time.spans import ALWAYS, EARLIEST, LATEST, Span, Spans, intersect, subtract, union
+
+ANY_COLUMN = "*"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowChanges:
+    """What one batch, or the switch to another version, did to a table."""
+
+    written: Spans = ()
+    rewritten: Spans = ()
+    """The intervals that were loaded again. Of a whole table, those for which it was asked to be."""
+    is_append: bool = False
+    """Nothing was written before the end of what the table had."""
+    by_column: Mapping[str, Spans] = field(default_factory=dict)
+    """The old and new times of the rows that changed, where they were compared. `ANY_COLUMN` is empty if none did."""
+    due_from: int = EARLIEST
+    """A whole table that ran when the model's horizon was past this has done without rows that were due."""
+    now: int = EARLIEST
+
+
+def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
+    """Marks those of the spans that the version has loaded."""
+    model = state.model(version.definition)
+    spans = model.unit.widen(spans) if model.windowed else tuple(spans)
+
+    def marked(old: Ledger) -> Ledger:
+        # A whole table read all that there was when it ran, however far behind its own cron's horizon lies.
+        read = old.loaded if model.windowed or not old.loaded else [ALWAYS]
+        return replace(old, stale=union(old.stale, intersect(spans, read)))
+
+    if spans:
+        state.amend(model.name, version.id, marked)
+
+
+def redo_provisional(state: State, version: Version) -> None:
+    """Turns what was good enough for a preview into work for prod."""
+    model, ledger = state.model(version.definition), state.ledger(version.model, version.id)
+    if not ledger.provisional:
+        return
+    if model.can_replay:
+        mark_stale(state, version, with_lookback(model, ledger.provisional) if model.windowed else (ALWAYS,))
+    else:
+        state.amend(model.name, version.id, lambda old: replace(old, stale=old.loaded, reset=True))
+    state.amend(model.name, version.id, lambda old: replace(old, provisional=()))
+
+
+def with_lookback(model: Model, spans: Spans) -> Spans:
+    """A model that takes each interval once has no lookback."""
+    lookback = model.lookback if model.can_replay else 0
+    return union(Span(model.unit.shift(span.start, -lookback), span.end) for span in spans)
+
+
+def mark_readers(state: State, version: Version, parent: Model, changes: RowChanges) -> set[str]:
+    """Marks what each reader of the version has to redo. Returns the readers that cannot follow."""
+    readers = state.readers_of(version)
+    return {reader.model for reader in readers if not follow(state, reader, parent, changes)}
+
+
+def follow(state: State, reader: Version, parent: Model, changes: RowChanges) -> bool:
+    """Marks what one reader has to redo. False if it has read rows that changed, and cannot be recomputed."""
+    model, ledger = state.model(reader.definition), state.ledger(reader.model, reader.id)
+    if not ledger.loaded:
+        return True
+    if model.windowed:
+        reads = reader.upstream[parent.name].reads if parent.name in reader.upstream else (Read(how="everything"),)
+        affected = union(changes.rewritten, *(_affected(read, parent, changes) for read in reads))
+        spans = intersect(affected, ledger.loaded)
+    else:
+        spans = changes.rewritten or (REFRESH if _missed(ledger, parent, changes) else ())
+    if not spans:
+        if not model.windowed and model.kind.stores_rows and changes.by_column.get(ANY_COLUMN, True):
+            state.amend(reader.model, reader.id, lambda old: replace(old, outdated=True))
+        return True
+    if model.can_recompute:
+        mark_stale(state, reader, spans)
+    elif not (reader.was_live or reader.copy_of):
+        # Nobody relies on it yet, so prod can still start it afresh.
+        state.amend(reader.model, reader.id, lambda old: replace(old, provisional=old.loaded))
+    return model.can_recompute
+
+
+def why_not_recomputed(model: Model) -> str:
+    """For a model that follows neither its parents nor a backfill."""
+    if model.keeps_history:
+        return "its history cannot be rebuilt"
+    if model.accumulates:
+        return f"it would count those intervals twice. `mesh plan --restate-model {model.name}` builds it afresh"
+    return "it has disable_restatement"
+
+
+def columns_to_compare(state: State, version: Version, parent: Model) -> set[str]:
+    """The columns by which the rows that a batch changes have to be found, for the readers that have rows."""
+    if parent.kind.replaces_table:
+        return set()
+    found = set()
+    for reader in state.readers_of(version):
+        if state.model(reader.definition).windowed and state.ledger(reader.model, reader.id).loaded:
+            found |= {column_of(read) for read in reader.upstream[parent.name].reads if read.how != "as_of"}
+    # A time-range batch says by itself which of its own intervals it has replaced.
+    return found - {"", parent.kind.time_column, ANY_COLUMN} if isinstance(parent.kind, TimeRange) else found - {""}
+
+
+def column_of(read: Read) -> str:
+    return read.column if read.how == "by_time" else ANY_COLUMN
+
+
+def _affected(read: Read, parent: Model, changes: RowChanges) -> Spans:
+    if read.how == "as_of":
+        return ()
+    if parent.kind.replaces_table:
+        changed = subtract(changes.rewritten, REFRESH)
+    elif read.how == "unseen" and isinstance(parent.kind, TimeRange) and changes.is_append:
+        changed = ()
+    else:
+        changed = changes.by_column.get(column_of(read), changes.written)
+    if read.how != "by_time":
+        return (ALWAYS,) if changed else ()
+    return union(
+        Span(
+            EARLIEST if read.ahead is None else max(span.start - read.ahead, EARLIEST),
+            LATEST if read.back is None else min(span.end + read.back, LATEST),
+        )
+        for span in changed
+    )
+
+
+def _missed(reader: Ledger, parent: Model, changes: RowChanges) -> bool:
+    """Whether a whole table ran without these rows although they were due. Otherwise it keeps to its own cron."""
+    if not changes.by_column.get(ANY_COLUMN, True):
+        return False
+    horizon = cron.horizon(parent.cron, parent.cron_tz, parent.unit, reader.executed_at, whole=not parent.windowed)
+    return reader.executed_at >= changes.now or horizon > changes.due_from
