@@ -1,7 +1,7 @@
 """A person's decision on a held batch: to publish it as it is, or to keep the rows that it would replace."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -33,21 +33,22 @@ def blockers(catalog: Catalog, name: str) -> tuple[Verdict, ...]:
 def holdings(session: Session, environment: str) -> dict[str, Holding]:
     """What is held of each model, in its published version or in one that a run may still publish."""
     state = session.state
-    published, found, seen = state.environment(environment).lineup, {}, set()
+    published, found = state.environment(environment).lineup, {}
     runs = state.runs_of(environment)
     # Of the plans made by hand, a later one takes the place of the earlier.
-    abandoned = [run.id for run in runs if not run.dag and run.lineup != run.base][1:]
+    abandoned = {run.id for run in [run for run in runs if not run.dag and run.lineup != run.base][1:]}
+    alike: dict[tuple[str, object], list[Run]] = defaultdict(list)
     for run in runs:
         lineup = published if state.is_superseded(run) else run.lineup
-        if (lineup, run.selected) in seen or (lineup != published and run.id in abandoned):
-            continue
-        seen.add((lineup, run.selected))
-        bindings = state.lineup(lineup)
-        for each in (_on_copies(session, bindings, run.tried if lineup != published else ()), bindings):
+        if lineup == published or run.id not in abandoned:
+            alike[lineup, run.selected].append(run)
+    for (lineup, _), candidates in alike.items():
+        bindings, latest = state.lineup(lineup), candidates[0]
+        for each in (_on_copies(session, bindings, latest.tried if lineup != published else ()), bindings):
             catalog = Catalog(session, each, environment)
             for name, binding in each.items():
-                if name not in found and run.includes(name) and (verdicts := blockers(catalog, name)):
-                    found[name] = Holding(run, binding, verdicts)
+                if name not in found and latest.includes(name) and (verdicts := blockers(catalog, name)):
+                    found[name] = Holding(_furthest(candidates, name), binding, verdicts)
     return found
 
 
@@ -136,6 +137,11 @@ class Waivers:
         if not self._has_intervals:
             return True
         return span.contains(acceptance.span) if acceptance.spent else span.overlaps(acceptance.span)
+
+
+def _furthest(runs: list[Run], name: str) -> Run:
+    """The latest of those that take the model furthest. A backfill of earlier days would not reach its held batch."""
+    return max((run for run in runs if run.includes(name)), key=lambda run: run.wanted[name].end)
 
 
 def _on_copies(session: Session, lineup: Lineup, chosen: Sequence[str]) -> Lineup:
