@@ -10,7 +10,7 @@ def tables(tree: exp.Expr) -> list[exp.Table]:
     return [
         table
         for table in tree.find_all(exp.Table)
-        if isinstance(table.this, exp.Identifier) and not _cte_named_by(table) and not _is_file(table)
+        if isinstance(table.this, exp.Identifier) and not cte_named_by(table) and not is_file(table)
     ]
 
 
@@ -36,7 +36,7 @@ def apart_from(query: exp.Expr, is_unwanted: Callable[[exp.Table], bool]) -> exp
     def reads(node: exp.Expr, inside: tuple[int, ...] = ()) -> bool:
         for table in node.walk(prune=lambda one: isinstance(one, exp.With)):
             if isinstance(table, exp.Table):
-                cte = _cte_named_by(table)
+                cte = cte_named_by(table)
                 if (id(cte) not in inside and reads(cte.this, (*inside, id(cte)))) if cte else is_unwanted(table):
                     return True
         return False
@@ -107,7 +107,7 @@ def _reaching_output(node: exp.Expr, seen: set[int]) -> Iterator[exp.Table]:
         return
     seen.add(id(node))
     if isinstance(node, exp.Table):
-        yield from _reaching_output(cte.this, seen) if (cte := _cte_named_by(node)) else tables(node)
+        yield from _reaching_output(cte.this, seen) if (cte := cte_named_by(node)) else tables(node)
     elif isinstance(node, exp.Select):
         stars = {getattr(star, "table", "").lower() for star in node.expressions if star.is_star}
         for source in _sources(node):
@@ -118,7 +118,8 @@ def _reaching_output(node: exp.Expr, seen: set[int]) -> Iterator[exp.Table]:
             yield from _reaching_output(part, seen)
 
 
-def _cte_named_by(table: exp.Table) -> exp.CTE | None:
+def cte_named_by(table: exp.Table) -> exp.CTE | None:
+    """The CTE that the name means at that place in the query, if any."""
     if table.db:
         return None
     node: exp.Expr = table
@@ -135,7 +136,8 @@ def _cte_named_by(table: exp.Table) -> exp.CTE | None:
     return None
 
 
-def _is_file(table: exp.Table) -> bool:
+def is_file(table: exp.Table) -> bool:
+    """Whether it is a path, which DuckDB reads as a table."""
     return not table.db and bool(table.this.quoted) and any(mark in table.name for mark in "./")
 
 

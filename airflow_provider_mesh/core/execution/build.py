@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.checks.drift import heed_drift
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.execution.differences import ChangeTracker
-from airflow_provider_mesh.core.execution.expiry import ReloadGuard
+from airflow_provider_mesh.core.execution.expiry import ReloadGuard, check_rebuild
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
@@ -81,6 +81,7 @@ class _Builder:
                 if verdicts := self._attempt_twice(batches):
                     self._hold(verdicts)
                     return
+            self._outcome.failures = tuple(audit_failure(job, name, loss) for loss in check_rebuild(job, name))
         if reason := waiting.reason(job, name):
             log.info("%s waits for %s.", name, reason)
 

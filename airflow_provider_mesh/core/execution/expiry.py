@@ -12,10 +12,22 @@ from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load
 from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.planning.acceptance import Waivers
 from airflow_provider_mesh.core.planning.columns import as_declared
+from airflow_provider_mesh.core.planning.staleness import mark_stale
 from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.state.records import EXPIRY, Verdict
-from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, describe, hull, intersect, subtract, union
+from airflow_provider_mesh.core.state.records import EXPIRY, Ledger, Verdict
+from airflow_provider_mesh.core.time.spans import (
+    ALWAYS,
+    EARLIEST,
+    Span,
+    Spans,
+    describe,
+    hull,
+    intersect,
+    subtract,
+    union,
+)
 
 _ROWS_BEFORE = exp.table_("_mesh_rows_before", quoted=True)
 
@@ -67,13 +79,33 @@ class ReloadGuard:
         return model.unit.shift(end, -model.lookback) if model.lookback else end
 
 
-def check_rebuild(job: Job, name: str) -> tuple[list[Verdict], Spans]:
-    """Compares a version that is to replace prod's table with that table. Also returns the intervals to try again.
+def check_rebuild(job: Job, name: str) -> list[Verdict]:
+    """Compares a version that is to replace prod's table with that table, and records a loss that nobody accepted."""
+    if job.is_live(name) or name not in job.live:
+        return []
+    waivers, (found, spans) = Waivers(job, name, job.run.id), _losses(job, name)
+    verdicts = [verdict for verdict in found if not waivers.excuses(verdict, ALWAYS)]
+    if verdicts or is_held_as_expired(job.ledger(name)):
+        others = [verdict for verdict in job.ledger(name).failing if verdict.key != EXPIRY]
+        with job.state.transaction():
+            job.amend(name, lambda old: replace(old, failing=(*others, *verdicts)))
+            # The next try then finds out whether the source's rows are back.
+            mark_stale(job.state, job.version(name), spans if verdicts else ())
+    return verdicts
+
+
+def is_held_as_expired(ledger: Ledger) -> bool:
+    """For a version that is not published yet."""
+    return any(verdict.key == EXPIRY for verdict in ledger.failing)
+
+
+def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
+    """What the new version lacks, and the intervals of it to try again.
 
     Rows that the published query still gives are no loss: the edit has left them out, and a revert brings them back.
     """
-    live, ledger = job.live.get(name), job.ledger(name)
-    if not live or job.is_live(name) or not _is_guarded(job, name) or not job.model(name).kind.has_relation:
+    ledger = job.ledger(name)
+    if not _is_guarded(job, name) or not job.model(name).kind.has_relation:
         return [], ()
     published, loaded = _FromSources(job.session, job.live, job.environment), job.live_ledger(name).loaded
     old, table = published.model(name), published.table(name)

@@ -10,14 +10,15 @@ from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import OpenFailures
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.catch_up import catch_up
-from airflow_provider_mesh.core.execution.failures import model_failure
+from airflow_provider_mesh.core.execution.expiry import check_rebuild, is_held_as_expired
+from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.standing import open_failures, waiting_models
 from airflow_provider_mesh.core.execution.switch import Unpublishable, restore_views, switch
 from airflow_provider_mesh.core.execution.trial import try_on_copies
 from airflow_provider_mesh.core.execution.walk import Listener, walk
-from airflow_provider_mesh.core.execution.withholding import hold_what_would_lose_rows, withheld_changes
+from airflow_provider_mesh.core.execution.withholding import withheld_changes
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.warehouse import Busy
@@ -110,7 +111,7 @@ def _publish_what_passed(
         return dict.fromkeys(sorted(changed), ANOTHER_FAILED) | found if is_all else found
 
     if changed:
-        outcomes += hold_what_would_lose_rows(job, changed - withheld().keys(), listen)
+        outcomes += _check_reused(job, changed - withheld().keys(), listen)
     if tried := (set(job.run.tried) & changed) - withheld().keys():
         outcomes += try_on_copies(job, tried, listen)
     while not (job.run.all_or_nothing and (failed or withheld())):
@@ -122,6 +123,16 @@ def _publish_what_passed(
             outcomes.append(Outcome(model=problem.model, failures=(model_failure(job, problem.model, problem.error),)))
             listen(outcomes[-1])
     return Promotion(withheld=withheld(), outcomes=tuple(outcomes))
+
+
+def _check_reused(job: Job, chosen: set[str], listen: Listener) -> list[Outcome]:
+    """A table that this run did not build, such as a preview's, has not met the guard for expired sources yet."""
+    outcomes, built = [], job.state.steps.within(job.run.id)
+    for name in filter(chosen.__contains__, job.order):
+        if (name not in built or is_held_as_expired(job.ledger(name))) and (losses := check_rebuild(job, name)):
+            outcomes.append(Outcome(model=name, failures=tuple(audit_failure(job, name, loss) for loss in losses)))
+            listen(outcomes[-1])
+    return outcomes
 
 
 def _switch(job: Job, changed: set[str], withheld: dict[str, str], outcomes: list[Outcome]) -> Promotion:

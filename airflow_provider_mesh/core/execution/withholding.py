@@ -1,41 +1,7 @@
 """Which changes of a run cannot be published, and why."""
 
-from collections.abc import Collection
-from functools import partial
-
-from msgspec.structs import replace
-
 from airflow_provider_mesh.core import graph
-from airflow_provider_mesh.core.execution.expiry import check_rebuild
-from airflow_provider_mesh.core.execution.failures import audit_failure
 from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.walk import Listener
-from airflow_provider_mesh.core.planning.acceptance import Waivers
-from airflow_provider_mesh.core.planning.staleness import mark_stale
-from airflow_provider_mesh.core.state.records import EXPIRY, Ledger, Verdict
-from airflow_provider_mesh.core.time.spans import ALWAYS
-
-
-def hold_what_would_lose_rows(job: Job, chosen: Collection[str], listen: Listener) -> list[Outcome]:
-    """Compares these new versions with prod's tables. Returns a failure for each that an expired source has cut."""
-    outcomes = []
-    for name in filter(chosen.__contains__, job.order):
-        waivers, (found, spans) = Waivers(job, name, job.run.id), check_rebuild(job, name)
-        verdicts = [verdict for verdict in found if not waivers.excuses(verdict, ALWAYS)]
-        if found or any(verdict.key == EXPIRY for verdict in job.ledger(name).failing):
-            with job.state.transaction():
-                job.amend(name, partial(_with_loss, verdicts=verdicts))
-                # The next try then finds out whether the source's rows are back.
-                mark_stale(job.state, job.version(name), spans if verdicts else ())
-        if verdicts:
-            outcomes.append(Outcome(model=name, failures=tuple(audit_failure(job, name, each) for each in verdicts)))
-            listen(outcomes[-1])
-    return outcomes
-
-
-def _with_loss(ledger: Ledger, verdicts: list[Verdict]) -> Ledger:
-    return replace(ledger, failing=(*(verdict for verdict in ledger.failing if verdict.key != EXPIRY), *verdicts))
 
 
 def withheld_changes(job: Job, changed: set[str], failed: set[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.planning.time_filters.terms import Steps, peel
-from airflow_provider_mesh.core.references import _cte_named_by, _is_file
+from airflow_provider_mesh.core.references import cte_named_by, is_file
 
 Key = str | int
 """An output column, by name or by position."""
@@ -85,11 +85,11 @@ class Resolver:
         if isinstance(node, exp.Subquery) or (isinstance(node, exp.Lateral) and isinstance(node.this, exp.Query)):
             source.query, source.outer = node.this, outer
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            if cte := _cte_named_by(node):
+            if cte := cte_named_by(node):
                 source.query = cte.this
                 source.aliases += [name.lower() for name in cte.alias_column_names[len(aliases) :]]
                 source.is_opaque |= _is_recursive(cte)
-            elif not _is_file(node):
+            elif not is_file(node):
                 source.table = names.key_of(node, "")
                 if source.table not in self.views:
                     self.views[source.table] = self._relations.query(source.table)
@@ -370,7 +370,7 @@ def _visible_from(item: exp.Expr, around: Outer | None) -> Outer | None:
 
 def _is_recursive(cte: exp.CTE) -> bool:
     is_allowed = cte.parent and cte.parent.args.get("recursive")
-    return bool(is_allowed) and any(_cte_named_by(table) is cte for table in cte.find_all(exp.Table))
+    return bool(is_allowed) and any(cte_named_by(table) is cte for table in cte.find_all(exp.Table))
 
 
 def _star(projection: exp.Expr) -> exp.Star | None:
