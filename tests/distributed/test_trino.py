@@ -90,6 +90,28 @@ def test_each_kind(project):
     assert tables(project, "mesh_scratch") == []
 
 
+def test_readers_follow_an_upsert_and_a_failing_change_stays_on_its_copy(project):
+    nested = "[v] AS list, MAP(['k'], [v]) AS pairs, CAST(ROW(v) AS STRUCT(n INT)) AS fields"
+    first_day = "CASE WHEN id = 1 THEN DATE '2024-01-01' ELSE day END AS placed"
+    orders = IN_BATCH.replace("id, day, v", f"id, {first_day}, {{}} AS v, {nested}")
+    keyed = "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, forward_only true)"
+    model(project, "orders", keyed, orders.format("v"))
+    revenue = (
+        "SELECT placed AS day, SUM(v) AS v FROM s.orders WHERE placed BETWEEN @start_date AND @end_date GROUP BY 1"
+    )
+    model(project, "revenue", f"{BY_TIME}, audits (accepted_range(column := v, min_v := 0))", revenue)
+    project.sql("INSERT INTO raw.events VALUES (3, '2024-01-02', 1), (1, '2024-01-03', 15), (4, '2024-01-03', 2)")
+    plan(project, 3)
+    project.run("run --execution-time 2024-01-04", mentions=["built s.revenue: 2024-01-01, 2024-01-03,"])
+    assert values(project, "s.revenue") == [1, 2, 65]
+
+    model(project, "orders", keyed, orders.format("7 AS w, -v"))
+    plan(project, 4, ok=False, mentions=["tried on a copy"])
+    project.query("SELECT w FROM s.orders", ok=False)
+    assert (values(project, "s.revenue"), len(tables(project, "mesh__s"))) == ([1, 2, 65], 2)
+    project.run("lint")
+
+
 def test_a_bad_restatement_is_held_unseen_and_a_good_one_is_one_commit(project):
     model(project, "m", f"{BY_TIME}, audits (accepted_range(column := v, min_v := 0))", IN_BATCH)
     project.sql("INSERT INTO raw.events VALUES (4, '2024-01-02', 40)")
