@@ -102,12 +102,16 @@ class Catalog(Tables):
         parents |= {model.name: model.parents for model in models}
         return selectors.select(given, parents, {model.name: model.tags for model in models})
 
+    def is_live(self, name: str, environment: str = "") -> bool:
+        """Its table is the one that this environment, or the named one, shows."""
+        live = self.state.published(environment or self.environment).get(name)
+        return live is not None and live.version == self.lineup[name].version
+
     def is_shared_with_prod(self, name: str) -> bool:
         """True outside prod for a table that prod shows, or in which it has left history."""
         if self.environment == names.PROD:
             return False
-        live = self.state.published(names.PROD).get(name)
-        if live and live.version == self.lineup[name].version:
+        if self.is_live(name, names.PROD):
             return True
         return self.version(name).was_live and (self.model(name).forward_only or not self.model(name).can_replay)
 

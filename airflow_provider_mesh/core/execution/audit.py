@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import located
+from airflow_provider_mesh.core.execution.auditing import run_audits
 from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.scope import run_audits
 from airflow_provider_mesh.core.execution.stored_audits import check_stored_rows
 from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.state.records import Hold, Verdict

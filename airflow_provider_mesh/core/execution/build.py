@@ -6,12 +6,12 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.checks.drift import heed_drift
 from airflow_provider_mesh.core.errors import MeshError, located
+from airflow_provider_mesh.core.execution.auditing import run_audits
 from airflow_provider_mesh.core.execution.differences import ChangeTracker
 from airflow_provider_mesh.core.execution.expiry import ReloadGuard, check_rebuild
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.execution.scope import run_audits
 from airflow_provider_mesh.core.execution.settle import settle
 from airflow_provider_mesh.core.execution.staging import staged
 from airflow_provider_mesh.core.execution.stored_audits import check_before_reading
@@ -78,7 +78,9 @@ class _Builder:
             heed_drift(job, name, job.now)
             for batches in intervals.transactions(model, job.ledger(name), spans):
                 self.batch = hull(tuple(batches))
-                if verdicts := self._attempt_twice(batches):
+                if not job.may_write(name):
+                    return
+                if verdicts := self._try_batch(batches):
                     self._hold(verdicts)
                     return
             self._outcome.failures = tuple(audit_failure(job, name, loss) for loss in check_rebuild(job, name))
@@ -89,8 +91,10 @@ class _Builder:
         job = self._job
         if self._name in job.deferred:
             return "its table is written only once the change is published or withheld"
-        if not job.may_write(self._name):
+        if job.is_shared_with_prod(self._name):
             return "its table is prod's, and only prod loads it"
+        if not job.may_write(self._name):
+            return "another plan has published other code for it"
         unseen, seen = list(job.lineup[self._name].reads), set()
         while unseen:
             parent = unseen.pop()
@@ -158,7 +162,7 @@ class _Builder:
     def _drop_idle_holds(self) -> None:
         """A batch stays held until it is built, unless a later start or an earlier end has left it out for good."""
         job, name, ledger = self._job, self._name, self._job.ledger(self._name)
-        if ledger.holds and not job.run.is_narrowed:
+        if ledger.holds and not job.run.narrowed_to:
             ahead = waiting.lacking(job, name) if self._model.windowed else (ALWAYS,)
             holds = tuple(hold for hold in ledger.holds if intersect([hold.span], union(ahead, ledger.stale)))
             if holds != ledger.holds:
@@ -174,7 +178,8 @@ class _Builder:
                 Writer(job, name).shape(_any_interval(job, name))
                 job.amend(name, lambda old: replace(old, created=True))
 
-    def _attempt_twice(self, batches: list[Span]) -> list[Verdict]:
+    def _try_batch(self, batches: list[Span]) -> list[Verdict]:
+        """If the audits' shared scan breaks, the batch is built again and they run one by one, to tell which."""
         for fused in (True, False):
             try:
                 self._commit(batches, fused)
@@ -187,18 +192,20 @@ class _Builder:
 
     def _commit(self, batches: list[Span], fused: bool) -> None:
         job, name, began = self._job, self._name, time.perf_counter()
-        span, waivers = hull(tuple(batches)), Waivers(job, name, job.run.id)
+        span, waivers, seen = hull(tuple(batches)), Waivers(job, name, job.run.id), job.ledger(name)
         with self._state.transaction(writes=name):
             with staged(job, name):
                 tracker, guard = self._tracker(), ReloadGuard(job, name, span)
                 writer = Writer(job, name, tracker)
-                if job.ledger(name).reset:
+                if seen.reset and seen.created:
                     writer.empty()
                 rows = sum(writer.load(batch) for batch in batches)
                 passed = self._audit(span, guard, waivers, fused)
             if writer.sent and self._model.windowed:
                 self._state.set_upstream(job.version(name), inputs.observe(job, name, writer.sent, span))
-            for reader in sorted(intervals.record(job, name, union(batches), tracker.changed) & job.lineup.keys()):
+            for reader in sorted(
+                intervals.record(job, name, union(batches), seen, tracker.changed) & job.lineup.keys()
+            ):
                 log.info("%s does not follow: %s.", reader, staleness.why_not_recomputed(job.model(reader)))
             gates = [audit.key for audit in intervals.gates(self._model, job.lineup[name])]
             job.amend(name, lambda old: waivers.spend(old, span, [*gates, *([EXPIRY] if job.is_live(name) else [])]))

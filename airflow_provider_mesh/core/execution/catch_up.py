@@ -4,7 +4,8 @@ from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.walk import Listener, walk
-from airflow_provider_mesh.core.planning.forecast import analyse_where_possible, look_back_and_forecast
+from airflow_provider_mesh.core.planning.forecast import look_back_and_forecast
+from airflow_provider_mesh.core.planning.switches import analyse_where_possible
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Run
 from airflow_provider_mesh.core.time.spans import subtract

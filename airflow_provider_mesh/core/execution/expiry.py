@@ -59,7 +59,11 @@ class ReloadGuard:
         emptied = subtract(self._occupied, filled)
         for name in graph.reach(job.parents, [self._name]) - {self._name} if emptied else ():
             # What an ancestor was allowed to empty, its readers may empty too.
-            allowed = [each.span for each in job.ledger(name).accepted if each.key == EXPIRY and each.run]
+            allowed = [
+                each.span
+                for each in job.ledger(name).accepted
+                if each.key == EXPIRY and each.spent and not each.withdrew
+            ]
             excused = union(allowed, [Span(self._lookback_start(name), self._batch.end)])
             emptied = () if name in job.run.allow_destructive else subtract(emptied, self._model.unit.widen(excused))
         return _emptying(self._model, emptied, self._batch)
@@ -109,7 +113,7 @@ def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
         return [], ()
     published, loaded = _FromSources(job.session, job.live, job.environment), job.live_ledger(name).loaded
     old, table = published.model(name), published.table(name)
-    if not (loaded and ledger.loaded and old.kind.incremental) or old.keeps_history:
+    if not (loaded and ledger.created and old.kind.incremental) or old.keeps_history:
         return [], ()
     span = hull(loaded)
     if isinstance(old.kind, TimeRange):

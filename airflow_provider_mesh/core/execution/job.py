@@ -10,8 +10,9 @@ from airflow_provider_mesh.core import graph, names, sql
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.planning import intervals, waiting
 from airflow_provider_mesh.core.planning.columns import Alteration
-from airflow_provider_mesh.core.planning.forecast import switched_parents
+from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Ledger, Lineup
@@ -41,7 +42,11 @@ class Job(RunScope):
         self.refused = {} if as_published else run.refused
         lineup = self.live if as_published else state.lineup(run.lineup)
         lineup = lineup | {name: lineup[name].on_copy for name in on_copies}
-        super().__init__(session, lineup, run)
+        super().__init__(session, lineup, run, run.wanted)
+        if as_published and state.environment(run.environment).lineup != run.lineup:
+            # The published definitions may have other starts, ends and crons than those that were planned.
+            state.read_models()
+            self.wanted = wanted_spans(self, run)
         if run.deferred and not as_published:
             # Some of the run's changes may have been published by now.
             changed = [name for name, binding in lineup.items() if binding != self.live.get(name)]
@@ -60,16 +65,18 @@ class Job(RunScope):
     def includes(self, name: str) -> bool:
         return name in self.lineup and (self.run.includes(name) or self.is_trial)
 
+    def may_write(self, name: str) -> bool:
+        """Also false once another plan has published other code for the table, while this job was under way."""
+        live = self.state.published(self.environment).get(name)
+        is_replaced = self.is_live(name) and live not in (self.lineup[name], self.live.get(name))
+        return super().may_write(name) and not is_replaced
+
     def owed(self, name: str) -> Spans:
         return intervals.owed(self, name)
 
     def is_candidate(self, name: str) -> bool:
         """Its query, or an ancestor's, is not the published one."""
         return name not in self.live or self.live[name].stamp != self.lineup[name].stamp
-
-    def is_live(self, name: str) -> bool:
-        """Its table is the one that the environment shows."""
-        return name in self.live and self.live[name].version == self.lineup[name].version
 
     def may_alter(self, name: str) -> bool:
         """Its table's columns are fitted to its query even if it owes nothing."""
@@ -107,7 +114,7 @@ class Job(RunScope):
         lacking = intersect(self.due(name), self.live_ledger(name).loaded)
         for parent, spans in waiting.blocked(self, name).items() if lacking else ():
             # No run could load what a parent that is up to date does not have.
-            lacking = lacking if self.due(parent) and parent not in self.deferred else subtract(lacking, spans)
+            lacking = lacking if self.due(parent) else subtract(lacking, spans)
         if not (lacking or self.is_unsettled(name)):
             return ""
         reason = waiting.reason(self, name)

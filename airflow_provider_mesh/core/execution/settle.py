@@ -7,8 +7,8 @@ from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution.differences import differing, fingerprints
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.planning import inputs, staleness
-from airflow_provider_mesh.core.planning.forecast import switched_parents
 from airflow_provider_mesh.core.planning.staleness import ANY_COLUMN, RowChanges
+from airflow_provider_mesh.core.planning.switches import switch_upstream, switched_parents
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.state.records import Input
 from airflow_provider_mesh.core.time.spans import ALWAYS, Spans
@@ -26,7 +26,7 @@ def settle(job: Job, name: str) -> None:
         for parent in switched_parents(job, name)
     }
     with state.transaction():
-        inputs.remember(job, name, upstream)
+        switch_upstream(job, name, upstream)
         for parent, changed in changes.items():
             if not staleness.follow(state, job.version(name), job.model(parent), changed):
                 log.info("%s does not follow %s: %s.", name, parent, staleness.why_not_recomputed(job.model(name)))

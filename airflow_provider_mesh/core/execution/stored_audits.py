@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core.execution.auditing import run_audits
 from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.execution.scope import run_audits
 from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.model import Audit, Model
 from airflow_provider_mesh.core.planning.acceptance import Waivers

@@ -171,25 +171,23 @@ def _note_live_versions(job: Job, catalog: Catalog) -> None:
     for name, binding in catalog.lineup.items():
         if binding != job.live.get(name) and not catalog.is_shared_with_prod(name):
             version = catalog.version(name)
+            # After a forward-only change its rows no longer agree with its parents' earlier versions.
+            earlier = {} if name in job.run.forward else version.inputs
             read = {parent: catalog.lineup[parent].version for parent, stamp in binding.reads.items() if stamp}
-            inputs = {
-                parent: tuple(dict.fromkeys([*version.inputs.get(parent, ()), one])) for parent, one in read.items()
-            }
-            was_live = version.was_live or job.environment == names.PROD
             job.state.update_version(
                 name,
                 version.id,
                 definition=binding.definition,
-                inputs=inputs,
-                was_live=was_live,
-                forward_from=binding.stamp if name in job.run.forward else version.forward_from,
+                inputs={parent: tuple(dict.fromkeys([*earlier.get(parent, ()), new])) for parent, new in read.items()},
+                was_live=version.was_live or job.environment == names.PROD,
+                unfollowed=job.run.forward.get(name, ()),
             )
-            catalog.amend(name, partial(_as_published, model=catalog.model(name), run_id=job.run.id))
+            catalog.amend(name, partial(Ledger.under, model=catalog.model(name)))
+            if not job.is_live(name):
+                catalog.amend(name, partial(_with_loss_spent, run_id=job.run.id))
 
 
-def _as_published(ledger: Ledger, model: Model, run_id: str) -> Ledger:
-    """Without what audits that it no longer has have found, and with a loss that was accepted for it as spent."""
-    own = {audit.key for audit in model.audits}
-    used = [] if ledger.holds else [each for each in ledger.accepted if each.key == EXPIRY and not each.spent]
-    accepted = [replace(each, spent=True, run=run_id) if each in used else each for each in ledger.accepted]
-    return replace(ledger, failing=tuple(each for each in ledger.failing if each.key in own), accepted=tuple(accepted))
+def _with_loss_spent(ledger: Ledger, run_id: str) -> Ledger:
+    """Publishing a rebuilt table uses up the acceptance of what it lacks."""
+    accepted = (replace(each, spent=True, run=run_id) if each.key == EXPIRY else each for each in ledger.accepted)
+    return replace(ledger, accepted=tuple(accepted))

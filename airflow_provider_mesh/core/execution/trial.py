@@ -8,7 +8,8 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.walk import Listener, walk
-from airflow_provider_mesh.core.planning.forecast import analyse_where_possible, look_back_and_forecast
+from airflow_provider_mesh.core.planning.forecast import look_back_and_forecast
+from airflow_provider_mesh.core.planning.switches import analyse_where_possible
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.state.records import Ledger, Version
 from airflow_provider_mesh.core.time.spans import LATEST, Span, subtract
@@ -50,7 +51,7 @@ def _declare_copy(job: Job, trial: Job, name: str) -> None:
         id=binding.version,
         model=name,
         definition=binding.definition,
-        forward_from=binding.stamp,
+        unfollowed=tuple(job.stored_parents(name)),
         preview="it is a trial",
         copy_of=job.table_key(name) if has_rows else "",
     )

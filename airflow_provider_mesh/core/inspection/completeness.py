@@ -1,8 +1,9 @@
 """Whether a published model may be read."""
 
 from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.planning import intervals, schedule
+from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.planning.acceptance import blockers
+from airflow_provider_mesh.core.planning.horizons import never_changes
 from airflow_provider_mesh.core.time.cron import horizon
 from airflow_provider_mesh.core.time.spans import ALWAYS, Span, describe, intersect, subtract
 
@@ -31,5 +32,5 @@ def why_incomplete(catalog: Catalog, name: str, span: Span) -> str:
     if model.windowed:
         lacking = subtract([needed], ledger.done)
         return f"{name} lacks {describe(lacking)}" if lacking else ""
-    is_fresh = not ledger.stale and (ledger.end >= needed.end or schedule.never_changes(model))
+    is_fresh = not ledger.stale and (ledger.end >= needed.end or never_changes(model))
     return "" if is_fresh else f"{name} has not been refreshed for {needed}"

@@ -1,17 +1,17 @@
 """How up to date each model of an environment is."""
 
-from dataclasses import replace
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.planning import schedule, waiting
+from airflow_provider_mesh.core.planning import waiting
 from airflow_provider_mesh.core.planning.acceptance import Holding, holdings
-from airflow_provider_mesh.core.planning.forecast import switched_parents
-from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.horizons import never_changes, wanted_spans
 from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Environment, Run, Verdict
 from airflow_provider_mesh.core.time.cron import next_tick
@@ -48,8 +48,7 @@ def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
     state.read_models()
     found, holding = state.environment(environment), holdings(session, environment)
     catalog = Catalog(session, state.lineup(found.lineup), environment)
-    request = Request(run_id="", now=now, environment=environment)
-    due, ended = (_scope(catalog, found, each) for each in (request, replace(request, ignore_cron=True)))
+    due, ended = (_scope(catalog, found, now, ignore_cron=ignore_cron) for ignore_cron in (False, True))
     shown = [name for name in catalog.order if catalog.model(name).kind.has_relation or catalog.model(name).audits]
     held = {name: _held(catalog, name, each) for name, each in holding.items()}
     listed = [_published(due, ended, name, held) for name in shown]
@@ -59,7 +58,7 @@ def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
     return listed
 
 
-def _scope(catalog: Catalog, environment: Environment, request: Request) -> RunScope:
+def _scope(catalog: Catalog, environment: Environment, now: int, *, ignore_cron: bool) -> RunScope:
     """That of a run which would begin now."""
     run = Run(
         id="",
@@ -67,19 +66,19 @@ def _scope(catalog: Catalog, environment: Environment, request: Request) -> RunS
         revision=environment.revision,
         lineup=environment.lineup,
         base=environment.lineup,
-        created_at=request.now,
-        now=request.now,
-        wanted=schedule.wanted_spans(catalog, request, environment.window),
-        is_narrowed=bool(environment.window),
+        created_at=now,
+        now=now,
+        ignore_cron=ignore_cron,
+        narrowed_to=environment.window,
     )
-    return RunScope(catalog.session, catalog.lineup, run)
+    return RunScope(catalog.session, catalog.lineup, run, wanted_spans(catalog, run))
 
 
 def _published(due: RunScope, ended: RunScope, name: str, held: dict[str, Held]) -> ModelStatus:
     model, ledger, gaps = due.model(name), due.ledger(name), due.due(name)
     is_unsettled = due.may_write(name) and switched_parents(due, name)
     is_behind = gaps or is_unsettled or (name in held and held[name].of_published_version)
-    is_idle = schedule.never_changes(model)
+    is_idle = never_changes(model)
     return ModelStatus(
         model=name,
         kind=model.kind.name,
@@ -103,5 +102,5 @@ def _waits_for(scope: RunScope, name: str, held: dict[str, Held]) -> str:
 def _held(catalog: Catalog, name: str, holding: Holding) -> Held:
     run, binding, verdicts = holding
     is_published = catalog.lineup.get(name) == binding
-    verdicts = tuple(structs.replace(verdict, digests=()) for verdict in verdicts)
+    verdicts = tuple(replace(verdict, digests=()) for verdict in verdicts)
     return Held(span=verdicts[0].span, verdicts=verdicts, run=run.id, of_published_version=is_published)

@@ -153,7 +153,10 @@ def _on_copies(session: Session, lineup: Lineup, chosen: Sequence[str]) -> Lineu
 def _withdrawn(ledger: Ledger, user: str) -> Ledger:
     holds = [hold for hold in ledger.holds if hold.is_for_expiry]
     now = int(time.time())
-    records = [Acceptance(key=EXPIRY, audit=EXPIRY, span=hold.span, by=user, at=now, spent=True) for hold in holds]
+    records = [
+        Acceptance(key=EXPIRY, audit=EXPIRY, span=hold.span, by=user, at=now, spent=True, withdrew=True)
+        for hold in holds
+    ]
     return replace(
         ledger,
         holds=tuple(hold for hold in ledger.holds if hold not in holds),

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core import graph, names
-from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.kinds import External
-from airflow_provider_mesh.core.planning import inputs, intervals, staleness, waiting
+from airflow_provider_mesh.core.planning import intervals, staleness, waiting
 from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.state.records import Ledger
-from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, subtract, union
+from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, union
 
 
 @dataclass
@@ -30,7 +30,7 @@ def look_back_and_forecast(scope: RunScope, chosen: set[str]) -> Forecast:
     """Of all that it marks on the way, it keeps the lookbacks and the audits that must precede a build."""
     forecast, state = Forecast(), scope.state
     # As the run will be once its changes are published.
-    played = RunScope(scope.session, scope.lineup, scope.run)
+    played = RunScope(scope.session, scope.lineup, scope.run, scope.wanted)
     lookbacks: dict[str, Spans] = {}
     with state.ledgers.scratch():
         for name in filter(chosen.__contains__, scope.order):
@@ -45,36 +45,6 @@ def look_back_and_forecast(scope: RunScope, chosen: set[str]) -> Forecast:
             staleness.mark_stale(state, scope.version(name), spans)
     _audit_before_reading(scope, chosen, forecast)
     return forecast
-
-
-def analyse_where_possible(catalog: Catalog, chosen: set[str]) -> None:
-    """Works out what these models read, except where rows have to be compared first."""
-    for name in filter(chosen.__contains__, catalog.order):
-        if catalog.version(name).analysed != catalog.lineup[name].stamp and not switched_parents(catalog, name):
-            _mark_late_rows(catalog, name)
-            inputs.remember(catalog, name, inputs.upstream_of(catalog, name))
-
-
-def switched_parents(catalog: Catalog, name: str) -> list[str]:
-    """The parents whose table is another than the one from which the model's stored rows were computed."""
-    version, stamp = catalog.version(name), catalog.lineup[name].stamp
-    if stamp in (version.analysed, version.forward_from) or not catalog.model(name).kind.stores_rows:
-        return []
-    if not catalog.ledger(name).loaded:
-        return []
-    known = {parent: read.version for parent, read in version.upstream.items()}
-    return [parent for parent in catalog.stored_parents(name) if known.get(parent) != catalog.lineup[parent].version]
-
-
-def _mark_late_rows(catalog: Catalog, name: str) -> None:
-    """After a forward-only change: a parent's new table has the late rows that its old one was about to load."""
-    state, version = catalog.state, catalog.version(name)
-    for parent, read in version.upstream.items():
-        if parent in catalog.lineup and read.version != catalog.lineup[parent].version:
-            model, old = catalog.model(parent), state.ledger(parent, read.version)
-            further = subtract(catalog.ledger(parent).loaded, old.loaded) if model.windowed else ()
-            if late := union(old.stale, intersect(staleness.with_lookback(model, further), old.loaded)):
-                staleness.follow(state, version, model, staleness.RowChanges(written=late, rewritten=late))
 
 
 def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
@@ -96,7 +66,7 @@ def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
     if spans:
         if model.kind.stores_rows and staleness.columns_to_compare(state, version, model):
             forecast.may_build |= scope.lineup.keys() & {reader.model for reader in state.readers_of(version)}
-        forecast.left_alone |= intervals.record(scope, name, spans)
+        forecast.left_alone |= intervals.record(scope, name, spans, scope.ledger(name), {})
     elif reason := waiting.reason(scope, name):
         forecast.waiting[name] = reason
     return lookback if model.windowed else ()

@@ -48,19 +48,6 @@ def upstream_of(catalog: Catalog, name: str) -> Upstream:
     return Upstream(inputs, through, _outlives_source(catalog, name, inputs, reads))
 
 
-def remember(catalog: Catalog, name: str, upstream: Upstream) -> None:
-    """Records it on the model's version. From then on those tables mark what the version has to redo."""
-    version = catalog.version(name)
-    catalog.state.set_upstream(version, upstream.inputs)
-    catalog.state.update_version(
-        name,
-        version.id,
-        through=upstream.through,
-        outlives_source=upstream.outlives_source,
-        analysed=catalog.lineup[name].stamp,
-    )
-
-
 def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
     """By table, model or not. Empty if the model's SQL cannot be had before it runs.
 

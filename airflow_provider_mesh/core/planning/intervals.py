@@ -12,6 +12,7 @@ from airflow_provider_mesh.core.planning import staleness, waiting
 from airflow_provider_mesh.core.planning.inputs import AS_OF
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.state.records import Binding, Ledger
+from airflow_provider_mesh.core.time import cron
 from airflow_provider_mesh.core.time.spans import (
     ALWAYS,
     EARLIEST,
@@ -86,27 +87,28 @@ def transactions(model: Model, ledger: Ledger, spans: Spans) -> Iterator[list[Sp
                 group = []
 
 
-def record(scope: RunScope, name: str, spans: Spans, by_column: Mapping[str, Spans] | None = None) -> set[str]:
+def record(scope: RunScope, name: str, spans: Spans, before: Ledger, by_column: Mapping[str, Spans]) -> set[str]:
     """Books what was built, and marks what its readers have to redo. Returns the readers that cannot follow.
 
-    `by_column` has the times of the rows that changed, as in `RowChanges`. A forecast does without.
+    `before` is the ledger as it was when the batch began. `by_column` is as in `RowChanges`; a forecast has none.
     """
-    model, version, before, state = scope.model(name), scope.version(name), scope.ledger(name), scope.state
-    scope.amend(name, lambda ledger: _with_batch(scope, name, ledger, spans, before.stale))
+    model, version, state = scope.model(name), scope.version(name), scope.state
+    scope.amend(name, lambda ledger: _booked(scope, name, ledger, before, spans))
     if not model.kind.stores_rows:
         return set()
     changes = staleness.RowChanges(
         written=spans,
         rewritten=intersect(spans, before.loaded) if model.windowed else before.stale,
         is_append=spans[0].start >= before.end,
-        by_column=by_column or {},
+        by_column=by_column,
         due_from=spans[0].start if model.windowed else before.end,
         now=scope.now,
     )
-    if changes.rewritten and version.outlives_source and _is_live(scope, name):
-        # A version that is published later must not bring back what the source had before.
+    if changes.rewritten and version.outlives_source and scope.is_live(name, names.PROD):
+        # A version that is published later must not bring back what the source had before. This run's own has not.
+        planned = state.lineup(scope.run.lineup).get(name, scope.lineup[name]).version
         for other in state.versions.within(name).values():
-            if other.id != version.id and state.model(other.definition).can_recompute:
+            if other.id not in (version.id, planned) and state.model(other.definition).can_recompute:
                 staleness.mark_stale(state, other, changes.rewritten)
     return staleness.mark_readers(state, version, model, changes)
 
@@ -127,27 +129,33 @@ def unchecked(model: Model, ledger: Ledger) -> dict[str, tuple[Span, ...]]:
     return {label: spans for label, spans in pending.items() if spans}
 
 
-def _is_live(scope: RunScope, name: str) -> bool:
-    live = scope.state.published(names.PROD).get(name)
-    return live is not None and live.version == scope.lineup[name].version
-
-
 def _partial(scope: RunScope, name: str) -> Spans:
     """The interval that is not over yet, if the model wants more of it than it has."""
     model, ledger, span = scope.model(name), scope.ledger(name), scope.span(name)
-    if not model.windowed or span.end <= ledger.partial_until:
+    if not (model.windowed and model.allow_partials and model.can_replay) or span.end <= ledger.partial_until:
         return ()
     return subtract([Span(max(model.unit.floor(span.end), span.start), span.end)], ledger.loaded)
 
 
-def _with_batch(scope: RunScope, name: str, ledger: Ledger, spans: Spans, seen_stale: Spans) -> Ledger:
+def _booked(scope: RunScope, name: str, ledger: Ledger, before: Ledger, spans: Spans) -> Ledger:
+    """A batch does not answer a request that came while it ran, as it may have read its input before that."""
+    booked = _with_batch(scope, name, replace(ledger, reset=before.reset), spans)
+    if ledger.marks == before.marks:
+        return booked
+    if ledger.reset:
+        return replace(booked.emptied(), reset_by_name=ledger.reset_by_name)
+    again = intersect(spans, booked.loaded) if scope.model(name).can_replay else ()
+    return replace(booked, stale=union(booked.stale, ledger.stale, again))
+
+
+def _with_batch(scope: RunScope, name: str, ledger: Ledger, spans: Spans) -> Ledger:
     model, end = scope.model(name), spans[-1].end
     if model.windowed:
         whole = intersect(spans, [Span(EARLIEST, model.unit.floor(end))])
         later = intersect(ledger.loaded, [Span(end, LATEST)]) if model.order_matters and model.can_replay else ()
         stale = union(subtract(ledger.stale, spans), later)
     else:
-        whole, stale = (Span(EARLIEST, end),), subtract(ledger.stale, seen_stale)
+        whole, stale = (Span(EARLIEST, end),), ()
     replaced = spans if model.windowed and not ledger.reset else (ALWAYS,)
     return replace(
         _with_audits_due(model, scope.lineup[name], ledger, spans),
@@ -190,9 +198,11 @@ def _provisional(scope: RunScope, name: str, spans: Spans) -> Spans:
     if scope.environment == names.PROD or not model.kind.stores_rows:
         return ()
     for parent, read in scope.version(name).upstream.items():
-        is_cut_short = scope.run.is_narrowed and scope.model(parent).windowed and not scope.is_shared_with_prod(parent)
+        is_cut_short = scope.run.narrowed_to and scope.model(parent).windowed and not scope.is_shared_with_prod(parent)
         if is_cut_short and not (model.windowed and AS_OF not in read.reads):
             return spans
     # Prod has not got that far, so the sources may not have either.
     reached = scope.state.ledger(name, live.version).end if live else EARLIEST
+    if not live and scope.run.prod_reached > EARLIEST:
+        reached = cron.horizon(model.cron, model.cron_tz, model.unit, scope.run.prod_reached, whole=not model.windowed)
     return intersect(spans, [Span(reached, LATEST)]) if reached > EARLIEST else ()

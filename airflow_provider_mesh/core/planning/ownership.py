@@ -30,7 +30,7 @@ def require_own_state(session: Session, request: Request, project: Project) -> N
         groups.append(published)
     is_mixed = bool(published & own) and len(environment.applied) > 1
     for theirs in groups:
-        if theirs and not theirs & own and (is_mixed or not is_same_folder) and not request.allow_destructive:
+        if theirs and not theirs & own and (is_mixed or not is_same_folder) and "*" not in request.allow_destructive:
             raise MeshError(
                 f"the project '{state.project}' in {state.warehouse.address} has {', '.join(sorted(theirs)[:3])}"
                 f"{' and more' if len(theirs) > 3 else ''}, and this folder has none of them, so it looks like another "

@@ -1,4 +1,4 @@
-"""The first verb: files, state and a request in; a `Plan` out. Nothing is written until `start`."""
+"""The first verb: files, state and a request in; a `Plan` out. What it puts into the state, `start` commits."""
 
 import time
 from collections.abc import Iterable
@@ -13,17 +13,20 @@ from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.planning import schedule
 from airflow_provider_mesh.core.planning.acceptance import accept
 from airflow_provider_mesh.core.planning.changes import Category
-from airflow_provider_mesh.core.planning.forecast import Forecast, analyse_where_possible, look_back_and_forecast
+from airflow_provider_mesh.core.planning.forecast import Forecast, look_back_and_forecast
+from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.ownership import require_own_state
-from airflow_provider_mesh.core.planning.publishing import recheck_previews, stage
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.review import Review, review
+from airflow_provider_mesh.core.planning.rollout import plan_rollout, recheck_previews
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.staleness import mark_stale, why_not_recomputed
+from airflow_provider_mesh.core.planning.switches import analyse_where_possible
 from airflow_provider_mesh.core.planning.versions import Change, Effect, Versioner
 from airflow_provider_mesh.core.project.loader import Project
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Environment, Lineup, Run
+from airflow_provider_mesh.core.time.spans import EARLIEST
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,9 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         require_own_state(session, request, project)
     lineup, changes, effects = _choose_lineup(session, request, project, environment)
     catalog = Catalog(session, lineup, request.environment)
-    staging = stage(catalog, effects)
+    rollout = plan_rollout(catalog, effects)
     shared = {name for name in lineup if catalog.is_shared_with_prod(name)}
-    analyse_where_possible(catalog, lineup.keys() - shared - set(staging.deferred))
+    analyse_where_possible(catalog, lineup.keys() - shared - set(rollout.deferred))
     is_manual_apply = project is not None and not request.dag
     window = request.window if is_manual_apply else environment.window
     include_unmodified = request.include_unmodified or environment.include_unmodified
@@ -63,14 +66,17 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         base=environment.lineup,
         created_at=time.time(),
         now=request.now,
-        wanted=schedule.wanted_spans(catalog, request, request.window or window),
+        until=request.until,
+        ignore_cron=request.ignore_cron,
+        advance=request.advance,
         selected=None if chosen == lineup.keys() else tuple(sorted(chosen)),
         allow_destructive=allowed[0],
         allow_additive=allowed[1],
-        deferred=staging.deferred,
-        forward=staging.forward,
-        tried=staging.tried,
-        is_narrowed=bool(request.window or window),
+        deferred=rollout.deferred,
+        forward=rollout.forward,
+        tried=rollout.tried,
+        narrowed_to=request.window or window,
+        prod_reached=_prod_reached(catalog),
         take_over=request.take_over,
         cosmetic=not changes,
         window=window,
@@ -80,11 +86,12 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         all_or_nothing=not request.dag,
         attempt=request.attempt,
     )
+    run = replace(run, wanted=wanted_spans(catalog, run))
     found = review(catalog, run, project, request) if project or request.rollback else Review()
     if found.refused and not request.dag:
         raise MeshError("\n".join(dict.fromkeys(found.refused.values())))
     run = replace(run, refused=found.refused, altered=found.altered)
-    scope = RunScope(session, lineup, run, deferred=run.deferred)
+    scope = RunScope(session, lineup, run, run.wanted, run.deferred)
     recheck_previews(catalog)
     left_alone = _mark_stale(scope, request, chosen)
     forecast = look_back_and_forecast(scope, chosen)
@@ -150,13 +157,13 @@ def _previous_lineup(session: Session, environment: Environment) -> tuple[Lineup
             changes.append(Change(name, "added", Category.BREAKING))
         elif binding.version != base[name].version:
             changes.append(Change(name, "direct", Category.BREAKING))
+            effects[name] = Effect.OTHER_ROWS
         elif binding.definition != base[name].definition:
             is_forward = binding.stamp != base[name].stamp
             changes.append(Change(name, "direct", Category.FORWARD_ONLY if is_forward else Category.METADATA))
             effects[name] = Effect.NEW_FROM_NOW_ON if is_forward else Effect.NONE
-        elif base[name].stamp == state.version(name, binding.version).forward_from:
-            # It kept its rows when the change came, and so keeps them as it goes.
-            effects[name] = Effect.NEW_FROM_NOW_ON if binding.stamp != base[name].stamp else Effect.NONE
+        elif binding.stamp != base[name].stamp and state.model(binding.definition).forward_only:
+            effects[name] = Effect.NEW_FROM_NOW_ON
     return previous, changes, effects
 
 
@@ -190,6 +197,12 @@ def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str,
     return broken | {name: digest(model) for name, model in project.models.items()}
 
 
+def _prod_reached(catalog: Catalog) -> int:
+    state = catalog.state
+    live = state.published(names.PROD) if catalog.environment != names.PROD else {}
+    return max((state.ledger(name, binding.version).executed_at for name, binding in live.items()), default=EARLIEST)
+
+
 def _chosen(catalog: Catalog, request: Request, project: Project | None) -> set[str]:
     if project and not request.dag and request.environment != names.PROD:
         # A preview audits prod's views and sources only where its own models read them.
@@ -209,18 +222,21 @@ def _differs_from_prod(catalog: Catalog, name: str) -> bool:
 def _mark_stale(scope: RunScope, request: Request, chosen: set[str]) -> set[str]:
     """Returns the models that were asked for but are left alone."""
     state = scope.state
-    if request.is_retry and (earlier := state.runs.get("", request.run_id)) and earlier.attempt == request.attempt:
+    earlier = state.runs.get("", request.run_id)
+    if request.is_retry and earlier and earlier.attempt == request.attempt:
         return set()
     for name, step in state.steps.within(request.run_id).items():
         # This run was planned before, and cleared.
         if name in scope.lineup and scope.model(name).can_recompute and not scope.is_shared_with_prod(name):
             mark_stale(state, scope.version(name), step.built)
         state.steps.put(request.run_id, name, None)
-    accept(scope, request.accept, request.user)
+    if not earlier:
+        # By the time that a run is cleared, what is held may be something that nobody was shown.
+        accept(scope, request.accept, request.user)
     if request.scheduled:
         schedule.auto_restate(scope, chosen)
     if request.repeat_latest:
-        schedule.repeat_latest(scope, scope.select(request.recompute_select) or chosen, request)
+        schedule.repeat_latest(scope, scope.select(request.recompute_select) or chosen)
     if not request.recompute:
         return set()
     named = scope.select(request.recompute_select, sources=True) if request.recompute_select else chosen

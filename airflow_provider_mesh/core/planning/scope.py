@@ -1,6 +1,6 @@
 """The models of one run, with how far it takes each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.model import Model
@@ -14,9 +14,11 @@ class RunScope(Catalog):
 
     is_trial = False
 
-    def __init__(self, session: Session, lineup: Lineup, run: Run, *, deferred: Collection[str] = ()) -> None:
+    def __init__(
+        self, session: Session, lineup: Lineup, run: Run, wanted: Mapping[str, Span], deferred: Collection[str] = ()
+    ) -> None:
         super().__init__(session, lineup, run.environment)
-        self.run, self.wanted, self.now, self.deferred = run, run.wanted, run.now, frozenset(deferred)
+        self.run, self.wanted, self.now, self.deferred = run, wanted, run.now, frozenset(deferred)
 
     def may_write(self, name: str) -> bool:
         """Prod's tables are written by prod alone, and only with published code."""
@@ -34,7 +36,7 @@ class RunScope(Catalog):
             asked = subtract(intersect(stale, ledger.loaded), REFRESH) or [Span(ledger.end - 1, ledger.end)]
             return union([Span(max(ledger.end, span.start), span.end)], asked if stale else ())
         # Rows from before a start that was moved later are still shown, so they follow their parents too.
-        again = intersect(stale, [Span(span.start if self.run.is_narrowed or ledger.reset else EARLIEST, span.end)])
+        again = intersect(stale, [Span(span.start if self.run.narrowed_to or ledger.reset else EARLIEST, span.end)])
         return union(subtract([Span(span.start, model.unit.floor(span.end))], ledger.loaded), again)
 
 

@@ -39,7 +39,7 @@ def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
     def marked(old: Ledger) -> Ledger:
         # A whole table read all that there was when it ran, however far behind its own cron's horizon lies.
         read = old.loaded if model.windowed or not old.loaded else [ALWAYS]
-        return replace(old, stale=union(old.stale, intersect(spans, read)))
+        return replace(old, stale=union(old.stale, intersect(spans, read)), marks=old.marks + 1)
 
     if spans:
         state.amend(model.name, version.id, marked)
@@ -52,8 +52,8 @@ def redo_provisional(state: State, version: Version) -> None:
         return
     if model.can_replay:
         mark_stale(state, version, with_lookback(model, ledger.provisional) if model.windowed else (ALWAYS,))
-    else:
-        state.amend(model.name, version.id, lambda old: replace(old, stale=old.loaded, reset=True))
+    elif not version.was_live:
+        state.amend(model.name, version.id, Ledger.emptied)
     state.amend(model.name, version.id, lambda old: replace(old, provisional=()))
 
 
@@ -86,7 +86,7 @@ def follow(state: State, reader: Version, parent: Model, changes: RowChanges) ->
         return True
     if model.can_recompute:
         mark_stale(state, reader, spans)
-    elif not (reader.was_live or reader.copy_of):
+    elif not (reader.was_live or reader.copy_of or reader.preview):
         # Nobody relies on it yet, so prod can still start it afresh.
         state.amend(reader.model, reader.id, lambda old: replace(old, provisional=old.loaded))
     return model.can_recompute

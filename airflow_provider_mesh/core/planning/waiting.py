@@ -1,5 +1,6 @@
 """Which of a model's intervals have to wait, and for what."""
 
+from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.kinds import Seed, TimeRange
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.inputs import UNSEEN, holds_up
@@ -21,11 +22,12 @@ from airflow_provider_mesh.core.time.spans import (
 
 def blocked(scope: RunScope, name: str) -> dict[str, Spans]:
     """For each parent that is not ready, the model's time that it keeps waiting."""
-    model, found = scope.model(name), {}
+    model = scope.model(name)
+    found = _stale_above(scope, name) if _is_final(scope, model) else {}
     for parent, read in _upstream(scope, name).items():
         if spans := _blocked_by(scope, model, parent, read.reads):
-            found[parent] = model.unit.widen(spans)
-    return found
+            found[parent] = union(found.get(parent, ()), spans)
+    return {parent: model.unit.widen(spans) for parent, spans in found.items()}
 
 
 def complete_until(scope: RunScope, name: str) -> int:
@@ -44,7 +46,8 @@ def lagging(scope: RunScope, name: str) -> dict[str, int]:
     for parent in _upstream(scope, name):
         for table, until in (scope.ledger(parent).lagging | {parent: complete_until(scope, parent)}).items():
             found[table] = min(until, found.get(table, LATEST))
-    return {table: until for table, until in sorted(found.items()) if until < scope.now}
+    refreshed_at = max(scope.now, scope.ledger(name).executed_at)
+    return {table: until for table, until in sorted(found.items()) if until < refreshed_at}
 
 
 def reason(scope: RunScope, name: str) -> str:
@@ -70,14 +73,10 @@ def _upstream(scope: RunScope, name: str) -> dict[str, Input]:
 def _blocked_by(scope: RunScope, model: Model, name: str, reads: tuple[Read, ...]) -> Spans:
     parent, ledger = scope.model(name), scope.ledger(name)
     timed = holds_up(reads, parent) if model.windowed else []
-    # What a model that keeps history has once taken in, no later batch of a parent can mend.
-    needs_all = not model.can_replay and not scope.is_trial
     if timed and parent.windowed:
-        reaches = [None if read.how != "by_time" else read.back for read in timed if needs_all or read != UNSEEN]
-        back = LATEST if None in reaches else max(filter(None, reaches), default=0)
-        return union(Span(span.start, min(span.end + back, LATEST)) for span in lacking(scope, name))
-    if (needs_all or (model.windowed and not ledger.loaded)) and scope.due(name):
-        return (ALWAYS,)
+        return _reaching(lacking(scope, name), timed, is_final=_is_final(scope, model))
+    if (_is_final(scope, model) or (model.windowed and not ledger.loaded)) and scope.due(name):
+        return _while_behind(scope, model, name)
     if timed:
         behind = [until for table, until in ledger.lagging.items() if table in scope.version(model.name).through]
         return union([Span(min([complete_until(scope, name), *behind]), LATEST)])
@@ -85,6 +84,39 @@ def _blocked_by(scope: RunScope, model: Model, name: str, reads: tuple[Read, ...
         # Facts joined by a key. They hold the reader up only while they are behind their own schedule.
         return intersect(lacking(scope, name), scope.due(name))
     return ()
+
+
+def _is_final(scope: RunScope, model: Model) -> bool:
+    """True if no later batch of a parent could mend what the model takes in now."""
+    return not model.can_replay and not scope.is_trial
+
+
+def _reaching(spans: Spans, reads: list[Read], *, is_final: bool) -> Spans:
+    """The reader's time from which these spans of a parent are read, as far as it has to wait for them."""
+    backs = [read.back if read.how == "by_time" else None for read in reads if is_final or read != UNSEEN]
+    back = LATEST if None in backs else max(filter(None, backs), default=0)
+    ahead = max(read.ahead or 0 for read in reads) if is_final else 0
+    return union(Span(span.start - ahead, min(span.end + back, LATEST)) for span in spans)
+
+
+def _while_behind(scope: RunScope, model: Model, name: str) -> Spans:
+    """A parent that waits for a change to be published cannot catch up first, so a rebuild reads it as it stands."""
+    if name not in scope.deferred or not scope.ledger(name).loaded:
+        return (ALWAYS,)
+    live = scope.state.published(scope.environment).get(model.name)
+    if not model.windowed:
+        return () if live else (ALWAYS,)
+    published = scope.state.ledger(model.name, live.version).end if live else EARLIEST
+    return (Span(max(published, scope.ledger(name).end), LATEST),)
+
+
+def _stale_above(scope: RunScope, name: str) -> dict[str, Spans]:
+    """From when on each model above has rows that are known to be stale, and that would reach this one."""
+    above = graph.follow(
+        lambda table: _upstream(scope, table) if scope.model(table).can_recompute else (), _upstream(scope, name)
+    )
+    stale = {table: scope.ledger(table).stale for table in sorted(above)}
+    return {table: (Span(spans[0].start, LATEST),) for table, spans in stale.items() if spans and scope.due(table)}
 
 
 def lacking(scope: RunScope, name: str) -> Spans:

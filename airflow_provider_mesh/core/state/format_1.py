@@ -23,7 +23,9 @@ def upgrade(state: State) -> None:
         fields = asdict(old)
         hold = fields.pop("hold")
         accepted = tuple(_tied_to(hold, acceptance) for acceptance in old.accepted)
-        state.ledgers.put(model, version, replace(Ledger(**fields), holds=(hold,) if hold else (), accepted=accepted))
+        ledger = replace(Ledger(**fields), holds=(hold,) if hold else (), accepted=accepted)
+        record = state.versions.get(model, version)
+        state.ledgers.put(model, version, ledger.under(state.model(record.definition)) if record else ledger)
     environments = sorted(state.environments.within("").values(), key=lambda found: found.name != names.PROD)
     runs = sorted(state.runs.within("").values(), key=lambda run: -run.created_at)
     for run in runs:
@@ -39,7 +41,7 @@ def _with_kept_tables(run: Run, base: Lineup, lineup: Lineup) -> Run:
     """A deploy that is still under way leaves prod's tables alone from here on."""
     kept = [name for name in sorted(base.keys() & lineup.keys()) if base[name].version == lineup[name].version]
     changed = tuple(name for name in kept if base[name].stamp != lineup[name].stamp)
-    return replace(run, deferred=changed, forward=changed)
+    return replace(run, deferred=changed, forward={name: tuple(lineup) for name in changed})
 
 
 def _tied_to(hold: Hold | None, acceptance: Acceptance) -> Acceptance:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, subtract
 
 
@@ -53,8 +54,8 @@ class Version(Record, frozen=True, kw_only=True):
     """Its rows may come from a source that has since dropped them."""
     analysed: str = ""
     """The stamp for which the three fields above were worked out."""
-    forward_from: str = ""
-    """The stamp of its latest forward-only change, which leaves the stored rows as they are."""
+    unfollowed: tuple[str, ...] = ()
+    """Until it is analysed again: the parents that a forward-only change has given new tables, for later intervals."""
     preview: str = ""
     """Why prod may not use it."""
     preview_of: str = ""
@@ -123,6 +124,8 @@ class Acceptance(Record, frozen=True, kw_only=True):
     spent: bool = False
     run: str = ""
     """The one that spent it."""
+    withdrew: bool = False
+    """The person gave the batch up instead, and the stored rows stayed."""
 
 
 REFRESH = (Span(EARLIEST, EARLIEST + 1),)
@@ -136,6 +139,8 @@ class Ledger(Record, frozen=True, kw_only=True):
     loaded: Spans = ()
     stale: Spans = ()
     """Loaded, but owed again."""
+    marks: int = 0
+    """Counts the times that something was marked as stale, so that a batch notices a mark made while it ran."""
     partial_until: int = EARLIEST
     provisional: Spans = ()
     """Good enough for a preview, but prod computes them again."""
@@ -172,6 +177,18 @@ class Ledger(Record, frozen=True, kw_only=True):
     @property
     def done(self) -> Spans:
         return subtract(self.loaded, self.stale)
+
+    def under(self, model: Model) -> "Ledger":
+        """Without the work that this definition would never do, and the findings of audits that it does not have."""
+        own = {audit.key for audit in model.audits}
+        ledger = replace(self, failing=tuple(verdict for verdict in self.failing if verdict.key in own))
+        if model.can_replay or self.reset or not self.stale:
+            return ledger
+        return replace(ledger, stale=(), holds=tuple(hold for hold in self.holds if hold.span.start >= self.end))
+
+    def emptied(self) -> "Ledger":
+        """As it is when the next batch is to start from an empty table."""
+        return replace(self, stale=self.loaded, reset=bool(self.loaded), marks=self.marks + 1)
 
 
 class Binding(Record, frozen=True, kw_only=True):
@@ -228,22 +245,28 @@ class Run(Record, frozen=True, kw_only=True):
     base: str
     created_at: float
     now: int
-    wanted: dict[str, Span]
-    """For each model, its start and how far this run takes it."""
+    until: int | None = None
+    ignore_cron: bool = False
+    advance: bool = True
+    """These three are as in `Request`."""
+    wanted: dict[str, Span] = {}
+    """For each model of its lineup, its start and how far this run takes it."""
     selected: tuple[str, ...] | None = None
     refused: dict[str, str] = {}
     allow_destructive: tuple[str, ...] = ()
     allow_additive: tuple[str, ...] = ()
     deferred: tuple[str, ...] = ()
     """Prod's own tables that a change touches. They are written only once it is published or withheld."""
-    forward: tuple[str, ...] = ()
-    """Those of them whose stored rows stay, though the change would give others."""
+    forward: dict[str, tuple[str, ...]] = {}
+    """Those of them whose stored rows stay though the change would give others, each with its `unfollowed`."""
     tried: tuple[str, ...] = ()
     """The models that are run on copies before the change is published."""
     altered: dict[str, dict[str, str]] = {}
     """The columns that a kept table will have once its change is published."""
-    is_narrowed: bool = False
-    """It leaves out intervals that its models would otherwise have."""
+    narrowed_to: Span | None = None
+    """It leaves out the intervals that lie outside this."""
+    prod_reached: int = EARLIEST
+    """For another environment: the time of prod's latest batch."""
     take_over: bool = False
     cosmetic: bool = False
     """Nothing differs but layout, so there is nothing to roll back."""

@@ -33,11 +33,19 @@ class State(Store):
         self.steps = Collection(self, "steps", Step)
         # Scoped by the table that is read, and named by the reader's version. Each holds the reader's model.
         self.readers = Collection(self, "readers", str)
+        self._has_definitions = False
+
+    def forget(self) -> None:
+        super().forget()
+        self._has_definitions = False
 
     def read_models(self) -> None:
         """A few queries now, in place of a few for each model."""
-        for collection in (self.definitions, self.versions, self.ledgers, self.readers):
+        for collection in (self.versions, self.ledgers, self.readers):
             collection.all()
+        if not self._has_definitions:
+            self.definitions.all()
+            self._has_definitions = True
 
     def model(self, definition: str) -> Model:
         return _present(self.definitions.get("", definition), "definition", definition)

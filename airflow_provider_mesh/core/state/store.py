@@ -38,7 +38,8 @@ class Collection(Generic[T]):
     def get(self, scope: str, name: str) -> T | None:
         if name not in self._known[scope] and not self._whole and scope not in self._whole_scopes:
             self._read(scope, name)
-            self._known[scope].setdefault(name, None)
+            if not self.by_content:
+                self._known[scope].setdefault(name, None)
         return self._known[scope].get(name)
 
     def within(self, scope: str) -> dict[str, T]:
@@ -103,6 +104,11 @@ class Collection(Generic[T]):
         self._whole_scopes.clear()
         self._changed.clear()
         self._whole = False
+
+    def forget_absences(self) -> None:
+        """Keeps the records that it has, and asks again for any other."""
+        self._whole = False
+        self._whole_scopes.clear()
 
     def _read(self, *key: str) -> None:
         for scope, name, body in self._fetch(("scope", "name", "body"), *key):
@@ -178,7 +184,9 @@ class Store:
 
     def _refresh(self) -> None:
         for collection in self.collections:
-            if not collection.by_content:
+            if collection.by_content:
+                collection.forget_absences()
+            else:
                 collection.forget()
 
     def _release(self) -> None:

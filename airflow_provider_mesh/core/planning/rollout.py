@@ -13,20 +13,20 @@ from airflow_provider_mesh.core.state.records import Ledger
 from airflow_provider_mesh.core.time.spans import hull, intersect, union
 
 
-class Staging(NamedTuple):
+class Rollout(NamedTuple):
     """The fields of these names in `Run`."""
 
-    deferred: tuple[str, ...] = ()
-    forward: tuple[str, ...] = ()
-    tried: tuple[str, ...] = ()
+    deferred: tuple[str, ...]
+    forward: dict[str, tuple[str, ...]]
+    tried: tuple[str, ...]
 
 
-def stage(catalog: Catalog, effects: Mapping[str, Effect]) -> Staging:
+def plan_rollout(catalog: Catalog, effects: Mapping[str, Effect]) -> Rollout:
     """Finds the tables of prod that the lineup would fill differently, and the models to try on copies first."""
     live, lineup = catalog.state.published(names.PROD), catalog.lineup
     if catalog.environment != names.PROD or lineup == live:
-        return Staging()
-    kept = {name for name, binding in lineup.items() if name in live and live[name].version == binding.version}
+        return Rollout((), {}, ())
+    kept, children = set(filter(catalog.is_live, lineup)), graph.reverse(catalog.parents)
     changed = {name for name in kept if lineup[name].stamp != live[name].stamp}
     edited = {
         name
@@ -36,25 +36,34 @@ def stage(catalog: Catalog, effects: Mapping[str, Effect]) -> Staging:
     }
     # A source that is declared only now brings its audits with it.
     gated = {name for name in lineup.keys() - live.keys() if catalog.model(name).audits}
-    children, stored = (
-        graph.reverse(catalog.parents),
-        {name for name in changed if catalog.model(name).kind.stores_rows},
-    )
-    forward = {name for name in stored if effects.get(name) is Effect.NEW_FROM_NOW_ON}
-    history = {name for name in stored if not catalog.model(name).can_replay}
-    return Staging(
+    stored = sorted(name for name in changed if catalog.model(name).kind.stores_rows)
+    forward = {
+        name: _unfollowed(catalog, name, effects) for name in stored if effects.get(name) is Effect.NEW_FROM_NOW_ON
+    }
+    history = [name for name in stored if not catalog.model(name).can_replay]
+    return Rollout(
         deferred=tuple(sorted(graph.reach(children, changed | edited | gated) & kept)),
-        forward=tuple(sorted(forward)),
-        tried=tuple(sorted(graph.reach(children, forward | history))),
+        forward=forward,
+        tried=tuple(sorted(graph.reach(children, [*forward, *history]))),
+    )
+
+
+def _unfollowed(catalog: Catalog, name: str, effects: Mapping[str, Effect]) -> tuple[str, ...]:
+    """The parents that are new to the model, or whose new tables are meant to have other rows."""
+    known = catalog.version(name).upstream
+    return tuple(
+        parent
+        for parent in catalog.stored_parents(name)
+        if parent not in known
+        or (effects.get(parent, Effect.NONE) >= Effect.NEW_FROM_NOW_ON and not catalog.is_live(parent))
     )
 
 
 def recheck_previews(catalog: Catalog) -> None:
     """What another environment was told of a version, or let through, counts for nothing in prod."""
-    live = catalog.state.published(names.PROD)
-    for name, binding in catalog.lineup.items() if catalog.environment == names.PROD else ():
+    for name in catalog.lineup if catalog.environment == names.PROD else ():
         ledger = catalog.ledger(name)
-        if (ledger.failing or ledger.accepted) and (name not in live or live[name].version != binding.version):
+        if (ledger.failing or ledger.accepted) and not catalog.is_live(name):
             catalog.amend(name, _unjudged)
 
 
@@ -75,4 +84,5 @@ def _loading_rules(model: Model) -> tuple[object, ...]:
     """What decides when and whether a batch is stored, besides the query."""
     statements = [statement.text for statement in (*model.before, *model.after)]
     schedule = model.start, model.end, model.cron, model.cron_tz, model.batch_size, model.allow_partials
-    return [audit.key for audit in model.audits], model.signals, statements, schedule, model.uses_window
+    restating = model.auto_restatement_cron, model.auto_restatement_intervals, model.disable_restatement
+    return [audit.key for audit in model.audits], model.signals, statements, schedule, restating, model.uses_window

@@ -1,0 +1,87 @@
+"""From when, and up to when, a run wants each model loaded."""
+
+from airflow_provider_mesh.core import graph, names
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.kinds import Seed
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.state.records import Ledger, Run
+from airflow_provider_mesh.core.time import cron
+from airflow_provider_mesh.core.time.moments import is_relative, read_end, read_start
+from airflow_provider_mesh.core.time.spans import DAY, EARLIEST, LATEST, Span
+
+
+def horizon(model: Model, run: Run) -> int:
+    """The end of the last interval that the run makes due."""
+    until = run.now if run.until is None else run.until
+    if model.allow_partials and (model.can_replay or not model.windowed):
+        return until if run.ignore_cron else cron.latest_tick(model.cron, model.cron_tz, until)
+    if run.ignore_cron:
+        return model.unit.floor(until)
+    return cron.horizon(model.cron, model.cron_tz, model.unit, until, whole=not model.windowed)
+
+
+def wanted_spans(catalog: Catalog, run: Run) -> dict[str, Span]:
+    """Each model's start and horizon. A window narrows those that have intervals."""
+    wanted: dict[str, Span] = {}
+    starts: dict[str, int] = {}
+    prod = catalog.state.published(names.PROD)
+    order = graph.in_order(catalog.parents)
+    for name in order:
+        model, ledger = catalog.model(name), catalog.ledger(name)
+        live = catalog.state.ledger(name, prod[name].version) if name in prod else Ledger()
+        end = horizon(model, run)
+        if live.loaded and not run.advance:
+            end = min(end, live.end)
+        # What is published never goes back, whichever version comes to hold it.
+        end = max(end, ledger.end, model.unit.floor(live.end))
+        inherited = [starts[parent] for parent in catalog.parents[name] if parent in starts]
+        start = _start(model, ledger, live, inherited, run.now, end)
+        if model.start or inherited or model.windowed:
+            starts[name] = start
+        if model.end:
+            end = min(end, model.unit.ceil(read_end(model.end, run.now)))
+        if not model.windowed:
+            end = ledger.end if ledger.loaded and never_changes(model) else end
+            has_begun = start <= run.now or not model.kind.stores_rows or isinstance(model.kind, Seed)
+            start = min(start, model.unit.shift(end - 1, 0)) if has_begun else end
+        wanted[name] = Span(start, max(start, end))
+    return _narrowed(catalog, wanted, run.narrowed_to, order) if run.narrowed_to else wanted
+
+
+def _narrowed(catalog: Catalog, wanted: dict[str, Span], window: Span, order: list[str]) -> dict[str, Span]:
+    """A parent begins as much earlier as its readers reach back, so that the window itself comes out right."""
+    firsts = dict.fromkeys(order, window.start)
+    for name in reversed(order):
+        model, span = catalog.model(name), wanted[name]
+        if model.windowed and not catalog.is_shared_with_prod(name):
+            start = max(span.start, model.unit.floor(firsts[name]))
+            end = max(start, min(span.end, model.unit.ceil(window.end)))
+            reached = max(span.start, catalog.ledger(name).end)
+            if not model.can_replay and catalog.environment == names.PROD and start > reached:
+                # It could never go back for the intervals in between.
+                start = end = reached
+            wanted[name] = Span(start, end)
+            for parent, read in catalog.version(name).upstream.items():
+                back = max(each.back or 0 for each in read.reads)
+                firsts[parent] = min(firsts.get(parent, LATEST), start - back if back else firsts[name])
+    return wanted
+
+
+def _start(model: Model, ledger: Ledger, live: Ledger, inherited: list[int], now: int, end: int) -> int:
+    own = [ledger.loaded[0].start] if ledger.loaded and model.windowed else []
+    published = [live.loaded[0].start] if live.loaded and live.loaded[0].start > EARLIEST else []
+    if model.start and not is_relative(model.start):
+        return model.unit.floor(read_start(model.start, now))
+    yesterday = min(now // DAY * DAY - DAY, model.unit.shift(end, -1))
+    moving = [read_start(model.start, now)] if model.start else inherited or [yesterday]
+    # A start such as '7 days ago' moves on, but must neither leave a gap nor cost a new version its early days.
+    return model.unit.floor(min([*moving, *own, *published]))
+
+
+def never_changes(model: Model) -> bool:
+    """Running it on its cron would do nothing."""
+    if isinstance(model.kind, Seed):
+        return True
+    is_idle = not model.kind.stores_rows and not (model.audits or model.before or model.after or model.files)
+    text = " ".join([model.query.text if model.query else "", *model.jinja_macros.values()]).lower()
+    return is_idle and "execution_" not in text and "latest_" not in text
