@@ -11,10 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_provider_mesh import __version__
+from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.secrets import log
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core.project.config import Config
+
+_FURTHEST_AHEAD = 366 * 86_400
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -76,7 +79,12 @@ def now_or(execution_time: str | None) -> int:
     from airflow_provider_mesh.core.time.moments import read_start
 
     now = int(time.time())
-    return read_start(execution_time, now) if execution_time else now
+    if (moment := read_start(execution_time, now) if execution_time else now) > now + _FURTHEST_AHEAD:
+        raise MeshError(
+            f"--execution-time {execution_time} is over a year from now. Models would count as loaded up to then, "
+            "and load nothing in the meantime. Check the year."
+        )
+    return moment
 
 
 def user_name() -> str:

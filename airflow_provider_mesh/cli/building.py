@@ -173,14 +173,19 @@ def accept(context: typer.Context, model: str, environment: Environment = None) 
     """Publish a model's held batch as it is."""
     from airflow_provider_mesh.cli.work import Work
     from airflow_provider_mesh.core.planning.acceptance import accept_latest
+    from airflow_provider_mesh.core.planning.resuming import resumed_runs
 
     config = config_of(context)
     work = Work(config, environment_of(config, environment))
     with work.session() as session:
-        accepted = accept_latest(session, work.environment, model, user_name())
+        with session.state.transaction():
+            accepted = accept_latest(session, work.environment, model, user_name())
+            runs = resumed_runs(session, accepted.values(), work.run_id)
         for name, holding in accepted.items():
-            say(f"Accepting of {name}: {'; '.join(map(str, holding.verdicts))}")
-        for run_id in dict.fromkeys(holding.run.id for holding in accepted.values()):
+            say(f"Accepted {name} as it is: {'; '.join(map(str, holding.verdicts))}")
+        for run_id, changes in runs.items():
+            if changes:
+                say(f"Going on with the change to {', '.join(changes)}.")
             work.resume(session, run_id)
 
 

@@ -38,6 +38,8 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blocked: tuple[str, ...] = ()
     next_step: str = ""
     log_url: str | None = None
+    is_of_change: bool = False
+    """It befell a version that is not published, so that a good run of the published one does not end it."""
     audit: str | None = None
     blocking: bool = True
     rows: int | None = None
@@ -59,6 +61,8 @@ class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each (model, audit) that holds a batch, or that stored rows fail."""
     accepted: tuple[tuple[str, str, Span], ...] = ()
     """Each (model, audit, span) that a person has put up with. That ends a failure, but is no recovery."""
+    changes: tuple[str, ...] = ()
+    """The models with a change that was planned, and is neither published nor given up."""
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):

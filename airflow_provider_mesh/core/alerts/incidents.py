@@ -86,9 +86,12 @@ class Incidents:
             span = incident.failure.span
             undone = event.open.undone.get(incident.failure.subject, ())
             is_owed = intersect([span], undone) if span else ALWAYS in undone
-            if what not in still and _was_accepted(incident.failure, event):
+            goes_on = what in still or (
+                incident.failure.is_of_change and incident.failure.subject in event.open.changes
+            )
+            if not goes_on and _was_accepted(incident.failure, event):
                 self._over.add(key)
-            elif what not in still and not is_owed and (what in passed or incident.ends_with == event.kind):
+            elif not goes_on and not is_owed and (what in passed or incident.ends_with == event.kind):
                 ended.append(incident)
                 self._over.add(key)
             elif event.at - incident.seen > FORGOTTEN_AFTER:

@@ -8,7 +8,6 @@ from airflow_provider_mesh.core.planning.forecast import look_back_and_forecast
 from airflow_provider_mesh.core.planning.switches import analyse_where_possible
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Run
-from airflow_provider_mesh.core.time.spans import subtract
 
 
 def catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> list[Outcome]:
@@ -18,14 +17,13 @@ def catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> 
     tried = {name for name, binding in job.lineup.items() if binding == planned.get(name)}
     tried -= {*run.refused, *run.deferred}
     untried = graph.reach(graph.reverse(job.parents), job.lineup.keys() - tried)
-    # A model that waits for its signal has asked it once in this run already.
     overtaken = {
         name
         for name in filter(job.includes, tried - untried)
         if job.may_write(name)
         and job.model(name).kind.stores_rows
         and not job.ledger(name).holds
-        and (job.is_unsettled(name) or subtract(job.owed(name), job.ledger(name).unsignalled))
+        and job.has_more_to_load(name)
     }
     behind = set(filter(job.includes, graph.reach(graph.reverse(job.parents), untried | overtaken)))
     behind -= graph.reach(graph.reverse(job.waits_for), failed & tried)

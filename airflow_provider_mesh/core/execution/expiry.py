@@ -1,21 +1,16 @@
 """Sources expire. This holds work that would publish less than there was, and that nothing could bring back."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 from sqlglot import exp
 
 from airflow_provider_mesh.core import graph, names, sql
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.execution import losses
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load
 from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.planning import inputs
 from airflow_provider_mesh.core.planning.acceptance import Waivers
-from airflow_provider_mesh.core.planning.columns import as_declared
 from airflow_provider_mesh.core.planning.staleness import mark_stale
-from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.state.records import EXPIRY, Ledger, Verdict
 from airflow_provider_mesh.core.time.spans import (
     ALWAYS,
@@ -30,6 +25,7 @@ from airflow_provider_mesh.core.time.spans import (
 )
 
 _ROWS_BEFORE = exp.table_("_mesh_rows_before", quoted=True)
+_CAUSE = "Its source may have expired"
 
 
 class ReloadGuard:
@@ -40,41 +36,62 @@ class ReloadGuard:
         self._occupied: Spans = ()
         self._has_copy = False
         ledger, kind = job.ledger(name), self._model.kind
-        is_on = job.is_live(name) and _is_guarded(job, name) and batch.start < ledger.end
-        if is_on and isinstance(kind, TimeRange):
+        if not (batch.start < ledger.end and job.is_live(name) and _is_guarded(job, name)):
+            return
+        if not job.version(name).reads_source:
+            return
+        if isinstance(kind, TimeRange):
             if guarded := intersect([batch], [Span(EARLIEST, self._lookback_start(name))]):
-                self._occupied = _intervals_with_rows(job, self._model, job.table(name), guarded)
-        elif is_on and ledger.reset and kind.identity and not kind.keeps_history:
+                self._occupied = losses.intervals_with_rows(job, self._model, job.table(name), guarded)
+        elif ledger.reset and kind.identity and not kind.keeps_history:
             job.warehouse.execute(sql.create("TABLE", _ROWS_BEFORE, sql.everything(job.table(name)), temporary=True))
             self._has_copy = True
 
     def verdicts(self) -> list[Verdict]:
-        return self._of_keys() if self._has_copy else self._of_intervals()
+        if self._has_copy:
+            return self._of_keys()
+        return _emptying(self._model, self._emptied(), self._batch) if self._occupied else []
 
-    def _of_intervals(self) -> list[Verdict]:
-        job = self._job
-        if not self._occupied:
-            return []
-        filled = _intervals_with_rows(job, self._model, job.table(self._name), (self._batch,))
-        emptied = subtract(self._occupied, filled)
-        for name in graph.reach(job.parents, [self._name]) - {self._name} if emptied else ():
-            # What an ancestor was allowed to empty, its readers may empty too.
-            allowed = [
-                each.span
-                for each in job.ledger(name).accepted
-                if each.key == EXPIRY and each.spent and not each.withdrew
-            ]
-            excused = union(allowed, [Span(self._lookback_start(name), self._batch.end)])
-            emptied = () if name in job.run.allow_destructive else subtract(emptied, self._model.unit.widen(excused))
-        return _emptying(self._model, emptied, self._batch)
+    def _emptied(self) -> Spans:
+        job, name, model = self._job, self._name, self._model
+        emptied = subtract(self._occupied, losses.intervals_with_rows(job, model, job.table(name), (self._batch,)))
+        if not emptied:
+            return ()
+        reads = inputs.reads_of(job, name)
+        if any(reads.get(source) != (inputs.AS_OF,) for source in inputs.sources_of(job, name)):
+            return emptied
+        emptied = subtract(emptied, self._emptied_above())
+        # A change in a parent can leave a day empty too. A source that is only joined has expired if it has lost its
+        # oldest rows.
+        drivers = [parent for parent, read in job.version(name).upstream.items() if read.reads != (inputs.AS_OF,)]
+        if emptied and model.has_sql and drivers and not any(job.model(each).kind.replaces_table for each in drivers):
+            stored = losses.intervals_with_rows(job, model, job.table(name), job.ledger(name).loaded)
+            oldest = Span(start := union(stored, emptied)[0].start, model.unit.shift(start, 1))
+            return (
+                emptied if losses.FromSources(job.session, job.lineup, job.now).lost_intervals(name, (oldest,)) else ()
+            )
+        return emptied
+
+    def _emptied_above(self) -> Spans:
+        """What an ancestor was allowed to empty, its readers may empty too."""
+        job, found = self._job, []
+        for name in graph.reach(job.parents, [self._name]) - {self._name}:
+            accepted = [each for each in job.ledger(name).accepted if each.key == EXPIRY and each.spent]
+            found += [each.span for each in accepted if not each.withdrew]
+            found.append(
+                ALWAYS if name in job.run.allow_destructive else Span(self._lookback_start(name), self._batch.end)
+            )
+        return self._model.unit.widen(found)
 
     def _of_keys(self) -> list[Verdict]:
-        job, model, ledger = self._job, self._model, self._job.ledger(self._name)
-        lost = _count(job, _without_match(job, model, _ROWS_BEFORE, job.table(self._name)))
+        job, name, model = self._job, self._name, self._model
+        lost = losses.count_rows(job, losses.without_match(job, model, _ROWS_BEFORE, job.table(name)))
         job.warehouse.execute(sql.drop("TABLE", _ROWS_BEFORE))
+        if lost and not job.ledger(name).reset_by_name:
+            return _losing(model, lost, self._batch)
         # Whoever names a keyed model wants deleted keys gone. What gives an expired source away is its first interval.
         is_in_doubt = model.windowed and (lost or model.accumulates)
-        if (lost and not ledger.reset_by_name) or (is_in_doubt and _has_lost_its_beginning(job, model, ledger.loaded)):
+        if is_in_doubt and losses.FromSources(job.session, job.lineup, job.now).has_lost_its_beginning(name):
             return _losing(model, lost, self._batch)
         return []
 
@@ -108,112 +125,35 @@ def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
 
     Rows that the published query still gives are no loss: the edit has left them out, and a revert brings them back.
     """
-    ledger = job.ledger(name)
-    if not _is_guarded(job, name) or not job.model(name).kind.has_relation:
+    if not (_is_guarded(job, name) and job.model(name).kind.has_relation and job.ledger(name).created):
         return [], ()
-    published, loaded = _FromSources(job.session, job.live, job.environment), job.live_ledger(name).loaded
-    old, table = published.model(name), published.table(name)
-    if not (loaded and ledger.created and old.kind.incremental) or old.keeps_history:
+    going = {each for each in job.live if each not in job.lineup or not job.model(each).kind.has_relation}
+    published = losses.FromSources(job.session, job.live, job.now, going)
+    old, loaded = published.model(name), published.ledger(name).loaded
+    is_exposed = published.version(name).reads_source or going & graph.reach(published.parents, [name])
+    if not (is_exposed and loaded and old.kind.incremental) or old.keeps_history:
         return [], ()
-    span = hull(loaded)
+    span, rebuilt = hull(loaded), job.ledger(name).loaded
     if isinstance(old.kind, TimeRange):
-        occupied = _intervals_with_rows(job, old, table, loaded)
-        if old.lookback and job.model(name).windowed and ledger.end > span.end:
+        occupied = losses.intervals_with_rows(job, old, published.table(name), loaded)
+        if old.lookback and job.model(name).windowed and job.ledger(name).end > span.end:
             occupied = subtract(occupied, [Span(old.unit.shift(span.end, -old.lookback), span.end)])
-        emptied = _lacked_by(job, old, [job.table(name)], occupied)
-        emptied = _lacked_by(job, old, _published_rows(published, old, emptied, job.now), emptied)
+        emptied = published.lost_intervals(name, losses.lacked_by(job, old, [job.table(name)], occupied))
         return _emptying(old, emptied, span), emptied
-    if old.accumulates and _has_lost_its_beginning(published, old, loaded, job.now):
-        return _losing(old, 0, span), ledger.loaded
-    lost = _lost_keys(job, published, old, loaded) if old.kind.identity else 0
-    return (_losing(old, lost, span), ledger.loaded) if lost else ([], ())
-
-
-class _FromSources(Catalog):
-    """Reads through whole tables, which may still hold what their sources have dropped since they were refreshed."""
-
-    only_checks = True
-
-    def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        if name in self.lineup and name != reader.model.name:
-            model = self.model(name)
-            is_whole = model.kind.replaces_table or not model.kind.stores_rows
-            if is_whole and model.has_sql and not (model.reads_itself or model.before):
-                return self.render(name, reader.span, reader.now, reader.stage).query
-        return super().relation(name, reader)
+    if old.accumulates and published.has_lost_its_beginning(name):
+        return _losing(old, 0, span), rebuilt
+    lost = published.lost_keys(name, job.table(name)) if old.kind.identity else 0
+    return (_losing(old, lost, span), rebuilt) if lost else ([], ())
 
 
 def _is_guarded(job: Job, name: str) -> bool:
-    live = job.live.get(name)
-    if not live or job.environment != names.PROD or job.is_trial or name in job.run.allow_destructive:
-        return False
-    return job.state.version(name, live.version).outlives_source
-
-
-def _published_rows(published: Catalog, model: Model, spans: Spans, now: int) -> Iterable[exp.Expr]:
-    """What the published query gives today, batch by batch. Nothing for a model that has no SQL."""
-    if not (model.has_sql and spans):
-        return
-    batches = model.unit.cut(hull(spans), model.batch_size) if model.windowed else [hull(spans)]
-    for batch in batches:
-        if intersect([batch], spans):
-            yield as_declared(published.render(model.name, batch, now).query, model, published.warehouse)[0]
-
-
-def _lacked_by(job: Job, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
-    """Those of the intervals in which none of the candidates is known to have a row."""
-    try:
-        for rows in candidates if spans else ():
-            spans = subtract(spans, _intervals_with_rows(job, model, rows, spans)) if spans else ()
-    except MeshError:
-        return spans
-    return spans
-
-
-def _lost_keys(job: Job, published: Catalog, old: Model, loaded: Spans) -> int:
-    """How many stored keys are neither in the new table, nor given by the published query any more."""
-    lost: exp.Expr = published.table(old.name)
-    count = _count(job, lost)
-    still_given = _published_rows(published, replace(old, batch_size=None), loaded, job.now)
-    for candidates in ([job.table(old.name)], still_given):
-        try:
-            for rows in candidates if count else ():
-                count = _count(job, remaining := _without_match(job, old, lost, rows))
-                lost = remaining
-        except MeshError:
-            continue
-    return count
-
-
-def _has_lost_its_beginning(catalog: Catalog, model: Model, loaded: Spans, now: int = 0) -> bool:
-    first = Span(loaded[0].start, model.unit.shift(loaded[0].start, 1))
-    queries = _published_rows(catalog, model, (first,), now or first.end)
-    return not any(catalog.warehouse.fetch(sql.select([exp.true()], rows).limit(1)) for rows in queries)
-
-
-def _intervals_with_rows(job: Job, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
-    kind, warehouse = model.kind, job.warehouse
-    assert isinstance(kind, TimeRange)
-    columns = warehouse.columns(rows)
-    found = warehouse.fetch(kind.occupied(rows, spans, model.unit.step, columns, warehouse.dialect))
-    return model.unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
-
-
-def _without_match(job: Job, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
-    rendering = Rendering(model, job.session.library, job)
-    load = Load(job.table(model.name), rows, {}, rendering.span, job.now, False, job.warehouse.dialect, rendering.parse)
-    matched = exp.Exists(this=sql.everything(others, TARGET).where(load.matching(model.kind.identity)))
-    return sql.everything(rows, SOURCE).where(exp.not_(matched))
-
-
-def _count(job: Job, rows: exp.Expr) -> int:
-    return int(job.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
+    return job.environment == names.PROD and not job.is_trial and name not in job.run.allow_destructive
 
 
 def _emptying(model: Model, emptied: Spans, span: Span) -> list[Verdict]:
     if not emptied:
         return []
-    problem = f"this would empty {describe(emptied)}, where there are rows now. Has the source expired?"
+    problem = f"this would empty {describe(emptied)}, where there are rows now. {_CAUSE}"
     count = sum(1 for part in emptied for _ in model.unit.cut(part, 1))
     return [Verdict(audit=EXPIRY, key=EXPIRY, span=span, rows=count, error=problem)]
 
@@ -221,9 +161,9 @@ def _emptying(model: Model, emptied: Spans, span: Span) -> list[Verdict]:
 def _losing(model: Model, lost: int, span: Span) -> list[Verdict]:
     what = "keys" if model.kind.unique_by else "rows"
     problem = (
-        f"the rebuilt table lacks {lost:,} of the {what} that the published one has."
+        f"the rebuilt table lacks {lost:,} of the {what} that the published one has"
         if lost
-        else "its query gives no rows for its first interval, so the rebuilt totals may lack what they had."
+        else "there are no rows for its first interval, so the rebuilt totals may lack what they had"
     )
-    error = f"{problem} Has the source expired?"
+    error = f"{problem}. {_CAUSE}"
     return [Verdict(audit=EXPIRY, key=EXPIRY, span=span if model.windowed else None, rows=lost, error=error)]

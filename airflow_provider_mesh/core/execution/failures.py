@@ -20,6 +20,7 @@ def model_failure(job: Job, name: str, error: Exception, span: Span | None = Non
         owner=model.owner or None if model else None,
         tags=model.tags if model else (),
         next_step=fix,
+        is_of_change=_is_of_change(job, name),
     )
 
 
@@ -35,12 +36,17 @@ def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
         tags=model.tags,
         blocked=tuple(sorted(one for one in below if job.includes(one) and job.model(one).kind.has_relation)),
         next_step=_next_step(job, name, verdict),
+        is_of_change=_is_of_change(job, name),
         audit=verdict.audit,
         blocking=verdict.blocking,
         rows=None if verdict.error else verdict.rows,
         sql=verdict.sql,
         sample=verdict.sample if job.session.config.alerts.include_rows else (),
     )
+
+
+def _is_of_change(job: Job, name: str) -> bool:
+    return name in job.refused or job.lineup.get(name) != job.live.get(name)
 
 
 def _next_step(job: Job, name: str, verdict: Verdict) -> str:
@@ -62,9 +68,14 @@ def _next_step(job: Job, name: str, verdict: Verdict) -> str:
 
 
 def _choices_for_expired_source(job: Job, name: str) -> str:
-    keep = f"`mesh withdraw {name}`" if job.is_live(name) else "`mesh plan --forward-only`"
+    if job.is_live(name):
+        keep = f"run `mesh withdraw {name}`"
+    elif job.state.model(job.live[name].definition).kind.name == job.model(name).kind.name:
+        keep = "run `mesh plan --forward-only`"
+    else:
+        keep = "give the model of the new kind another name, as a change of kind cannot keep a table"
     form = ", or name it under Accept in the trigger form" if job.run.dag else ""
     return (
-        f"Prod still has those rows. To keep them, run {keep}. To accept the loss, run `mesh accept {name}`{form}. "
+        f"Prod still has those rows. To keep them, {keep}. To accept the loss, run `mesh accept {name}`{form}. "
         "Or put the source's rows back and run again."
     )

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core import graph, names, sql
 from airflow_provider_mesh.core.catalog import borrowed
 from airflow_provider_mesh.core.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.execution.losses import FromSources, cannot_be_rebuilt
 from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Environment, Version
+from airflow_provider_mesh.core.state.records import Binding, Environment, Version
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.time.spans import DAY, LATEST
 from airflow_provider_mesh.core.warehouse import WarehouseError
@@ -62,8 +63,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
     # A view goes before what it reads.
     views = {one for one, version in unused.items() if not state.model(version.definition).kind.stores_rows}
     for version in map(unused.__getitem__, _readers_first(unused, views)):
-        model = state.model(version.definition)
-        if version.was_live and (model.keeps_history or model.forward_only) and not drop_history:
+        if version.was_live and not drop_history and _holds_history(session, version, now):
             result.kept.append(version.table)
         else:
             _drop_version(session, version, result)
@@ -72,6 +72,22 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
         _forget_borrowed_ledgers(state)
         state.notes.put("", _LAST_SWEEP, str(now))
     return result
+
+
+def _holds_history(session: Session, version: Version, now: int) -> bool:
+    """The last table of a model that prod no longer stores is compared with what its query gives today."""
+    state = session.state
+    model, live = state.model(version.definition), state.published(names.PROD)
+    if model.keeps_history or model.forward_only:
+        return True
+    is_gone = model.name not in live or not state.model(live[model.name].definition).kind.has_relation
+    if not (
+        is_gone and model.kind.incremental and version.reads_source and state.ledger(model.name, version.id).loaded
+    ):
+        return False
+    reads = {parent: "" for parent in model.parents if parent in live}
+    binding = Binding(version=version.id, definition=version.definition, stamp="", reads=reads)
+    return cannot_be_rebuilt(FromSources(session, live | {model.name: binding}, now), model.name)
 
 
 def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
@@ -101,7 +117,7 @@ def _used_versions(state: State, since: int) -> set[tuple[str, str]]:
     used = {(name, binding.version) for lineup in lineups for name, binding in state.lineup(lineup).items()}
     for run in state.runs.within("").values():
         if run.created_at > since:
-            used |= {(name, state.lineup(run.lineup)[name].on_copy.version) for name in run.tried}
+            used |= {(name, state.lineup(run.lineup)[name].on_copy.version) for name in run.copied}
     return used
 
 

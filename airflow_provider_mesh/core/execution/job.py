@@ -90,6 +90,10 @@ class Job(RunScope):
         is_previewed = self.environment == names.PROD and self.ledger(name).provisional
         return bool(is_previewed or switched_parents(self, name))
 
+    def has_more_to_load(self, name: str) -> bool:
+        """After its turn in the run, in which it has asked its signals already."""
+        return self.is_unsettled(name) or bool(subtract(self.owed(name), self.ledger(name).unsignalled))
+
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
         """A table that is not to be written yet is read with the columns that it will have."""
         if name in self.deferred and self.run.altered and self.is_candidate(name):

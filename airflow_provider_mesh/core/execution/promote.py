@@ -16,7 +16,7 @@ from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
 from airflow_provider_mesh.core.execution.standing import open_failures, waiting_models
 from airflow_provider_mesh.core.execution.switch import Unpublishable, restore_views, switch
-from airflow_provider_mesh.core.execution.trial import try_on_copies
+from airflow_provider_mesh.core.execution.trial import to_try, try_on_copies
 from airflow_provider_mesh.core.execution.walk import Listener, walk
 from airflow_provider_mesh.core.execution.withholding import withheld_changes
 from airflow_provider_mesh.core.secrets import log
@@ -76,7 +76,7 @@ def _was_overtaken(job: Job, name: str, failed: Collection[str]) -> bool:
     if job.is_live(name) or name in failed or name in job.refused or not (job.includes(name) and job.may_write(name)):
         return False
     ledger = job.ledger(name)
-    return bool(ledger.loaded and not ledger.holds and (job.is_unsettled(name) or (ledger.stale and job.owed(name))))
+    return bool(ledger.loaded and not ledger.holds) and job.has_more_to_load(name)
 
 
 def _patiently(publish: Callable[[], Promotion]) -> Promotion:
@@ -112,7 +112,7 @@ def _publish_what_passed(
 
     if changed:
         outcomes += _check_reused(job, changed - withheld().keys(), listen)
-    if tried := (set(job.run.tried) & changed) - withheld().keys():
+    if changed and (tried := to_try(job, withheld().keys())):
         outcomes += try_on_copies(job, tried, listen)
     while not (job.run.all_or_nothing and (failed or withheld())):
         try:

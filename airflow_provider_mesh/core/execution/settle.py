@@ -21,10 +21,7 @@ def settle(job: Job, name: str) -> None:
         return
     # Until the commit, what is put into the state would hold up every other model's.
     upstream = inputs.upstream_of(job, name)
-    changes = {
-        parent: _changes(job, name, parent, version.upstream.get(parent), upstream.inputs[parent])
-        for parent in switched_parents(job, name)
-    }
+    changes = _parents_changes(job, name, upstream)
     with state.transaction():
         switch_upstream(job, name, upstream)
         for parent, changed in changes.items():
@@ -32,6 +29,25 @@ def settle(job: Job, name: str) -> None:
                 log.info("%s does not follow %s: %s.", name, parent, staleness.why_not_recomputed(job.model(name)))
         if job.environment == names.PROD:
             staleness.redo_provisional(state, job.version(name))
+
+
+def would_redo(job: Job, name: str) -> bool:
+    """Whether a table that is kept has intervals to redo once its parents' new tables are published."""
+    if not (job.model(name).can_recompute and switched_parents(job, name)):
+        return False
+    upstream = inputs.upstream_of(job, name)
+    return any(
+        staleness.stale_in(job.model(name), job.ledger(name), upstream.inputs[parent].reads, job.model(parent), changed)
+        for parent, changed in _parents_changes(job, name, upstream).items()
+    )
+
+
+def _parents_changes(job: Job, name: str, upstream: inputs.Upstream) -> dict[str, RowChanges]:
+    known = job.version(name).upstream
+    return {
+        parent: _changes(job, name, parent, known.get(parent), upstream.inputs[parent])
+        for parent in switched_parents(job, name)
+    }
 
 
 def _changes(job: Job, name: str, parent: str, old: Input | None, new: Input) -> RowChanges:

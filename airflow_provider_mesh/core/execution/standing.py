@@ -25,7 +25,15 @@ def open_failures(job: Job) -> OpenFailures:
         verdicts = [*blockers(job, name), *(verdict for verdict in ledger.failing if verdict.key in own)]
         failing += [(name, verdict.audit) for verdict in verdicts]
         accepted += [(name, each.audit, each.span) for each in ledger.accepted if each.spent]
-    return OpenFailures(undone=undone, audits=tuple(dict.fromkeys(failing)), accepted=tuple(accepted))
+    live, runs = job.state.published(job.environment), [job.run, job.state.unfinished_apply(job.environment)]
+    planned = [job.state.lineup(run.lineup) for run in runs if run and run.lineup != run.base]
+    changes = {name for lineup in planned for name, binding in lineup.items() if binding != live.get(name)}
+    return OpenFailures(
+        undone=undone,
+        audits=tuple(dict.fromkeys(failing)),
+        accepted=tuple(accepted),
+        changes=tuple(sorted({*changes, *job.run.refused})),
+    )
 
 
 def waiting_models(job: Job) -> dict[str, str]:

@@ -183,6 +183,8 @@ def _note_live_versions(job: Job, catalog: Catalog) -> None:
                 unfollowed=job.run.forward.get(name, ()),
             )
             catalog.amend(name, partial(Ledger.under, model=catalog.model(name)))
+            if name in job.run.forward and not catalog.model(name).windowed:
+                catalog.amend(name, partial(replace, outdated=True))
             if not job.is_live(name):
                 catalog.amend(name, partial(_with_loss_spent, run_id=job.run.id))
 

@@ -14,7 +14,7 @@ def withheld_changes(job: Job, changed: set[str], failed: set[str]) -> dict[str,
         if name in job.refused and (job.is_candidate(name) or not old):
             withheld[name] = "it was refused"
         elif (is_itself_new and name in blocked and job.is_candidate(name)) or (
-            name in failed and (is_itself_new or name in job.run.tried)
+            name in failed and (is_itself_new or name in job.deferred)
         ):
             withheld[name] = "it failed" if name in failed else "it waits for a model that failed"
         elif is_itself_new and (reason := job.shortfall(name)):

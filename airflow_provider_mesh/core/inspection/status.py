@@ -50,7 +50,7 @@ def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
     catalog = Catalog(session, state.lineup(found.lineup), environment)
     due, ended = (_scope(catalog, found, now, ignore_cron=ignore_cron) for ignore_cron in (False, True))
     shown = [name for name in catalog.order if catalog.model(name).kind.has_relation or catalog.model(name).audits]
-    held = {name: _held(catalog, name, each) for name, each in holding.items()}
+    held = {name: _held(each) for name, each in holding.items()}
     listed = [_published(due, ended, name, held) for name in shown]
     for name in sorted(held.keys() - catalog.lineup.keys()):
         kind = state.model(holding[name].binding.definition).kind.name
@@ -99,8 +99,6 @@ def _waits_for(scope: RunScope, name: str, held: dict[str, Held]) -> str:
     return "; ".join(causes) or waiting.reason(scope, name)
 
 
-def _held(catalog: Catalog, name: str, holding: Holding) -> Held:
-    run, binding, verdicts = holding
-    is_published = catalog.lineup.get(name) == binding
-    verdicts = tuple(replace(verdict, digests=()) for verdict in verdicts)
-    return Held(span=verdicts[0].span, verdicts=verdicts, run=run.id, of_published_version=is_published)
+def _held(holding: Holding) -> Held:
+    verdicts = tuple(replace(verdict, digests=()) for verdict in holding.verdicts)
+    return Held(span=verdicts[0].span, verdicts=verdicts, run=holding.run.id, of_published_version=holding.is_published)

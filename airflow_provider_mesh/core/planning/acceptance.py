@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import EXPIRY, Acceptance, Binding, Ledger, Lineup, Run, Verdict
@@ -21,6 +22,8 @@ class Holding(NamedTuple):
     """The latest that can go on once it is accepted."""
     binding: Binding
     verdicts: tuple[Verdict, ...]
+    is_published: bool
+    """Otherwise it keeps a change from being published."""
 
 
 def blockers(catalog: Catalog, name: str) -> tuple[Verdict, ...]:
@@ -34,21 +37,19 @@ def holdings(session: Session, environment: str) -> dict[str, Holding]:
     """What is held of each model, in its published version or in one that a run may still publish."""
     state = session.state
     published, found = state.environment(environment).lineup, {}
-    runs = state.runs_of(environment)
-    # Of the plans made by hand, a later one takes the place of the earlier.
-    abandoned = {run.id for run in [run for run in runs if not run.dag and run.lineup != run.base][1:]}
+    unfinished = state.unfinished_apply(environment)
     alike: dict[tuple[str, object], list[Run]] = defaultdict(list)
-    for run in runs:
-        lineup = published if state.is_superseded(run) else run.lineup
-        if lineup == published or run.id not in abandoned:
-            alike[lineup, run.selected].append(run)
+    for run in state.runs_of(environment):
+        is_open = not state.is_superseded(run) and (run == unfinished or not run.is_apply)
+        alike[run.lineup if is_open else published, run.selected].append(run)
     for (lineup, _), candidates in alike.items():
         bindings, latest = state.lineup(lineup), candidates[0]
-        for each in (_on_copies(session, bindings, latest.tried if lineup != published else ()), bindings):
+        for each in (_on_copies(session, bindings, latest.copied if lineup != published else ()), bindings):
             catalog = Catalog(session, each, environment)
             for name, binding in each.items():
                 if name not in found and latest.includes(name) and (verdicts := blockers(catalog, name)):
-                    found[name] = Holding(_furthest(candidates, name), binding, verdicts)
+                    is_published = state.lineup(published).get(name) == binding
+                    found[name] = Holding(_furthest(candidates, name), binding, verdicts, is_published)
     return found
 
 
@@ -59,7 +60,7 @@ def accept(catalog: Catalog, selectors: Sequence[str], user: str) -> dict[str, t
         holder = Catalog(catalog.session, each, catalog.environment)
         for name in filter(each.__contains__, chosen):
             if verdicts := blockers(holder, name):
-                log.info("%s accepts of %s: %s.", user, name, "; ".join(map(str, verdicts)))
+                log.info("%s accepts %s as it is: %s.", user, name, "; ".join(map(str, verdicts)))
                 accepting = partial(_with_accepted, verdicts=verdicts, user=user, environment=holder.environment)
                 holder.amend(name, accepting)
                 accepted[name] = verdicts
@@ -69,12 +70,15 @@ def accept(catalog: Catalog, selectors: Sequence[str], user: str) -> dict[str, t
 
 
 def accept_latest(session: Session, environment: str, selector: str, user: str) -> dict[str, Holding]:
-    """Accepts what is held of these models, published or not. Returns it, with the runs that can go on."""
-    state, held = session.state, holdings(session, environment)
-    if not (lineup := state.published(environment) | {name: holding.binding for name, holding in held.items()}):
+    """Accepts what is held of these models, published or not. Returns it, with the runs that can go on.
+
+    The caller commits it.
+    """
+    held = holdings(session, environment)
+    lineup = session.state.published(environment) | {name: holding.binding for name, holding in held.items()}
+    if not lineup:
         raise MeshError(f"nothing is held in {environment}.")
-    with state.transaction():
-        accepted = accept(Catalog(session, lineup, environment), [selector], user)
+    accepted = accept(Catalog(session, lineup, environment), [selector], user)
     return {name: held[name] for name in accepted if name in held}
 
 
@@ -94,13 +98,12 @@ class Waivers:
 
     def __init__(self, catalog: Catalog, name: str, run_id: str) -> None:
         model, self._run_id = catalog.model(name), run_id
-        self._has_intervals = model.windowed
-        # What a view shows is audited for each of its readers, so there an acceptance lasts for its run.
+        self._has_intervals = model.windowed and not model.kind.keeps_history
         self._open = [
             acceptance
             for acceptance in catalog.ledger(name).accepted
             if acceptance.environment == catalog.environment
-            and (not acceptance.spent or (acceptance.run == run_id and not model.kind.stores_rows))
+            and (not acceptance.spent or _lasts(acceptance, model, run_id))
         ]
         self.used: list[Acceptance] = []
 
@@ -137,6 +140,11 @@ class Waivers:
         if not self._has_intervals:
             return True
         return span.contains(acceptance.span) if acceptance.spent else span.overlaps(acceptance.span)
+
+
+def _lasts(spent: Acceptance, model: Model, run_id: str) -> bool:
+    """A view is audited for each reader in a run. A row in history is audited for ever, and cannot be mended."""
+    return bool(spent.digests) if model.kind.keeps_history else not model.kind.stores_rows and spent.run == run_id
 
 
 def _furthest(runs: list[Run], name: str) -> Run:

@@ -29,7 +29,7 @@ class Upstream(NamedTuple):
 
     inputs: dict[str, Input]
     through: tuple[str, ...]
-    outlives_source: bool
+    reads_source: bool
 
 
 def upstream_of(catalog: Catalog, name: str) -> Upstream:
@@ -45,7 +45,7 @@ def upstream_of(catalog: Catalog, name: str) -> Upstream:
         for parent in parents
     }
     through = _behind_whole_tables(catalog, name, reads) if model.windowed else ()
-    return Upstream(inputs, through, _outlives_source(catalog, name, inputs, reads))
+    return Upstream(inputs, through, _reads_source(catalog, name, parents))
 
 
 def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
@@ -142,22 +142,25 @@ def _behind_whole_tables(catalog: Catalog, name: str, reads: Reads) -> tuple[str
     return tuple(sorted(reached | {table for table in above(opaque) if catalog.model(table).windowed}))
 
 
-def _outlives_source(catalog: Catalog, name: str, upstream: dict[str, Input], reads: Reads) -> bool:
-    """False if the rows of each interval come from models that keep theirs."""
+def sources_of(catalog: Catalog, name: str) -> set[str]:
+    """The tables that no model fills and that this one reads, directly or through views."""
+    views = [view for view in catalog.read_through_views(name) if not catalog.model(view).kind.stores_rows]
+    return {
+        table
+        for reader in (name, *views)
+        for table in catalog.model(reader).parents
+        if table not in catalog.lineup or isinstance(catalog.model(table).kind, External)
+    }
+
+
+def _reads_source(catalog: Catalog, name: str, parents: list[str]) -> bool:
+    """A model with no parent, or with no SQL, may have its rows from anywhere."""
     model = catalog.model(name)
     if isinstance(model.kind, Seed):
         return False
-    driving = [parent for parent, read in upstream.items() if read.reads != (AS_OF,)]
-    readers = [model, *(catalog.model(view) for view in catalog.read_through_views(name) - upstream.keys())]
-    sources = {
-        table
-        for reader in readers
-        for table in reader.parents
-        if table not in catalog.lineup or isinstance(catalog.model(table).kind, External)
-    }
-    if not driving or any(reads.get(source) != (AS_OF,) for source in sources):
-        return True
-    return any(catalog.model(table).kind.replaces_table and catalog.version(table).outlives_source for table in driving)
+    whole = [parent for parent in parents if catalog.model(parent).kind.replaces_table]
+    is_opaque = not (parents and model.has_sql)
+    return is_opaque or bool(sources_of(catalog, name)) or any(catalog.version(table).reads_source for table in whole)
 
 
 def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:

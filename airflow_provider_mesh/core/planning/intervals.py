@@ -104,7 +104,7 @@ def record(scope: RunScope, name: str, spans: Spans, before: Ledger, by_column: 
         due_from=spans[0].start if model.windowed else before.end,
         now=scope.now,
     )
-    if changes.rewritten and version.outlives_source and scope.is_live(name, names.PROD):
+    if changes.rewritten and version.reads_source and scope.is_live(name, names.PROD):
         # A version that is published later must not bring back what the source had before. This run's own has not.
         planned = state.lineup(scope.run.lineup).get(name, scope.lineup[name]).version
         for other in state.versions.within(name).values():

@@ -11,13 +11,13 @@ from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.digests import digest
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.planning import schedule
-from airflow_provider_mesh.core.planning.acceptance import accept
+from airflow_provider_mesh.core.planning.acceptance import accept, blockers
 from airflow_provider_mesh.core.planning.changes import Category
 from airflow_provider_mesh.core.planning.forecast import Forecast, look_back_and_forecast
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.ownership import require_own_state
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.planning.review import Review, review
+from airflow_provider_mesh.core.planning.review import Review, reading_notes, review
 from airflow_provider_mesh.core.planning.rollout import plan_rollout, recheck_previews
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.staleness import mark_stale, why_not_recomputed
@@ -56,7 +56,8 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
     is_manual_apply = project is not None and not request.dag
     window = request.window if is_manual_apply else environment.window
     include_unmodified = request.include_unmodified or environment.include_unmodified
-    chosen = _chosen(catalog, request, project)
+    held = _held_apart(catalog) if changes and not request.dag else set()
+    chosen = _chosen(catalog, request, project) - held
     allowed = [tuple(sorted(catalog.select(given))) for given in (request.allow_destructive, request.allow_additive)]
     run = Run(
         id=request.run_id,
@@ -84,6 +85,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         dag=request.dag,
         files=_file_digests(project, environment.applied.get(request.dag)) if project and request.dag else {},
         all_or_nothing=not request.dag,
+        is_apply=is_manual_apply or request.rollback,
         attempt=request.attempt,
     )
     run = replace(run, wanted=wanted_spans(catalog, run))
@@ -96,12 +98,15 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
     left_alone = _mark_stale(scope, request, chosen)
     forecast = look_back_and_forecast(scope, chosen)
     forecast.builds = dict.fromkeys(sorted(chosen & found.altered.keys()), ()) | forecast.builds
+    found.notes += [f"{name} is held, and is left as it is." for name in sorted(held) if blockers(catalog, name)]
+    found.notes += reading_notes(scope, [change.model for change in changes if change.how in ("added", "direct")])
     if request.recompute:
         found.notes += [
             _why_left_alone(catalog, name) for name in sorted((left_alone | forecast.left_alone) & lineup.keys())
         ]
     found.notes += [f"{name} is emptied and built again." for name in forecast.builds if catalog.ledger(name).reset]
-    applies = not environment.is_as(run.lineup, window, include_unmodified)
+    abandons = run.is_apply and state.unfinished_apply(run.environment) is not None
+    applies = abandons or not environment.is_as(run.lineup, window, include_unmodified)
     return Plan(run, tuple(changes), applies, forecast, tuple(found.notes), found.warnings)
 
 
@@ -195,6 +200,15 @@ def _definitions(session: Session, request: Request, project: Project, environme
 def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str, str]:
     broken = {name: one for name, one in (applied or {}).items() if name in project.problems}
     return broken | {name: digest(model) for name, model in project.models.items()}
+
+
+def _held_apart(catalog: Catalog) -> set[str]:
+    """The held models that no change reads or touches, with their readers. They must not stand in a hotfix's way."""
+    live = catalog.state.published(catalog.environment)
+    changed = [name for name, binding in catalog.lineup.items() if binding != live.get(name)]
+    readers = graph.reverse(catalog.waits_for)
+    needed = graph.reach(catalog.waits_for, graph.reach(readers, changed))
+    return graph.reach(readers, [name for name in catalog.lineup.keys() - needed if blockers(catalog, name)])
 
 
 def _prod_reached(catalog: Catalog) -> int:

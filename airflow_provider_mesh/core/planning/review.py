@@ -16,7 +16,9 @@ from airflow_provider_mesh.core.kinds import Unmanaged
 from airflow_provider_mesh.core.kinds.scd2 import Scd2
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.columns import Alteration
+from airflow_provider_mesh.core.planning.inputs import EVERYTHING
 from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
 from airflow_provider_mesh.core.planning.staleness import RowChanges, mark_readers
 from airflow_provider_mesh.core.project.loader import Project
@@ -87,6 +89,29 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
         found.refused |= {name: str(error) for name, error in project.problems.items()}
         found.notes += _notes(catalog, run, project)
     return found
+
+
+def reading_notes(scope: RunScope, edited: Iterable[str]) -> list[str]:
+    """Tells where the way in which a model reads its parents is costly, or makes a narrowed preview partial."""
+    notes = [
+        f"{name} redoes all of its intervals whenever {parent} changes, as its time filter cannot be followed there. "
+        "Comparing a column of that table with @start_* and @end_* would avoid that."
+        for name in edited
+        if scope.model(name).windowed and scope.version(name).analysed == scope.lineup[name].stamp
+        for parent, read in scope.version(name).upstream.items()
+        if EVERYTHING in read.reads and not scope.model(parent).kind.replaces_table
+    ]
+    for name in scope.order if scope.run.narrowed_to and scope.environment != names.PROD else ():
+        model, version = scope.model(name), scope.version(name)
+        is_unbounded = any(
+            read.back is None or read.how in ("everything", "unseen")
+            for parent, each in version.upstream.items()
+            if scope.may_write(parent) and scope.model(parent).windowed
+            for read in each.reads
+        )
+        if model.windowed and scope.may_write(name) and not version.copy_of and (model.order_matters or is_unbounded):
+            notes.append(f"{name} depends on intervals before the window, so its preview is partial.")
+    return notes
 
 
 def views_of(catalog: Catalog, *, include_unmodified: bool) -> list[str]:

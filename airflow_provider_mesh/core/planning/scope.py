@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.session import Session
@@ -26,7 +27,11 @@ class RunScope(Catalog):
 
     def span(self, name: str) -> Span:
         """The time that the model is to have loaded after this run."""
-        return loadable(self.model(name), self.ledger(name), self.wanted[name])
+        model, span, live = self.model(name), self.wanted[name], self.state.published(names.PROD).get(name)
+        if live and self.environment == names.PROD and not (self.is_live(name) or model.end or self.run.narrowed_to):
+            # Prod may have gone on since this run was planned, and what is published never goes back.
+            span = Span(span.start, max(span.end, model.unit.floor(self.state.ledger(name, live.version).end)))
+        return loadable(model, self.ledger(name), span)
 
     def due(self, name: str) -> Spans:
         """The whole intervals that it lacks or has to load again, whether or not its parents are ready."""

@@ -74,12 +74,8 @@ def follow(state: State, reader: Version, parent: Model, changes: RowChanges) ->
     model, ledger = state.model(reader.definition), state.ledger(reader.model, reader.id)
     if not ledger.loaded:
         return True
-    if model.windowed:
-        reads = reader.upstream[parent.name].reads if parent.name in reader.upstream else (Read(how="everything"),)
-        affected = union(changes.rewritten, *(_affected(read, parent, changes) for read in reads))
-        spans = intersect(affected, ledger.loaded)
-    else:
-        spans = changes.rewritten or (REFRESH if _missed(ledger, parent, changes) else ())
+    reads = reader.upstream[parent.name].reads if parent.name in reader.upstream else (Read(how="everything"),)
+    spans = stale_in(model, ledger, reads, parent, changes)
     if not spans:
         if not model.windowed and model.kind.stores_rows and changes.by_column.get(ANY_COLUMN, True):
             state.amend(reader.model, reader.id, lambda old: replace(old, outdated=True))
@@ -90,6 +86,13 @@ def follow(state: State, reader: Version, parent: Model, changes: RowChanges) ->
         # Nobody relies on it yet, so prod can still start it afresh.
         state.amend(reader.model, reader.id, lambda old: replace(old, provisional=old.loaded))
     return model.can_recompute
+
+
+def stale_in(reader: Model, ledger: Ledger, reads: Iterable[Read], parent: Model, changes: RowChanges) -> Spans:
+    """The intervals that a reader has loaded and that have read rows which changed."""
+    if not reader.windowed:
+        return changes.rewritten or (REFRESH if _missed(ledger, parent, changes) else ())
+    return intersect(union(changes.rewritten, *(_affected(read, parent, changes) for read in reads)), ledger.loaded)
 
 
 def why_not_recomputed(model: Model) -> str:

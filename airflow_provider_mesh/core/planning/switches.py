@@ -37,7 +37,7 @@ def switch_upstream(catalog: Catalog, name: str, upstream: inputs.Upstream) -> N
         name,
         version.id,
         through=upstream.through,
-        outlives_source=upstream.outlives_source,
+        reads_source=upstream.reads_source,
         analysed=catalog.lineup[name].stamp,
         unfollowed=(),
     )

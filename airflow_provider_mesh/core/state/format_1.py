@@ -28,9 +28,12 @@ def upgrade(state: State) -> None:
         state.ledgers.put(model, version, ledger.under(state.model(record.definition)) if record else ledger)
     environments = sorted(state.environments.within("").values(), key=lambda found: found.name != names.PROD)
     runs = sorted(state.runs.within("").values(), key=lambda run: -run.created_at)
-    for run in runs:
-        if run.environment == names.PROD and run.lineup != run.base:
-            state.runs.put("", run.id, _with_kept_tables(run, state.lineup(run.base), state.lineup(run.lineup)))
+    for run in reversed(runs):
+        if run.lineup != run.base:
+            kept = _with_kept_tables(run, state.lineup(run.base), state.lineup(run.lineup))
+            upgraded = replace(kept if run.environment == names.PROD else run, is_apply=not run.dag)
+            state.runs.put("", run.id, upgraded)
+            state.note_apply(upgraded)
     # A version may be in several lineups. The first of them says best what it was last built from.
     lineups = [found.lineup for found in environments] + [run.lineup for run in runs]
     for lineup in dict.fromkeys(lineups + [found.previous for found in environments]):

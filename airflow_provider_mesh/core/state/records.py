@@ -50,8 +50,8 @@ class Version(Record, frozen=True, kw_only=True):
     """The stored models that its rows now agree with, apart from what is marked as stale."""
     through: tuple[str, ...] = ()
     """The stored models that its time filter reaches behind a whole table."""
-    outlives_source: bool = True
-    """Its rows may come from a source that has since dropped them."""
+    reads_source: bool = True
+    """It reads a source, if only through views and whole tables. So it may hold rows that the source has dropped."""
     analysed: str = ""
     """The stamp for which the three fields above were worked out."""
     unfollowed: tuple[str, ...] = ()
@@ -260,7 +260,9 @@ class Run(Record, frozen=True, kw_only=True):
     forward: dict[str, tuple[str, ...]] = {}
     """Those of them whose stored rows stay though the change would give others, each with its `unfollowed`."""
     tried: tuple[str, ...] = ()
-    """The models that are run on copies before the change is published."""
+    """The models that are run on copies before the change is published, even if nothing is due."""
+    copied: tuple[str, ...] = ()
+    """The models that its latest trial has copied."""
     altered: dict[str, dict[str, str]] = {}
     """The columns that a kept table will have once its change is published."""
     narrowed_to: Span | None = None
@@ -277,6 +279,8 @@ class Run(Record, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     """The definitions that the DAG's files had."""
     all_or_nothing: bool = False
+    is_apply: bool = False
+    """A person asked for these versions, by `mesh plan` or `mesh rollback`."""
     attempt: int = 0
 
     def includes(self, name: str) -> bool:

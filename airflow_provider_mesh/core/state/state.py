@@ -17,6 +17,8 @@ from airflow_provider_mesh.core.warehouse import Warehouse
 
 T = TypeVar("T")
 
+_LATEST_APPLY = "latest apply"
+
 
 class State(Store):
     def __init__(self, warehouse: Warehouse, project: str, *, exists: bool = True) -> None:
@@ -92,8 +94,20 @@ class State(Store):
 
     def put_run(self, run: Run) -> None:
         self.runs.put("", run.id, run)
+        self.note_apply(run)
         if run.files:
             self.notes.put(run.environment, _files_note(run), digest(run.files))
+
+    def note_apply(self, run: Run) -> None:
+        """Of the plans that people apply to an environment, a later one takes the place of the earlier."""
+        if run.is_apply:
+            self.notes.put(run.environment, _LATEST_APPLY, run.id)
+
+    def unfinished_apply(self, environment: str) -> Run | None:
+        """The latest plan that a person has applied, if it has failed and could still be published."""
+        run = self.runs.get("", self.notes.get(environment, _LATEST_APPLY) or "")
+        is_open = run and not self.is_superseded(run) and run.lineup != self.environment(environment).lineup
+        return run if is_open else None
 
     def is_superseded(self, run: Run) -> bool:
         """Another plan has changed the environment, or the run's DAG has since planned other files."""

@@ -1,0 +1,122 @@
+"""Asks the warehouse which stored rows a rebuild lacks, and whether a model's query could give them again."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.execution.differences import time_of
+from airflow_provider_mesh.core.kinds import TimeRange
+from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load, find_column
+from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.planning import inputs
+from airflow_provider_mesh.core.planning.columns import as_declared
+from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.session import Session
+from airflow_provider_mesh.core.state.records import Lineup
+from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, subtract
+
+
+class FromSources(Catalog):
+    """Runs a lineup's queries as a rebuild would: through whole tables and `going` models, down to their sources."""
+
+    only_checks = True
+
+    def __init__(self, session: Session, lineup: Lineup, now: int, going: Collection[str] = ()) -> None:
+        super().__init__(session, lineup, names.PROD)
+        self._now, self._going = now, going
+
+    def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
+        if name in self.lineup and name != reader.model.name:
+            model = self.model(name)
+            is_passing = model.kind.replaces_table or not model.kind.stores_rows or name in self._going
+            if is_passing and model.has_sql and not (model.reads_itself or model.before):
+                return self.render(name, reader.span, reader.now, reader.stage).query
+        return super().relation(name, reader)
+
+    def lost_intervals(self, name: str, spans: Spans) -> Spans:
+        """Those of a time-range model's intervals for which its query is not known to give a row today."""
+        return lacked_by(self, self.model(name), self._batches(self.model(name), spans), spans)
+
+    def lost_keys(self, name: str, rebuilt: exp.Expr | None = None) -> int:
+        """How many of a keyed model's stored rows have no match in the rebuilt table, nor in its query today."""
+        left: exp.Expr = self.table(name)
+        model, count = self.model(name), count_rows(self, left)
+        given = self._batches(replace(model, batch_size=None), self.ledger(name).loaded)
+        for candidates in ([rebuilt] if rebuilt else [], given):
+            with suppress(MeshError):
+                for rows in candidates if count else ():
+                    count = count_rows(self, unmatched := without_match(self, model, left, rows))
+                    left = unmatched
+        return count
+
+    def has_lost_its_beginning(self, name: str) -> bool:
+        """Whether a model's first interval has no rows any more, in a source that it reads by time or in its query."""
+        model, start = self.model(name), self.ledger(name).loaded[0].start
+        first, reads = Span(start, model.unit.shift(start, 1)), inputs.reads_of(self, name)
+        for source in sorted(inputs.sources_of(self, name)):
+            for column in {read.column for read in reads.get(source, ()) if read.how == "by_time"}:
+                earliest = self._earliest(names.table(source), column)
+                if earliest is None or time_of(earliest, model.unit).start >= first.end:
+                    return True
+        probes = (sql.select([exp.true()], rows).limit(1) for rows in self._batches(model, (first,)))
+        return not any(map(self.warehouse.fetch, probes))
+
+    def _earliest(self, table: exp.Table, column: str) -> object:
+        columns = self.warehouse.columns(table)
+        value: exp.Expr = sql.column(name := find_column(column, columns, "time column"))
+        if sql.data_type(columns[name], self.warehouse.dialect).is_type(*exp.DataType.TEMPORAL_TYPES):
+            value = sql.cast(value, exp.DataType.build("timestamp"))
+        return self.warehouse.fetch(sql.select([exp.Min(this=value)], table))[0][0]
+
+    def _batches(self, model: Model, spans: Spans) -> Iterator[exp.Expr]:
+        """What the query gives today, batch by batch. Nothing for a model that has no SQL."""
+        if model.has_sql and spans:
+            for batch in model.unit.cut(hull(spans), model.batch_size) if model.windowed else [hull(spans)]:
+                if intersect([batch], spans):
+                    yield as_declared(self.render(model.name, batch, self._now).query, model, self.warehouse)[0]
+
+
+def intervals_with_rows(catalog: Catalog, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
+    """By the time column of a time-range model."""
+    kind, warehouse = model.kind, catalog.warehouse
+    assert isinstance(kind, TimeRange)
+    found = warehouse.fetch(kind.occupied(rows, spans, model.unit.step, warehouse.columns(rows), warehouse.dialect))
+    return model.unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
+
+
+def lacked_by(catalog: Catalog, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
+    """Those of the intervals in which none of the candidates is known to have a row."""
+    with suppress(MeshError):
+        for rows in candidates if spans else ():
+            spans = subtract(spans, intervals_with_rows(catalog, model, rows, spans)) if spans else ()
+    return spans
+
+
+def without_match(catalog: Catalog, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
+    """The rows whose key or partition is not among the others."""
+    rendering = Rendering(model, catalog.session.library, catalog)
+    table, dialect = catalog.table(model.name), catalog.warehouse.dialect
+    same = Load(table, rows, {}, rendering.span, rendering.now, False, dialect, rendering.parse).matching(
+        model.kind.identity
+    )
+    return sql.everything(rows, SOURCE).where(exp.not_(exp.Exists(this=sql.everything(others, TARGET).where(same))))
+
+
+def count_rows(catalog: Catalog, rows: exp.Expr) -> int:
+    return int(catalog.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
+
+
+def cannot_be_rebuilt(catalog: FromSources, name: str) -> bool:
+    """Whether an incremental model's table has rows that its query no longer gives. In doubt, yes."""
+    model, loaded = catalog.model(name), catalog.ledger(name).loaded
+    try:
+        if isinstance(model.kind, TimeRange):
+            return bool(catalog.lost_intervals(name, intervals_with_rows(catalog, model, catalog.table(name), loaded)))
+        return bool((model.accumulates and catalog.has_lost_its_beginning(name)) or catalog.lost_keys(name))
+    except MeshError:
+        return True
