@@ -75,18 +75,19 @@ def _model(dice, name, first_day, earlier):
         return model
     parent = EVENTS if not earlier or dice.chance(0.2) else dice.choice([*earlier, *list(earlier)[-2:]])
     model = replace(model, parent=parent, shape=dice.weighted(SHAPES.get(kind, {"copy": 1})))
+    model = replace(model, star=dice.chance(0.4 if parent == EVENTS else 0.1))
     if kind not in UNSTORED:
         model = _scheduled(dice, model, first_day)
     is_plain = all(view.shape == "copy" for view in origin(earlier, parent)[1])
     if model.shape == "copy" and kind in ("time_range", "full") and is_plain and dice.chance(0.2):
-        return replace(model, python=True, lookback=0, batch_size=0)
+        return replace(model, python=True, star=False, lookback=0, batch_size=0)
     if model.shape == "copy" and kind in ("time_range", "full", "view") and dice.chance(0.35):
         by_time = kind == "time_range" and dice.chance(0.4)
         model = replace(model, joined=dice.choice([RATES, *earlier]), joins_by_time=by_time)
     if kind == "embedded":
         return model
     may_be_empty = (kind, model.shape, parent, model.cron) != ("time_range", "copy", EVENTS, "@daily")
-    audit = dice.weighted({"": 5, "blocking": 3, "warning": 1.5, "not_empty": 0 if may_be_empty else 4})
+    audit = dice.weighted({"": 5, "blocking": 3, "warning": 1.5, "not_empty": 0 if may_be_empty else 12})
     return replace(model, audit=audit, signal=kind in WINDOWED and dice.chance(0.12))
 
 
@@ -267,13 +268,16 @@ class Author:
         self.deploy()
 
     def meddling(self):
-        action = self.dice.weighted({"trigger": 3, "clear": 2, "janitor": 1, "declare_source": 1, "recompute": 2})
+        action = self.dice.weighted({"trigger": 3, "clear": 2, "janitor": 1, "tidy": 2, "recompute": 2})
         if action == "clear":
             self.wait()
             self.command("tick", mode=self.mode())
             self.command("clear", model=self.dice.choice(list(self.models)))
-        elif action == "declare_source":
-            self.event(action)
+        elif action == "tidy":
+            tables = [name for name, model in self.models.items() if model.kind in WINDOWED and not model.python]
+            if tables and self.dice.chance(0.5):
+                self.event("add_index", model=self.dice.choice(tables))
+            self.event("declare_source")
             self.deploy()
         elif action == "recompute":
             self.recompute(self.day(self.dice.randint(1, 4)))

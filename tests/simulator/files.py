@@ -124,7 +124,10 @@ def _sql_file(model, models):
     }
     statements = [f"MODEL ({', '.join(f'{key} {value}' for key, value in properties.items() if value)})"]
     if model.kind != "seed":
-        statements.append(_query(model, models, model.parent, _time_filter(model)))
+        parent = f"(SELECT * FROM {model.parent})" if model.star else model.parent
+        statements.append(_query(model, models, parent, _time_filter(model)))
+    if model.indexed:
+        statements.append(f"CREATE INDEX IF NOT EXISTS {model.name.replace('.', '_')}_t ON @this_model (t)")
     return "".join(f"{statement};\n" for statement in statements)
 
 

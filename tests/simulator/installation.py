@@ -77,9 +77,11 @@ class Installation:
         return Outcome(ok, screen.getvalue())
 
     def edited(self, names, now):
-        """The models whose files differ from prod, according to a dry run. None if it refuses the files."""
+        """The class of each edit that a dry run finds, by model. None if it refuses the files."""
         ok, output = self.mesh(f"plan --dry-run --json{allowing_loss(names)}", now)
-        return {change["model"] for change in _json(output)["changes"] if change["change"] == "direct"} if ok else None
+        if not ok:
+            return None
+        return {edit["model"]: edit["category"] for edit in _json(output)["changes"] if edit["change"] == "direct"}
 
     def observe(self, models, now):
         ok, output = self.mesh("status --json", now)

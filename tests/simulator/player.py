@@ -129,7 +129,13 @@ class Player:
             self._go_back_to(self.earlier_files.pop())
 
     def declare_source(self):
-        self.record.declared = self.record.declared or "columns"
+        if not self.record.declared:
+            self.record.declared = "columns"
+            self._expect_no_rebuild()
+
+    def add_index(self, model):
+        self.edit(model, indexed=True)
+        self._expect_no_rebuild()
 
     # Commands
 
@@ -215,7 +221,8 @@ class Player:
         self.repair()
         self.resume_signal()
         self.sources.restore()
-        if any(bad_rows(rows) for rows in self.seen.rows.values()):
+        # A table that prod does not show now may hold a bad row too, and come back with a revert.
+        if any(bad_rows(state.rows) for state in self.record.past[EVENTS]):
             self.restate(EVENTS, times.text(times.floor(self.first_day, "@monthly")), times.text(self.record.now)[:10])
         self.files = self._mended_files()
         self.plan(allow_loss=self.record.troubled, timed=False)
@@ -247,6 +254,14 @@ class Player:
         if step.action not in ("preview", "run_dev"):
             self.sources.land(self.now)
         getattr(self, step.action)(**step.arguments)
+
+    def _expect_no_rebuild(self):
+        if all(replace(self.record.code[name], indexed=model.indexed) == model for name, model in self.files.items()):
+            self._show_files()
+            edits = self.installation.edited(self.files, self.now)
+            self._say("mesh plan --dry-run --json")
+            is_free = edits is not None and set(edits.values()) <= {"metadata"}
+            self._judge("tidying_rebuilds_nothing", is_free, f"the dry run finds {edits}")
 
     def _go_back_to(self, files):
         # Dropping a column of a table that is kept is refused, and so is moving its start back.
@@ -307,13 +322,16 @@ class Player:
     def _prepare(self, turn):
         self.installation.fill(self.sources.tables())
         self.installation.write({"landed.txt": str(self.record.signal_until)})
-        for name, text in self._write(self.files).items():
-            self._say(f"-- {name}\n{text.rstrip()}" if name.startswith(("models", "external")) else f"-- {name}")
+        self._show_files()
         if self.files not in self.tried_files:
             self.tried_files.append(self.files)
         self.record.begin(self.now, self.sources)
         # Time and the source change the status and the views by themselves.
         turn.before = self.seen if turn.environment == "prod" else self.installation.observe(self.record.code, self.now)
+
+    def _show_files(self):
+        for name, text in self._write(self.files).items():
+            self._say(f"-- {name}\n{text.rstrip()}" if name.startswith(("models", "external")) else f"-- {name}")
 
     def _write(self, files):
         return self.installation.write(project_files(files, self.record.declared))

@@ -44,6 +44,8 @@ class Model:
     joined: str = ""
     joins_by_time: bool = False
     filters_on: str = "timestamps"
+    star: bool = False
+    """Reads its parent through a `SELECT *`."""
     python: bool = False
     cron: str = "@daily"
     zone: str = "UTC"
@@ -60,6 +62,7 @@ class Model:
     """Changes the query's text, and not its rows."""
     extra_column: bool = False
     owner: str = "ann"
+    indexed: bool = False
 
     @property
     def parents(self):

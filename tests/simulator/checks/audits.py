@@ -2,7 +2,7 @@
 
 from tests.simulator import times
 from tests.simulator.checks.verdict import bad_rows, listed, stored_models, verdict
-from tests.simulator.project import EVENTS, origin
+from tests.simulator.project import EVENTS, ancestors, origin
 
 
 def no_bad_row_is_stored(record, turn):
@@ -10,6 +10,8 @@ def no_bad_row_is_stored(record, turn):
         name = model.name
         check = "bad_row_is_held" if model.audit == "blocking" else _gate(record, model)
         if not check or not record.troubled:
+            continue
+        if check != "bad_row_is_held" and turn.accepts in ancestors(record.code, name):
             continue
         known = turn.before.rows.get(name, ())
         if name in record.rebuilding:
@@ -39,12 +41,12 @@ def holds_last(record, turn):
         name, before = model.name, turn.before.status.get(model.name)
         if not before or not before.held or name in record.accepted or name in record.rebuilding:
             continue
-        if "source_expired" in before.failing or status.held:
+        if "source_expired" in before.failing:
             continue
         start, end = before.held
         held = f"the hold on {times.text(start)} to {times.text(min(end, record.now))} is gone"
         if model.kind == "time_range":
-            yield verdict("hold_lasts", name, status.until >= end, f"{held}, and its batch is not loaded")
-        if "number_of_rows" in before.failing and status.until >= end:
-            has_rows = any(start <= row.t < end for row in rows)
-            yield verdict("hold_keeps_its_bounds", name, has_rows, f"{held}, and it still has no rows")
+            yield verdict("hold_lasts", name, status.held or status.until >= end, f"{held}, and it is not loaded")
+        if "number_of_rows" in before.failing:
+            has_passed_empty = status.until >= end and not status.held and not any(start <= row.t < end for row in rows)
+            yield verdict("hold_keeps_its_bounds", name, not has_passed_empty, f"{held}, and it still has no rows")

@@ -30,10 +30,14 @@ def intervals_follow(record, turn):
 def readers_wait(record, turn):
     """A reader that went ahead and later caught up would pass the other checks, but showed wrong rows meanwhile."""
     for model, _, status in stored_models(record, turn, WINDOWED):
-        if model.name in turn.redeployed or status.until <= turn.before.status[model.name].until:
+        if model.name in turn.redeployed:
             continue
-        if model.signal and record.signal_until < record.now:
-            yield verdict("waits_for_signal", model.name, status.until <= record.signal_until, "it did not wait")
+        has_advanced = status.until > turn.before.status[model.name].until
+        if model.signal and record.signal_until < times.horizon(record.now, model.cron, model.zone):
+            has_waited = not has_advanced or status.until <= record.signal_until
+            yield verdict("waits_for_signal", model.name, has_waited, f"is loaded until {times.text(status.until)}")
+        if not has_advanced:
+            continue
         parent, views = origin(record.code, model.parent)
         if parent in SOURCES or record.code[parent].kind not in WINDOWED or any(view.shape != "copy" for view in views):
             continue
