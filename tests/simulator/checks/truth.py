@@ -27,7 +27,9 @@ def success_loads_what_is_due(record, turn):
         return
     for model, _, status in stored_models(record, turn):
         name = model.name
-        yield verdict("success_holds_nothing", name, not status.held, "has a held batch after a run that passed")
+        # A plan need not try again a held batch that its change does not touch, if it says so.
+        is_left = turn.via == "cli" and turn.publishes and f"{name} is held" in turn.output
+        yield verdict("success_holds_nothing", name, is_left or not status.held, "is held after a run that passed")
         is_due = (
             times.horizon(turn.loads_until, model.cron, model.zone) > status.until or turn.loads_until == record.now
         )
