@@ -28,11 +28,8 @@ def pg(project, monkeypatch):
 
 
 def model(pg, kind, value="v"):
-    pg.write(
-        {
-            "models/a.sql": f"MODEL (name s.a, kind {kind});\nSELECT id, day, {value} AS v FROM raw.events WHERE {IN_BATCH}"
-        }
-    )
+    query = f"SELECT id, day, {value} AS v FROM raw.events WHERE {IN_BATCH}"
+    pg.write({"models/a.sql": f"MODEL (name s.a, kind {kind}); {query}"})
 
 
 def session(pg, **options):
