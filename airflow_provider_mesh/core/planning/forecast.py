@@ -58,7 +58,7 @@ def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
         staleness.mark_stale(state, version, lookback)
     else:
         forecast.whole.add(name)
-    if switched_parents(scope, name):
+    if set(switched_parents(scope, name)).difference(scope.run.forward.get(name, ())):
         forecast.may_build.add(name)
     spans = intervals.owed(scope, name)
     if spans or not scope.ledger(name).created:

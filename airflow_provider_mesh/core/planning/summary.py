@@ -32,17 +32,17 @@ def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def _work_lines(plan: Plan) -> Iterator[tuple[str, str]]:
-    run = plan.run
+    run, maybe = plan.run, sorted(plan.forecast.may_build - plan.forecast.builds.keys())
     if plan.forecast.builds:
         yield "heading", "To compute:"
-    else:
+    elif not maybe:
         yield "", "Nothing to compute."
     for name, spans in plan.forecast.builds.items():
         yield (
             "",
             f"  {name}: {'the whole table' if spans and name in plan.forecast.whole else describe(spans) or 'no rows'}",
         )
-    if maybe := sorted(plan.forecast.may_build - plan.forecast.builds.keys()):
+    if maybe:
         yield "", f"To compute where the rows that they read turn out to differ: {', '.join(maybe)}"
     if tried := [name for name in run.tried if name in run.deferred]:
         yield "", f"To try on copies first: {', '.join(tried)}"
