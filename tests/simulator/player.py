@@ -288,7 +288,7 @@ class Player:
             return _outcome(run)
 
         turn.via, turn.publishes = "dag", True
-        self._play(turn, f"{told}, mode={arguments['mode']}", execute, True)
+        self._play(turn, f"{told}, mode={arguments['mode']}", execute, self.files != self.record.code)
 
     def _play(self, turn, told, command, asks_what_is_published):
         """Runs one command, looks at prod, and checks the promises."""
