@@ -211,6 +211,8 @@ class Record:
                 self.written_at[name] = self.now
             if rows != turn.before.rows.get(name) or (status and status.is_current):
                 self.accepted.pop(name, None)
+        if turn.accepts and turn.ok:
+            self.alerted = {key: alert for key, alert in self.alerted.items() if alert.model != turn.accepts}
         for alert in turn.alerts:
             if alert.environment == "prod" and alert.event == "recovered":
                 self.alerted.pop((alert.model, turn.via), None)
