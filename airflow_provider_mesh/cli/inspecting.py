@@ -71,7 +71,7 @@ def status(
     for one in models:
         if one.waits_for:
             say(f"{one.model} waits for {one.waits_for}.", "warning")
-        if held := one.held:
+        for held in filter(None, (one.held, one.held_change)):
             subject = one.model if held.of_published_version else f"the new version of {one.model}"
             say(
                 f"held: {subject}{f' [{held.span}]' if held.span else ''}: {'; '.join(map(str, held.verdicts))}",

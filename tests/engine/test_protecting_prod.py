@@ -177,7 +177,7 @@ EXPIRING = {
     "totals": (
         ONCE["merge"][0],
         f"SELECT 1 AS k, SUM(v)::INT AS v{{}} FROM raw.events WHERE {IN_BATCH} HAVING COUNT(*) > 0",
-        "no rows for its first interval",
+        "oldest rows that it read are gone",
     ),
 }
 

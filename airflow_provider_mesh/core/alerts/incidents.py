@@ -56,7 +56,7 @@ class Incidents:
         self._over: set[str] = set()
 
     def note(self, failure: Failure, at: datetime, ends_with: str | None) -> None:
-        key = _key(failure)
+        key = self._key(failure)
         incident = self._touched.get(key) or self._records.get(key, Incident)
         if incident is None:
             brief = replace(failure, cause=clip(failure.cause, 500), traceback="", sample=(), next_step="", sql="")
@@ -68,7 +68,7 @@ class Incidents:
         self._touched[key] = incident
 
     def of(self, failure: Failure) -> Incident:
-        return self._touched[_key(failure)]
+        return self._touched[self._key(failure)]
 
     def open(self) -> dict[str, Incident]:
         stored = {key: self._records.get(key, Incident) for key in self._records.under("open")} | self._touched
@@ -104,6 +104,12 @@ class Incidents:
         for key in self._over:
             self._records.delete(key)
 
+    def _key(self, failure: Failure) -> str:
+        """A change that fails as the published version does is no news. The other way round, it is."""
+        published = _key(failure, failure.subject)
+        is_own = failure.is_of_change and not self._records.get(published, Incident)
+        return _key(failure, f"a change to {failure.subject}") if is_own else published
+
 
 def _was_accepted(failure: Failure, event: Event) -> bool:
     return any(
@@ -112,7 +118,7 @@ def _was_accepted(failure: Failure, event: Event) -> bool:
     )
 
 
-def _key(failure: Failure) -> str:
+def _key(failure: Failure, subject: str) -> str:
     # The SQL tells apart two uses of one audit.
     sql = essence(failure.sql) if failure.audit else ""
-    return f"open.{short_hash(failure.subject, failure.audit, failure.blocking, essence(failure.cause), sql)}"
+    return f"open.{short_hash(subject, failure.audit, failure.blocking, essence(failure.cause), sql)}"

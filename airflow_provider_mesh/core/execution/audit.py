@@ -55,7 +55,8 @@ def _hold(job: Job, name: str, labels: Collection[str]) -> Hold | None:
     if not job.may_write(name) or not job.ledger(name).holds:
         return None
     due = job.due(name) if job.model(name).windowed else (ALWAYS,)
-    holds = [hold for hold in job.ledger(name).holds if hold.run == job.run.id or intersect([hold.span], due)]
+    own = [hold for hold in job.ledger(name).holds if job.environment in hold.environments]
+    holds = [hold for hold in own if hold.run == job.run.id or intersect([hold.span], due)]
     return next((hold for hold in holds if any(verdict.audit in labels for verdict in hold.verdicts)), None)
 
 

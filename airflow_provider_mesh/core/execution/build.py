@@ -8,7 +8,7 @@ from airflow_provider_mesh.core.checks.drift import heed_drift
 from airflow_provider_mesh.core.errors import MeshError, located
 from airflow_provider_mesh.core.execution.auditing import run_audits
 from airflow_provider_mesh.core.execution.differences import ChangeTracker
-from airflow_provider_mesh.core.execution.expiry import ReloadGuard, check_rebuild
+from airflow_provider_mesh.core.execution.expiry import ReloadGuard, beginnings_for, check_rebuild
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import Outcome
@@ -193,6 +193,7 @@ class _Builder:
     def _commit(self, batches: list[Span], fused: bool) -> None:
         job, name, began = self._job, self._name, time.perf_counter()
         span, waivers, seen = hull(tuple(batches)), Waivers(job, name, job.run.id), job.ledger(name)
+        beginnings = beginnings_for(job, name, span.start) if seen.reset or not seen.loaded else None
         with self._state.transaction(writes=name):
             with staged(job, name):
                 tracker, guard = self._tracker(), ReloadGuard(job, name, span)
@@ -202,11 +203,13 @@ class _Builder:
                 rows = sum(writer.load(batch) for batch in batches)
                 passed = self._audit(span, guard, waivers, fused)
             if writer.sent and self._model.windowed:
-                self._state.set_upstream(job.version(name), inputs.observe(job, name, writer.sent, span))
+                inputs.observe(job, name, writer.sent, span)
             for reader in sorted(
                 intervals.record(job, name, union(batches), seen, tracker.changed) & job.lineup.keys()
             ):
                 log.info("%s does not follow: %s.", reader, staleness.why_not_recomputed(job.model(reader)))
+            if beginnings:
+                job.amend(name, lambda old: replace(old, sources_began=beginnings))
             gates = [audit.key for audit in intervals.gates(self._model, job.lineup[name])]
             job.amend(name, lambda old: waivers.spend(old, span, [*gates, *([EXPIRY] if job.is_live(name) else [])]))
             seconds = time.perf_counter() - began
@@ -247,11 +250,13 @@ class _Builder:
     def _hold(self, verdicts: list[Verdict]) -> None:
         job, name, span = self._job, self._name, self.batch
         assert span is not None
-        hold, windowed = Hold(span=span, verdicts=tuple(verdicts), run=job.run.id), self._model.windowed
-        failed = {verdict.key for verdict in verdicts}
+        windowed, failed = self._model.windowed, {verdict.key for verdict in verdicts}
 
         def held(old: Ledger) -> Ledger:
             others = [other for other in old.holds if windowed and not other.span.overlaps(span)]
+            met_in = {each for earlier in old.holds if earlier not in others for each in earlier.environments}
+            environments = tuple(sorted({*met_in, job.environment}))
+            hold = Hold(span=span, verdicts=tuple(verdicts), run=job.run.id, environments=environments)
             # An acceptance that did not cover this failure must not wait for a later one that it would cover.
             accepted = [
                 each

@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.kinds.base import TARGET, Kind, Load
+from airflow_provider_mesh.core.kinds.base import TARGET, Kind, Load, find_column
 from airflow_provider_mesh.core.planning.staleness import ANY_COLUMN
 from airflow_provider_mesh.core.time.spans import ALWAYS, DAY, EARLIEST, LATEST, Span, Spans, union
 from airflow_provider_mesh.core.time.units import Unit
@@ -63,6 +63,15 @@ def fingerprints(
             value: (count, digest) if checksum else object() for value, count, digest in warehouse.fetch(query) if count
         }
     return found
+
+
+def times_in(warehouse: Warehouse, rows: exp.Expr, column: str, unit: Unit) -> Spans:
+    """The days, hours or minutes in which the column has values."""
+    columns = warehouse.columns(rows)
+    name = find_column(column, columns, "time column")
+    step = _step(name, sql.data_type(columns[name], warehouse.dialect), unit)
+    found = warehouse.fetch(sql.select([step], rows).distinct())
+    return union(time_of(value, unit) for (value,) in found if value is not None)
 
 
 def differing(before: Fingerprints, after: Fingerprints, unit: Unit) -> dict[str, Spans]:

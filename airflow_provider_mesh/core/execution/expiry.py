@@ -4,7 +4,9 @@ from msgspec.structs import replace
 from sqlglot import exp
 
 from airflow_provider_mesh.core import graph, names, sql
+from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.execution import losses
+from airflow_provider_mesh.core.execution.differences import times_in
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.model import Model
@@ -57,20 +59,38 @@ class ReloadGuard:
         emptied = subtract(self._occupied, losses.intervals_with_rows(job, model, job.table(name), (self._batch,)))
         if not emptied:
             return ()
-        reads = inputs.reads_of(job, name)
-        if any(reads.get(source) != (inputs.AS_OF,) for source in inputs.sources_of(job, name)):
-            return emptied
+        drivers = {
+            parent: read.reads for parent, read in job.version(name).upstream.items() if read.reads != (inputs.AS_OF,)
+        }
+        if not drivers:
+            return emptied if inputs.sources_of(job, name) else subtract(emptied, self._emptied_above())
         emptied = subtract(emptied, self._emptied_above())
-        # A change in a parent can leave a day empty too. A source that is only joined has expired if it has lost its
-        # oldest rows.
-        drivers = [parent for parent, read in job.version(name).upstream.items() if read.reads != (inputs.AS_OF,)]
-        if emptied and model.has_sql and drivers and not any(job.model(each).kind.replaces_table for each in drivers):
-            stored = losses.intervals_with_rows(job, model, job.table(name), job.ledger(name).loaded)
-            oldest = Span(start := union(stored, emptied)[0].start, model.unit.shift(start, 1))
-            return (
-                emptied if losses.FromSources(job.session, job.lineup, job.now).lost_intervals(name, (oldest,)) else ()
-            )
-        return emptied
+        if not emptied or any(job.model(parent).kind.replaces_table for parent in drivers):
+            return emptied
+        # A change in a parent can leave an interval empty too, and that is no loss.
+        for parent, reads in drivers.items():
+            for column in {read.column for read in reads if read.column and not (read.joined or read.back)}:
+                filled = times_in(job.warehouse, job.table(parent), column, model.unit)
+                emptied = intersect(emptied, model.unit.widen(filled))
+        return emptied if emptied and self._has_a_source_expired(emptied) else ()
+
+    def _has_a_source_expired(self, emptied: Spans) -> bool:
+        """Sources lose their oldest rows first. For one that has no time filter, the model's oldest interval tells."""
+        job, name, model = self._job, self._name, self._model
+        rebuild, reads = losses.FromSources(job.session, job.lineup, job.now), inputs.reads_of(job, name)
+        began = rebuild.beginnings(name, EARLIEST).values()
+        if not model.has_sql or any(at >= model.unit.shift(emptied[0].start, 1) for at in began):
+            return True
+        if all(
+            read.how == "by_time"
+            for source in inputs.sources_of(job, name)
+            for read in reads.get(source, [inputs.UNSEEN])
+        ):
+            return False
+        start = union(losses.intervals_with_rows(job, model, job.table(name), job.ledger(name).loaded), emptied)[
+            0
+        ].start
+        return bool(rebuild.lost_intervals(name, (Span(start, model.unit.shift(start, 1)),)))
 
     def _emptied_above(self) -> Spans:
         """What an ancestor was allowed to empty, its readers may empty too."""
@@ -100,6 +120,22 @@ class ReloadGuard:
         return model.unit.shift(end, -model.lookback) if model.lookback else end
 
 
+def beginnings_for(job: Job, name: str, start: int) -> dict[str, int]:
+    """For a keyed model's first batch: where its sources begin, as its own rows will not show if they expire."""
+    model = job.model(name)
+    if (
+        job.is_trial
+        or not job.version(name).reads_source
+        or not (model.replays_at_once or (model.windowed and model.accumulates))
+    ):
+        return {}
+    try:
+        return losses.FromSources(job.session, job.lineup, job.now).beginnings(name, start)
+    except MeshError:
+        # The batch itself tells of a source that cannot be read.
+        return {}
+
+
 def check_rebuild(job: Job, name: str) -> list[Verdict]:
     """Compares a version that is to replace prod's table with that table, and records a loss that nobody accepted."""
     if job.is_live(name) or name not in job.live:
@@ -127,10 +163,12 @@ def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
     """
     if not (_is_guarded(job, name) and job.model(name).kind.has_relation and job.ledger(name).created):
         return [], ()
-    going = {each for each in job.live if each not in job.lineup or not job.model(each).kind.has_relation}
+    above = graph.follow(lambda each: job.live[each].reads, job.live[name].reads)
+    stored = (each for each in above if job.state.model(job.live[each].definition).kind.incremental)
+    going = {each for each in stored if each not in job.lineup or not job.model(each).kind.has_relation}
     published = losses.FromSources(job.session, job.live, job.now, going)
     old, loaded = published.model(name), published.ledger(name).loaded
-    is_exposed = published.version(name).reads_source or going & graph.reach(published.parents, [name])
+    is_exposed = published.version(name).reads_source or going
     if not (is_exposed and loaded and old.kind.incremental) or old.keeps_history:
         return [], ()
     span, rebuilt = hull(loaded), job.ledger(name).loaded
@@ -163,7 +201,7 @@ def _losing(model: Model, lost: int, span: Span) -> list[Verdict]:
     problem = (
         f"the rebuilt table lacks {lost:,} of the {what} that the published one has"
         if lost
-        else "there are no rows for its first interval, so the rebuilt totals may lack what they had"
+        else "the oldest rows that it read are gone, so the rebuilt totals may lack what they had"
     )
     error = f"{problem}. {_CAUSE}"
     return [Verdict(audit=EXPIRY, key=EXPIRY, span=span if model.windowed else None, rows=lost, error=error)]

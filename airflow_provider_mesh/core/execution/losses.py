@@ -9,16 +9,16 @@ from sqlglot import exp
 from airflow_provider_mesh.core import names, sql
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.execution.differences import time_of
-from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load, find_column
+from airflow_provider_mesh.core.execution.differences import times_in
+from airflow_provider_mesh.core.kinds import External, TimeRange
+from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning import inputs
 from airflow_provider_mesh.core.planning.columns import as_declared
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Lineup
-from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, subtract
+from airflow_provider_mesh.core.time.spans import LATEST, Span, Spans, hull, intersect, subtract
 
 
 class FromSources(Catalog):
@@ -55,23 +55,26 @@ class FromSources(Catalog):
         return count
 
     def has_lost_its_beginning(self, name: str) -> bool:
-        """Whether a model's first interval has no rows any more, in a source that it reads by time or in its query."""
-        model, start = self.model(name), self.ledger(name).loaded[0].start
-        first, reads = Span(start, model.unit.shift(start, 1)), inputs.reads_of(self, name)
-        for source in sorted(inputs.sources_of(self, name)):
-            for column in {read.column for read in reads.get(source, ()) if read.how == "by_time"}:
-                earliest = self._earliest(names.table(source), column)
-                if earliest is None or time_of(earliest, model.unit).start >= first.end:
-                    return True
+        """Whether a source of a keyed model begins later than it did. Failing that, its first interval tells."""
+        model, ledger = self.model(name), self.ledger(name)
+        start = ledger.loaded[0].start
+        first, now = Span(start, model.unit.shift(start, 1)), self.beginnings(name, start)
+        if now:
+            return any(at > ledger.sources_began.get(source, first.end - 1) for source, at in now.items())
         probes = (sql.select([exp.true()], rows).limit(1) for rows in self._batches(model, (first,)))
         return not any(map(self.warehouse.fetch, probes))
 
-    def _earliest(self, table: exp.Table, column: str) -> object:
-        columns = self.warehouse.columns(table)
-        value: exp.Expr = sql.column(name := find_column(column, columns, "time column"))
-        if sql.data_type(columns[name], self.warehouse.dialect).is_type(*exp.DataType.TEMPORAL_TYPES):
-            value = sql.cast(value, exp.DataType.build("timestamp"))
-        return self.warehouse.fetch(sql.select([exp.Min(this=value)], table))[0][0]
+    def beginnings(self, name: str, start: int) -> dict[str, int]:
+        """The time of the first row from `start` on, by `table.column`, in each source that the model reads by time."""
+        unit, found = self.model(name).unit, {}
+        for table, reads in inputs.reads_of(self, name, into_whole_tables=True).items():
+            if table not in self.lineup or isinstance(self.model(table).kind, External):
+                for column in {read.column for read in reads if read.how == "by_time"}:
+                    spans = times_in(self.warehouse, names.table(table), column, unit)
+                    found[f"{table}.{column}"] = next(
+                        (span.start for span in intersect(spans, [Span(start, LATEST)])), LATEST
+                    )
+        return found
 
     def _batches(self, model: Model, spans: Spans) -> Iterator[exp.Expr]:
         """What the query gives today, batch by batch. Nothing for a model that has no SQL."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.planning import waiting
-from airflow_provider_mesh.core.planning.acceptance import Holding, holdings
+from airflow_provider_mesh.core.planning.acceptance import Holding, blockers, holdings
 from airflow_provider_mesh.core.planning.horizons import never_changes, wanted_spans
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.switches import switched_parents
@@ -40,6 +40,8 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     waits_for: str = ""
     """The parent or the signal without which what is due cannot be loaded."""
     held: Held | None = None
+    held_change: Held | None = None
+    """Of a new version, where the published one is held too."""
 
 
 def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
@@ -51,7 +53,16 @@ def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
     due, ended = (_scope(catalog, found, now, ignore_cron=ignore_cron) for ignore_cron in (False, True))
     shown = [name for name in catalog.order if catalog.model(name).kind.has_relation or catalog.model(name).audits]
     held = {name: _held(each) for name, each in holding.items()}
-    listed = [_published(due, ended, name, held) for name in shown]
+    hidden = {
+        name: _held(Holding(each.run, catalog.lineup[name], verdicts, is_published=True))
+        for name, each in holding.items()
+        if not each.is_published and name in catalog.lineup and catalog.lineup[name].version != each.binding.version
+        if (verdicts := blockers(catalog, name))
+    }
+    listed = [
+        replace(_published(due, ended, name, held | hidden), held_change=held[name] if name in hidden else None)
+        for name in shown
+    ]
     for name in sorted(held.keys() - catalog.lineup.keys()):
         kind = state.model(holding[name].binding.definition).kind.name
         listed.append(ModelStatus(model=name, kind=kind, state="unpublished", held=held[name]))

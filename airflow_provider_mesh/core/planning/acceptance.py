@@ -29,7 +29,8 @@ class Holding(NamedTuple):
 def blockers(catalog: Catalog, name: str) -> tuple[Verdict, ...]:
     """The failures that hold the model, without those of audits that only another definition of it has."""
     ledger, own = catalog.ledger(name), {EXPIRY, *(audit.key for audit in catalog.model(name).audits)}
-    verdicts = (*(verdict for hold in ledger.holds for verdict in hold.verdicts), *ledger.failing)
+    holds = [hold for hold in ledger.holds if catalog.environment in hold.environments]
+    verdicts = (*(verdict for hold in holds for verdict in hold.verdicts), *ledger.failing)
     return tuple(verdict for verdict in verdicts if verdict.blocking and verdict.key in own)
 
 

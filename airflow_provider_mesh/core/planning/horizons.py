@@ -30,6 +30,9 @@ def wanted_spans(catalog: Catalog, run: Run) -> dict[str, Span]:
         model, ledger = catalog.model(name), catalog.ledger(name)
         live = catalog.state.ledger(name, prod[name].version) if name in prod else Ledger()
         end = horizon(model, run)
+        # A backfill may have met a batch before its tick. Once held, it is due.
+        until = run.now if run.until is None else run.until
+        end = max([end, *(model.unit.floor(hold.span.end) for hold in ledger.holds if hold.span.end <= until)])
         if live.loaded and not run.advance:
             end = min(end, live.end)
         # What is published never goes back, whichever version comes to hold it.

@@ -69,12 +69,12 @@ def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole
     return {} if "runtime_stage" in rendering.trace.variables and not _has_time_filter(reads) else reads
 
 
-def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> dict[str, Input]:
-    """The model's inputs, given the queries that its Python sent for a batch.
+def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> None:
+    """Records on the model's version what the queries that its Python sent for a batch have read.
 
     One batch shows the column by which a table is read, but not how far back another batch would reach.
     """
-    upstream, relations = catalog.version(name).upstream, _Relations(catalog, batch, into_whole_tables=False)
+    version, relations = catalog.version(name), _Relations(catalog, batch, into_whole_tables=False)
     models = {catalog.table_key(parent): parent for parent in catalog.read_through_views(name)}
     seen: dict[str, set[Read]] = defaultdict(set)
 
@@ -86,14 +86,18 @@ def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batc
         try:
             tree = sql.parse(query, catalog.warehouse.dialect) if isinstance(query, str) else query.copy()
         except MeshError:
-            return {parent: replace(read, reads=(UNSEEN,), observed=True) for parent, read in upstream.items()}
+            for parent in version.upstream:
+                seen[parent].add(UNSEEN)
+            continue
         for table, reads in time_reads([references.redirect(tree, as_model)], batch, relations).items():
             seen[table].update(replace(read, back=None) if read.how == "by_time" else UNSEEN for read in reads)
-    found = dict(upstream)
+    upstream = dict(version.upstream)
     for parent in seen.keys() & upstream.keys():
         earlier = upstream[parent].reads if upstream[parent].observed else ()
-        found[parent] = replace(upstream[parent], reads=_widest([*seen[parent], *earlier]), observed=True)
-    return found
+        upstream[parent] = replace(upstream[parent], reads=_widest([*seen[parent], *earlier]), observed=True)
+    catalog.state.set_upstream(version, upstream)
+    if seen.keys() - catalog.lineup.keys():
+        catalog.state.update_version(name, version.id, reads_source=True)
 
 
 def holds_up(reads: Iterable[Read], parent: Model) -> list[Read]:
@@ -154,13 +158,12 @@ def sources_of(catalog: Catalog, name: str) -> set[str]:
 
 
 def _reads_source(catalog: Catalog, name: str, parents: list[str]) -> bool:
-    """A model with no parent, or with no SQL, may have its rows from anywhere."""
+    """A model with no stored parent may have its rows from anywhere."""
     model = catalog.model(name)
     if isinstance(model.kind, Seed):
         return False
     whole = [parent for parent in parents if catalog.model(parent).kind.replaces_table]
-    is_opaque = not (parents and model.has_sql)
-    return is_opaque or bool(sources_of(catalog, name)) or any(catalog.version(table).reads_source for table in whole)
+    return not parents or bool(sources_of(catalog, name)) or any(catalog.version(table).reads_source for table in whole)
 
 
 def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:

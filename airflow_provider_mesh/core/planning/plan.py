@@ -98,7 +98,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
     left_alone = _mark_stale(scope, request, chosen)
     forecast = look_back_and_forecast(scope, chosen)
     forecast.builds = dict.fromkeys(sorted(chosen & found.altered.keys()), ()) | forecast.builds
-    found.notes += [f"{name} is held, and is left as it is." for name in sorted(held) if blockers(catalog, name)]
+    found.notes += _held_notes(catalog, held)
     found.notes += reading_notes(scope, [change.model for change in changes if change.how in ("added", "direct")])
     if request.recompute:
         found.notes += [
@@ -209,6 +209,16 @@ def _held_apart(catalog: Catalog) -> set[str]:
     readers = graph.reverse(catalog.waits_for)
     needed = graph.reach(catalog.waits_for, graph.reach(readers, changed))
     return graph.reach(readers, [name for name in catalog.lineup.keys() - needed if blockers(catalog, name)])
+
+
+def _held_notes(catalog: Catalog, left_out: set[str]) -> list[str]:
+    held = {name for name in left_out if blockers(catalog, name)}
+    return [
+        f"{name} is held, and is left as it is."
+        if name in held
+        else f"{name} waits for {', '.join(sorted(held & graph.reach(catalog.waits_for, [name])))}."
+        for name in filter(left_out.__contains__, catalog.order)
+    ]
 
 
 def _prod_reached(catalog: Catalog) -> int:

@@ -21,7 +21,8 @@ def upgrade(state: State) -> None:
     state.read_models()
     for (model, version), old in Collection(state, "ledgers", _OldLedger).all().items():
         fields = asdict(old)
-        hold = fields.pop("hold")
+        if (hold := fields.pop("hold")) and (run := state.runs.get("", hold.run)):
+            hold = replace(hold, environments=(run.environment,))
         accepted = tuple(_tied_to(hold, acceptance) for acceptance in old.accepted)
         ledger = replace(Ledger(**fields), holds=(hold,) if hold else (), accepted=accepted)
         record = state.versions.get(model, version)

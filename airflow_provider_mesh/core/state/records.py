@@ -101,6 +101,8 @@ class Hold(Record, frozen=True, kw_only=True):
     span: Span
     verdicts: tuple[Verdict, ...]
     run: str
+    environments: tuple[str, ...] = (names.PROD,)
+    """Those that have tried it. They may share a version that none of them has published."""
     reported: tuple[str, ...] = ()
 
     @property
@@ -150,6 +152,8 @@ class Ledger(Record, frozen=True, kw_only=True):
     """Of a whole table: a parent has new rows, which its next tick takes in."""
     lagging: dict[str, int] = {}
     """Of a whole table: how far each model above it was complete when it was refreshed, if not up to that moment."""
+    sources_began: dict[str, int] = {}
+    """Of a keyed model: the time of the first row that it read in each source, by `table.column`."""
     reset: bool = False
     """The next batch starts from an empty table."""
     reset_by_name: bool = False
