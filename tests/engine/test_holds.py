@@ -135,6 +135,20 @@ def test_a_non_blocking_audit_recovers_only_when_its_rows_are_right(shop, how, c
     assert "recovered" in told(8, start=date(3), end=date(3)).lower()
 
 
+@pytest.mark.parametrize("kind", [by_time(), by_time("lookback 1"), "FULL"])
+@pytest.mark.parametrize("value", ["v", "CASE WHEN v > 9 THEN error('no') ELSE v END"])
+def test_a_failure_is_news_again_after_the_command_line_has_ended_the_one_before(shop, kind, value):
+    where = "id < 9" if kind == "FULL" else IN_BATCH
+    shop.model("a", f"SELECT id, day, {value} AS v FROM raw.events WHERE {where}", kind, SMALL)
+    shop.dag(3)
+    shop.sql("UPDATE raw.events SET v = 50 WHERE id = 3")
+    assert ["Sent " in shop.dag(day).log for day in (4, 5)] == [True, False]
+    shop.sql("UPDATE raw.events SET v = 1")
+    shop.load(5)
+    shop.sql("UPDATE raw.events SET v = 50 WHERE id = 5")
+    assert ["Sent " in shop.dag(day).log for day in (6, 7)] == [True, False]
+
+
 def test_a_whole_table_that_waits_has_not_recovered(shop):
     shop.write({"signals/s.py": "from sqlmesh import signal\n@signal()\ndef odd(batch): return batch[-1][1].day % 2"})
     shop.model("a", "SELECT CASE v WHEN 0 THEN error('no') END AS v FROM raw.events", more="signals (odd())")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 
 from tests.simulator import times
-from tests.simulator.project import WINDOWED, Row
+from tests.simulator.project import KEYED, WINDOWED, Row
 from tests.simulator.times import DAY, HOUR
 
 
@@ -89,6 +89,11 @@ def by_interval(model, rows):
     """A model that is computed whole has one interval, which starts at 0."""
     groups = grouped(rows, lambda row: times.floor(row.t, model.cron) if model.kind in WINDOWED else 0)
     return {start: tuple(group) for start, group in groups.items()}
+
+
+def parts(model, rows):
+    """The keys, or the intervals, that have rows."""
+    return {row.id for row in rows} if model.kind in KEYED else set(by_interval(model, rows))
 
 
 def carried(model, batch, own):

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from airflow_provider_mesh.core.time.spans import Span, Spans
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span, Spans, intersect
 
 EventKind = Literal[
     "apply_start",
@@ -40,6 +40,8 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     log_url: str | None = None
     is_of_change: bool = False
     """It befell a version that is not published, so that a good run of the published one does not end it."""
+    owed: Spans = ()
+    """What the published table had yet to load. For a whole table, the time since its last refresh."""
     audit: str | None = None
     blocking: bool = True
     rows: int | None = None
@@ -50,6 +52,11 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def interval(self) -> str:
         return str(self.span or "")
+
+    def follows_the_end_of(self, earlier: "Failure") -> bool:
+        """Whether the model has loaded the place where the earlier failure stopped it."""
+        stopped = intersect(earlier.owed, [earlier.span or ALWAYS])
+        return bool(stopped and self.owed) and not intersect(self.owed, [Span(stopped[0].start, stopped[0].start + 1)])
 
 
 class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):

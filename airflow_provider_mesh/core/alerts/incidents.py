@@ -58,13 +58,14 @@ class Incidents:
     def note(self, failure: Failure, at: datetime, ends_with: str | None) -> None:
         key = self._key(failure)
         incident = self._touched.get(key) or self._records.get(key, Incident)
-        if incident is None:
+        # The earlier one may have ended where this memory did not hear of it, or within this very run.
+        if incident is None or failure.follows_the_end_of(incident.failure):
             brief = replace(failure, cause=clip(failure.cause, 500), traceback="", sample=(), next_step="", sql="")
             incident = Incident(failure=brief, since=at, seen=at, ends_with=ends_with)
         elif at - incident.seen > timedelta(days=1):
             incident.seen = at
         if failure.span and not (incident.failure.span and intersect([incident.failure.span], [failure.span])):
-            incident.failure = replace(incident.failure, span=failure.span)
+            incident.failure = replace(incident.failure, span=failure.span, owed=failure.owed)
         self._touched[key] = incident
 
     def of(self, failure: Failure) -> Incident:
@@ -105,9 +106,9 @@ class Incidents:
             self._records.delete(key)
 
     def _key(self, failure: Failure) -> str:
-        """A change that fails as the published version does is no news. The other way round, it is."""
+        """A change that is stopped as the published version is, is no news. The other way round, it is."""
         published = _key(failure, failure.subject)
-        is_own = failure.is_of_change and not self._records.get(published, Incident)
+        is_own = failure.is_of_change and failure.blocking and not self._records.get(published, Incident)
         return _key(failure, f"a change to {failure.subject}") if is_own else published
 
 

@@ -8,7 +8,7 @@ from airflow_provider_mesh.core.checks.typecheck import explain_failure
 from airflow_provider_mesh.core.execution.job import Job
 from airflow_provider_mesh.core.execution.outcome import failure_of
 from airflow_provider_mesh.core.state.records import EXPIRY, Verdict
-from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.time.spans import ALWAYS, LATEST, Span, Spans, subtract
 
 
 def model_failure(job: Job, name: str, error: Exception, span: Span | None = None) -> Failure:
@@ -21,6 +21,7 @@ def model_failure(job: Job, name: str, error: Exception, span: Span | None = Non
         tags=model.tags if model else (),
         next_step=fix,
         is_of_change=_is_of_change(job, name),
+        owed=_owed(job, name) if span else (),
     )
 
 
@@ -37,6 +38,7 @@ def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
         blocked=tuple(sorted(one for one in below if job.includes(one) and job.model(one).kind.has_relation)),
         next_step=_next_step(job, name, verdict),
         is_of_change=_is_of_change(job, name),
+        owed=_owed(job, name) if any(verdict in hold.verdicts for hold in job.ledger(name).holds) else (),
         audit=verdict.audit,
         blocking=verdict.blocking,
         rows=None if verdict.error else verdict.rows,
@@ -47,6 +49,13 @@ def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
 
 def _is_of_change(job: Job, name: str) -> bool:
     return name in job.refused or job.lineup.get(name) != job.live.get(name)
+
+
+def _owed(job: Job, name: str) -> Spans:
+    if _is_of_change(job, name) or job.is_trial:
+        return ()
+    ledger = job.ledger(name)
+    return subtract([ALWAYS], ledger.done) if job.model(name).windowed else (Span(ledger.executed_at, LATEST),)
 
 
 def _next_step(job: Job, name: str, verdict: Verdict) -> str:

@@ -41,8 +41,7 @@ def holds_last(record, turn):
         name, before = model.name, turn.before.status.get(model.name)
         if not before or not before.held or name in record.accepted or name in record.rebuilding:
             continue
-        # The status shows one hold for each model, so that of a change hides that of the published version.
-        if "source_expired" in before.failing or (status.failing and not status.held):
+        if "source_expired" in before.failing:
             continue
         start, end = before.held
         held = f"the hold on {times.text(start)} to {times.text(min(end, record.now))} is gone"

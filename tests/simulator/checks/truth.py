@@ -1,15 +1,28 @@
 """What it says is true: of success, of failure, and of each model's state."""
 
-from tests.simulator import times
+from tests.simulator import meaning, times
 from tests.simulator.checks.verdict import stored_models, verdict
-from tests.simulator.project import SOURCES, UNSTORED, WINDOWED, ancestors
+from tests.simulator.project import KEYED, SOURCES, UNSTORED, WINDOWED, ancestors, origin
 
 
 def failures_have_a_cause(record, turn):
     last_words = " / ".join(turn.output.strip().splitlines()[-3:])[-400:]
     yield verdict("no_traceback", "", "Traceback (most recent call last)" not in turn.output, last_words)
+    record.troubled |= "source_expired" in turn.output and any(_outlived_its_input(record, turn))
     if not record.troubled:
         yield verdict("nothing_fails_without_cause", "", turn.ok, last_words)
+
+
+def _outlived_its_input(record, turn):
+    """A FULL parent forgets as a source does, so a rebuild of its reader may really lose an interval or a key."""
+    for model, rows, _ in stored_models(record, turn, {"time_range", *KEYED}):
+        source, passed = origin(record.code, model.parent, {*UNSTORED, "full"})
+        if source in SOURCES and any(step.kind == "full" for step in passed):
+            fresh = record.current(source)
+            for step in reversed(passed):
+                fresh = meaning.query(step, fresh)
+            for parent in (fresh, record.current(model.parent)):
+                yield meaning.parts(model, rows) - meaning.parts(model, meaning.from_scratch(model, parent, record.now))
 
 
 def status_is_true(record, turn):
