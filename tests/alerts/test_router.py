@@ -75,6 +75,8 @@ def test_a_story(tmp_path, server, events, expected):
         ("lock held by PID 4711", "lock held by PID 52", True),
         ('column "address1" not found', 'column "address2" not found', False),
         ('no "orders__1a2b3c4d"', 'no "users__1a2b3c4d"', False),
+        ("audit not_null found 1 bad row", "audit not_null found 1,200 bad rows", True),
+        ("this would empty 2024-01-05", "this would empty 2024-01-05 to 2024-01-06", True),
     ],
 )
 def test_what_counts_as_the_same_failure(tmp_path, server, first, second, same):

@@ -23,7 +23,9 @@ _VARYING = re.compile(
     """,
     re.VERBOSE,
 )
-_PLURAL = re.compile(r"# (row|interval|batch|value|key|day|hour)(?:e?s)?\b(?: (?:is|are|has|have|fails?)\b)?")
+_PLURAL = re.compile(
+    r"# ((?:\w+ )?(?:row|interval|batch|value|key|day|hour))(?:e?s)?\b(?: (?:is|are|has|have|fails?)\b)?"
+)
 
 
 class Incident(Struct, kw_only=True):
@@ -46,7 +48,7 @@ def essence(text: str) -> str:
     '# row in mesh__shop.orders__# on #'
     """
     timeless = re.sub(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+(?:Z|[+-][\d:]+)?)?", "#", one_line(text))
-    return _PLURAL.sub(r"# \1", _VARYING.sub("#", timeless))
+    return _PLURAL.sub(r"# \1", _VARYING.sub("#", timeless)).replace("# to #", "#")
 
 
 class Incidents:
