@@ -109,6 +109,8 @@ class Record:
         """How many failing rows each model's acceptance may still let through."""
         self.alerted = {}
         """The latest alert of each open failure, by model and sender. The CLI and the DAG each remember their own."""
+        self.told_of_hold = set()
+        """Those of them that were sent while the published version was held, and so are not of a change alone."""
         self.unpublished = set()
         """The models for which a build of other code, their own or an ancestor's, has failed."""
         self.declared = ""
@@ -218,6 +220,10 @@ class Record:
                 self.alerted.pop((alert.model, turn.via), None)
             elif alert.environment == "prod":
                 self.alerted[alert.model, turn.via] = alert
+                status = turn.after.status.get(alert.model)
+                self.told_of_hold.discard((alert.model, turn.via))
+                if status and status.held:
+                    self.told_of_hold.add((alert.model, turn.via))
 
     def keep(self, name, observation):
         if name in observation.status:

@@ -227,7 +227,7 @@ class _Builder:
         state, version = self._state, self._job.version(self._name)
         if not (columns := self._model.kind.stores_rows and staleness.columns_to_compare(state, version, self._model)):
             return ChangeTracker(self._job.warehouse)
-        units = [state.model(reader.definition).unit for reader in state.readers_of(version)]
+        units = [state.model(reader.definition).unit for reader in state.readers_of(version.table)]
         return ChangeTracker(self._job.warehouse, columns, min(units, key=lambda unit: unit.shortest))
 
     def _audit(self, span: Span, guard: ReloadGuard, waivers: Waivers, fused: bool) -> tuple[str, ...]:

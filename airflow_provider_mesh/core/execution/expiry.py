@@ -138,7 +138,7 @@ def beginnings_for(job: Job, name: str, start: int) -> dict[str, int]:
 
 def check_rebuild(job: Job, name: str) -> list[Verdict]:
     """Compares a version that is to replace prod's table with that table, and records a loss that nobody accepted."""
-    if job.is_live(name) or name not in job.live:
+    if job.environment != names.PROD or job.is_live(name) or name not in job.live:
         return []
     waivers, (found, spans) = Waivers(job, name, job.run.id), _losses(job, name)
     verdicts = [verdict for verdict in found if not waivers.excuses(verdict, ALWAYS)]

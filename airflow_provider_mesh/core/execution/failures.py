@@ -68,6 +68,8 @@ def _next_step(job: Job, name: str, verdict: Verdict) -> str:
         return _choices_for_expired_source(job, name)
     if job.is_trial:
         steps.append("The change was tried on a copy, and prod's table is as it was.")
+    elif name in job.live and not job.is_live(name):
+        steps.append("This is the new version, which is not published.")
     if verdict.sample and any(verdict in hold.verdicts for hold in job.ledger(name).holds):
         steps.append("The batch was rolled back, so its SQL finds nothing now: `mesh status --show-sample` has rows.")
     steps.append(f"Fix the source and {'clear the red task' if job.run.dag else 'run again'}.")

@@ -65,15 +65,21 @@ class FromSources(Catalog):
         return not any(map(self.warehouse.fetch, probes))
 
     def beginnings(self, name: str, start: int) -> dict[str, int]:
-        """The time of the first row from `start` on, by `table.column`, in each source that the model reads by time."""
-        unit, found = self.model(name).unit, {}
-        for table, reads in inputs.reads_of(self, name, into_whole_tables=True).items():
-            if table not in self.lineup or isinstance(self.model(table).kind, External):
+        """The time of the first row from `start` on, by `table.column`, in each source that the model reads by time.
+
+        A whole table through which the filter cannot be followed counts as a source.
+        """
+        return self._beginnings(name, start, into_whole_tables=True) or self._beginnings(name, start)
+
+    def _beginnings(self, name: str, start: int, *, into_whole_tables: bool = False) -> dict[str, int]:
+        reader, found = self.render(name, Span(start, self._now), self._now), {}
+        for table, reads in inputs.reads_of(self, name, into_whole_tables=into_whole_tables).items():
+            kind = self.model(table).kind if table in self.lineup else None
+            if kind is None or isinstance(kind, External) or (kind.replaces_table and not into_whole_tables):
+                rows = self.relation(table, reader) or names.table(table)
                 for column in {read.column for read in reads if read.how == "by_time"}:
-                    spans = times_in(self.warehouse, names.table(table), column, unit)
-                    found[f"{table}.{column}"] = next(
-                        (span.start for span in intersect(spans, [Span(start, LATEST)])), LATEST
-                    )
+                    spans = intersect(times_in(self.warehouse, rows, column, reader.model.unit), [Span(start, LATEST)])
+                    found[f"{table}.{column}"] = spans[0].start if spans else LATEST
         return found
 
     def _batches(self, model: Model, spans: Spans) -> Iterator[exp.Expr]:

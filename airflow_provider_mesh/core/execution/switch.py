@@ -185,11 +185,12 @@ def _note_live_versions(job: Job, catalog: Catalog) -> None:
             catalog.amend(name, partial(Ledger.under, model=catalog.model(name)))
             if name in job.run.forward and not catalog.model(name).windowed:
                 catalog.amend(name, partial(replace, outdated=True))
-            if not job.is_live(name):
+            if job.environment == names.PROD and not job.is_live(name):
                 catalog.amend(name, partial(_with_loss_spent, run_id=job.run.id))
 
 
 def _with_loss_spent(ledger: Ledger, run_id: str) -> Ledger:
     """Publishing a rebuilt table uses up the acceptance of what it lacks."""
     accepted = (replace(each, spent=True, run=run_id) if each.key == EXPIRY else each for each in ledger.accepted)
-    return replace(ledger, accepted=tuple(accepted))
+    failing = tuple(verdict for verdict in ledger.failing if verdict.key != EXPIRY)
+    return replace(ledger, accepted=tuple(accepted), failing=failing)

@@ -64,11 +64,7 @@ class Scd2(Kind, frozen=True, kw_only=True):
     def statements(self, load: Load) -> list[exp.Expr]:
         same_key = load.matching(self.unique_key)
         is_current = sql.column(self.valid_to, TARGET).is_(exp.null())
-        # A row never closes before it opened, even if the clock was set back.
-        closes_at = exp.Greatest(
-            this=self.changed_at(load), expressions=[sql.column(self.valid_from, TARGET)], ignore_nulls=True
-        )
-        superseded = self._close(load, closes_at, exp.and_(same_key, is_current, self.changed(load)))
+        superseded = self._close(load, self.changed_at(load), exp.and_(same_key, is_current, self.changed(load)))
         superseded.set("from_", exp.From(this=sql.source(load.rows, SOURCE)))
         statements: list[exp.Expr] = [superseded]
         if self.invalidate_hard_deletes:
@@ -77,7 +73,9 @@ class Scd2(Kind, frozen=True, kw_only=True):
         return [*statements, self._open(load, same_key, is_current)]
 
     def _close(self, load: Load, at: exp.Expr, condition: exp.Expr) -> exp.Update:
-        change = sql.column(self.valid_to).eq(at)
+        # A row never closes before it opened, even if a clock is wrong.
+        closes_at = exp.Greatest(this=at, expressions=[sql.column(self.valid_from, TARGET)], ignore_nulls=True)
+        change = sql.column(self.valid_to).eq(closes_at)
         return exp.Update(this=sql.source(load.target, TARGET), expressions=[change], where=exp.Where(this=condition))
 
     def _open(self, load: Load, same_key: exp.Expr, is_current: exp.Expr) -> exp.Insert:
@@ -129,7 +127,9 @@ class Scd2ByTime(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_TIME"):
         return self._time(sql.column(find_column(self.updated_at, load.columns, "updated_at column"), SOURCE))
 
     def first_opens_at(self, load: Load) -> exp.Expr:
-        return self.changed_at(load) if self.updated_at_as_valid_from else self._at(0)
+        if self.updated_at_as_valid_from:
+            return exp.Coalesce(this=self.changed_at(load), expressions=[self._at(0)])
+        return self._at(0)
 
 
 class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
@@ -162,7 +162,8 @@ class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
 
     def changed_at(self, load: Load) -> exp.Expr:
         if self.updated_at:
-            return self._time(sql.column(find_column(self.updated_at, load.columns, "updated_at column"), SOURCE))
+            given = sql.column(find_column(self.updated_at, load.columns, "updated_at column"), SOURCE)
+            return exp.Coalesce(this=self._time(given), expressions=[self._at(load.now)])
         return self._at(load.now)
 
     def first_opens_at(self, load: Load) -> exp.Expr:

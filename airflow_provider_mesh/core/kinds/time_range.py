@@ -60,13 +60,13 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
             if kind.is_type(*exp.DataType.TEMPORAL_TYPES)
             else self.format
         )
-        finest = next((unit for letters, unit in _STEPS.items() if re.search(f"%-?[{letters}]", spelling)), None)
-        return finest.widen([span])[0] if finest else span
+        return _widened(span, spelling)
 
     def within(self, spans: Iterable[Span], columns: sql.Columns, dialect: str) -> exp.Expr:
         column, kind = self._comparable(columns, dialect)
         ranges = []
-        for span in spans:
+        for given in spans:
+            span = _widened(given, self.format) if isinstance(column, exp.StrToTime) else given
             start, last, end = (self._literal(at, kind) for at in (span.start, span.end - 1, span.end))
             # A span may end inside the column's own step, as an hour does in a column of dates.
             ranges.append(exp.and_(column >= start, column <= end if last == end else column < end))
@@ -114,3 +114,8 @@ class TimeRange(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_TIME_RANGE"
                 "or '%s' for seconds since 1970."
             )
         return exp.convert(int(text))
+
+
+def _widened(span: Span, spelling: str) -> Span:
+    finest = next((unit for letters, unit in _STEPS.items() if re.search(f"%-?[{letters}]", spelling)), None)
+    return finest.widen([span])[0] if finest else span

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.errors import MeshError
 from airflow_provider_mesh.core.model import Model
@@ -28,7 +29,8 @@ class Holding(NamedTuple):
 
 def blockers(catalog: Catalog, name: str) -> tuple[Verdict, ...]:
     """The failures that hold the model, without those of audits that only another definition of it has."""
-    ledger, own = catalog.ledger(name), {EXPIRY, *(audit.key for audit in catalog.model(name).audits)}
+    ledger, own = catalog.ledger(name), {audit.key for audit in catalog.model(name).audits}
+    own |= {EXPIRY} if catalog.environment == names.PROD else set()
     holds = [hold for hold in ledger.holds if catalog.environment in hold.environments]
     verdicts = (*(verdict for hold in holds for verdict in hold.verdicts), *ledger.failing)
     return tuple(verdict for verdict in verdicts if verdict.blocking and verdict.key in own)

@@ -83,6 +83,15 @@ class Essence:
             "variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
         }
 
+    @property
+    def reads_environment(self) -> bool:
+        """Its rows may differ by `@this_env`, if only in a branch that is not taken while the project loads."""
+        try:
+            undecided = str([self.settings["branches"], self.settings["python"], self.settings["kind"]])
+        except MeshError:
+            return False
+        return "this_env" in self._rendering.trace.variables or "this_env" in undecided.lower()
+
     @cached_property
     def metadata(self) -> dict[str, Any]:
         model, essence = self.model, lexer_for(self.model.dialect).essence

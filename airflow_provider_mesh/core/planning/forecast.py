@@ -65,8 +65,10 @@ def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
         forecast.builds[name] = spans
     if spans:
         if model.kind.stores_rows and staleness.columns_to_compare(state, version, model):
-            forecast.may_build |= scope.lineup.keys() & {reader.model for reader in state.readers_of(version)}
+            forecast.may_build |= scope.lineup.keys() & {reader.model for reader in state.readers_of(version.table)}
+        is_emptied = scope.ledger(name).reset
         forecast.left_alone |= intervals.record(scope, name, spans, scope.ledger(name), {})
+        forecast.left_alone -= {name} if is_emptied else set()
     elif reason := waiting.reason(scope, name):
         forecast.waiting[name] = reason
     return lookback if model.windowed else ()

@@ -33,7 +33,7 @@ def wanted_spans(catalog: Catalog, run: Run) -> dict[str, Span]:
         # A backfill may have met a batch before its tick. Once held, it is due.
         until = run.now if run.until is None else run.until
         end = max([end, *(model.unit.floor(hold.span.end) for hold in ledger.holds if hold.span.end <= until)])
-        if live.loaded and not run.advance:
+        if live.loaded and not run.advance and _sets_the_pace(catalog.state.model(prod[name].definition), model):
             end = min(end, live.end)
         # What is published never goes back, whichever version comes to hold it.
         end = max(end, ledger.end, model.unit.floor(live.end))
@@ -49,6 +49,11 @@ def wanted_spans(catalog: Catalog, run: Run) -> dict[str, Span]:
             start = min(start, model.unit.shift(end - 1, 0)) if has_begun else end
         wanted[name] = Span(start, max(start, end))
     return _narrowed(catalog, wanted, run.narrowed_to, order) if run.narrowed_to else wanted
+
+
+def _sets_the_pace(published: Model, model: Model) -> bool:
+    """A view or a seed is as current as it can be, whenever it last ran. The table that replaces it must be too."""
+    return not model.kind.stores_rows or (published.kind.stores_rows and not isinstance(published.kind, Seed))
 
 
 def _narrowed(catalog: Catalog, wanted: dict[str, Span], window: Span, order: list[str]) -> dict[str, Span]:

@@ -28,6 +28,7 @@ class Upstream(NamedTuple):
     """What `Version` keeps of the analysis."""
 
     inputs: dict[str, Input]
+    sources: tuple[str, ...]
     through: tuple[str, ...]
     reads_source: bool
 
@@ -45,7 +46,8 @@ def upstream_of(catalog: Catalog, name: str) -> Upstream:
         for parent in parents
     }
     through = _behind_whole_tables(catalog, name, reads) if model.windowed else ()
-    return Upstream(inputs, through, _reads_source(catalog, name, parents))
+    sources = tuple(sorted(sources_of(catalog, name))) if model.kind.stores_rows else ()
+    return Upstream(inputs, sources, through, _reads_source(catalog, name, parents))
 
 
 def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
@@ -65,8 +67,10 @@ def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole
     column = model.kind.time_column if own_filter and isinstance(model.kind, TimeRange) else ""
     trees = [_by_key(statement, rendering) for statement in statements]
     reads = time_reads(trees, relations.batch, relations, time_column=column)
-    # Its filter may be one that only a running batch gets.
-    return {} if "runtime_stage" in rendering.trace.variables and not _has_time_filter(reads) else reads
+    if not relations.depends_on_stage:
+        return reads
+    # A running batch may get another filter, or one that reaches further.
+    return {table: tuple(map(_unbounded, found)) for table, found in reads.items()} if _has_time_filter(reads) else {}
 
 
 def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> None:
@@ -115,6 +119,10 @@ def _widest(reads: Iterable[Read]) -> tuple[Read, ...]:
     """One read for each column, the one that reaches furthest ahead."""
     ordered = sorted(reads, key=lambda read: (read.column, read.ahead is None, read.ahead or 0, not read.joined))
     return tuple({read.column: read for read in ordered}.values())
+
+
+def _unbounded(read: Read) -> Read:
+    return replace(read, back=None) if read.how == "by_time" else read
 
 
 def _has_time_filter(reads: Reads) -> bool:
@@ -176,10 +184,16 @@ class _Relations:
     def __init__(self, catalog: Catalog, batch: Span, into_whole_tables: bool) -> None:
         self._catalog, self.batch, self._into_whole_tables = catalog, batch, into_whole_tables
         self._queries: dict[str, exp.Expr | None] = {}
+        self.depends_on_stage = False
+        """Python has been told that the project is loading, as it may do anything when a batch runs."""
 
     def render(self, model: Model) -> Rendering:
+        stage = "loading" if model.files else "evaluating"
         # The time of execution is far from the batch, so that a filter on it is not taken for one on the batch.
-        return Rendering(model, self._catalog.session.library, Tables(), self.batch, now=0)
+        rendering = Rendering(model, self._catalog.session.library, Tables(), self.batch, now=0, stage=stage)
+        if model.has_sql and rendering.query and model.files:
+            self.depends_on_stage |= "runtime_stage" in rendering.trace.variables
+        return rendering
 
     def query(self, key: str) -> exp.Query | None:
         model = self._catalog.model(key) if key in self._catalog.lineup else None

@@ -99,6 +99,7 @@ def record(scope: RunScope, name: str, spans: Spans, before: Ledger, by_column: 
     changes = staleness.RowChanges(
         written=spans,
         rewritten=intersect(spans, before.loaded) if model.windowed else before.stale,
+        filled=subtract(spans, before.loaded) if model.windowed else (),
         is_append=spans[0].start >= before.end,
         by_column=by_column,
         due_from=spans[0].start if model.windowed else before.end,
@@ -106,10 +107,11 @@ def record(scope: RunScope, name: str, spans: Spans, before: Ledger, by_column: 
     )
     if changes.rewritten and version.reads_source and scope.is_live(name, names.PROD):
         # A version that is published later must not bring back what the source had before. This run's own has not.
-        planned = state.lineup(scope.run.lineup).get(name, scope.lineup[name]).version
+        planned = scope.lineup | state.lineup(scope.run.lineup)
         for other in state.versions.within(name).values():
-            if other.id not in (version.id, planned) and state.model(other.definition).can_recompute:
+            if other.id not in (version.id, planned[name].version) and state.model(other.definition).can_recompute:
                 staleness.mark_stale(state, other, changes.rewritten)
+        staleness.mark_unpublished(state, version.sources, changes.rewritten, planned)
     return staleness.mark_readers(state, version, model, changes)
 
 

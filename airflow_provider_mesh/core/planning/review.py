@@ -17,6 +17,7 @@ from airflow_provider_mesh.core.kinds.scd2 import Scd2
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.columns import Alteration
 from airflow_provider_mesh.core.planning.inputs import EVERYTHING
+from airflow_provider_mesh.core.planning.kept_rows import misfit
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
@@ -208,9 +209,19 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
                 + (". To keep its rows, give it --forward-only." if old.kind.name == model.kind.name else "")
             )
         return ""
-    if name not in shapes.found or not model.kind.stores_rows:
+    if not model.kind.stores_rows:
         return ""
     stored = catalog.warehouse.columns(names.table(names.physical(name, live.version)))
+    if (mismatch := misfit(old, model, stored, state.ledger(name, live.version))) and name not in run.allow_destructive:
+        problem = f"{name} keeps its table, and {mismatch}, so rows could be doubled, left out or deleted."
+        if model.on_destructive_change == "error":
+            return (
+                f"{problem} Give the model a new name, or if that is meant, "
+                f"give `mesh plan` or `mesh rollback` the option --allow-destructive-model {name}"
+            )
+        found.notes += [problem] if model.on_destructive_change == "warn" else []
+    if name not in shapes.found:
+        return ""
     alteration = Alteration.between(stored, shapes.found[name], catalog.warehouse.dialect).heeded_by(model)
     if alteration.added or alteration.losses():
         found.altered[name] = shapes.found[name]

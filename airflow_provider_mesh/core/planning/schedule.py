@@ -9,7 +9,7 @@ from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.planning.horizons import horizon, never_changes
 from airflow_provider_mesh.core.planning.scope import RunScope
-from airflow_provider_mesh.core.planning.staleness import mark_stale
+from airflow_provider_mesh.core.planning.staleness import mark_stale, mark_unpublished
 from airflow_provider_mesh.core.time import cron
 from airflow_provider_mesh.core.time.spans import ALWAYS, LATEST, Span
 
@@ -18,6 +18,8 @@ def recompute(scope: RunScope, chosen: Iterable[str], window: Span, *, from_noth
     """Marks a window of these tables as stale. Returns the models that are left alone."""
     children = graph.reverse({name: scope.model(name).parents for name in scope.lineup})
     chosen, left_alone = set(chosen), set()
+    if scope.environment == names.PROD:
+        mark_unpublished(scope.state, chosen, (window,), scope.lineup)
     waiting, seen = [(name, True) for name in chosen], set()
     while waiting:
         name, is_marked = step = waiting.pop()

@@ -42,7 +42,10 @@ class RunScope(Catalog):
             return union([Span(max(ledger.end, span.start), span.end)], asked if stale else ())
         # Rows from before a start that was moved later are still shown, so they follow their parents too.
         again = intersect(stale, [Span(span.start if self.run.narrowed_to or ledger.reset else EARLIEST, span.end)])
-        return union(subtract([Span(span.start, model.unit.floor(span.end))], ledger.loaded), again)
+        ended = Span(span.start, model.unit.floor(span.end))
+        due = union(subtract([ended], ledger.loaded), again)
+        # A table that was kept through a change of unit may have a part of an interval.
+        return intersect(model.unit.widen(due), [Span(EARLIEST, ended.end)]) if model.can_replay else due
 
 
 def loadable(model: Model, ledger: Ledger, span: Span) -> Span:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.kinds import TimeRange
 from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.state.records import REFRESH, Ledger, Read, Version
+from airflow_provider_mesh.core.state.records import REFRESH, Ledger, Lineup, Read, Version
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.time import cron
 from airflow_provider_mesh.core.time.spans import ALWAYS, EARLIEST, LATEST, Span, Spans, intersect, subtract, union
@@ -22,6 +23,8 @@ class RowChanges:
     written: Spans = ()
     rewritten: Spans = ()
     """The intervals that were loaded again. Of a whole table, those for which it was asked to be."""
+    filled: Spans = ()
+    """The intervals that were loaded for the first time."""
     is_append: bool = False
     """Nothing was written before the end of what the table had."""
     by_column: Mapping[str, Spans] = field(default_factory=dict)
@@ -45,6 +48,21 @@ def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
         state.amend(model.name, version.id, marked)
 
 
+def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use: Lineup) -> None:
+    """Prod has read these sources again, and a table that is published later must not bring their old rows back.
+
+    A model whose published version reads the source too is left out: it is marked when that version is reloaded.
+    """
+    live = state.published(names.PROD)
+    for source in sources:
+        readers = state.readers_of(source)
+        published = {one.model for one in readers if one.model in live and live[one.model].version == one.id}
+        for reader in readers:
+            is_in_use = reader.model in in_use and in_use[reader.model].version == reader.id
+            if reader.model not in published and not is_in_use and state.model(reader.definition).can_recompute:
+                mark_stale(state, reader, spans)
+
+
 def redo_provisional(state: State, version: Version) -> None:
     """Turns what was good enough for a preview into work for prod."""
     model, ledger = state.model(version.definition), state.ledger(version.model, version.id)
@@ -65,7 +83,7 @@ def with_lookback(model: Model, spans: Spans) -> Spans:
 
 def mark_readers(state: State, version: Version, parent: Model, changes: RowChanges) -> set[str]:
     """Marks what each reader of the version has to redo. Returns the readers that cannot follow."""
-    readers = state.readers_of(version)
+    readers = state.readers_of(version.table)
     return {reader.model for reader in readers if not follow(state, reader, parent, changes)}
 
 
@@ -91,7 +109,11 @@ def follow(state: State, reader: Version, parent: Model, changes: RowChanges) ->
 def stale_in(reader: Model, ledger: Ledger, reads: Iterable[Read], parent: Model, changes: RowChanges) -> Spans:
     """The intervals that a reader has loaded and that have read rows which changed."""
     if not reader.windowed:
-        return changes.rewritten or (REFRESH if _missed(ledger, parent, changes) else ())
+        if not _missed(ledger, parent, changes):
+            return changes.rewritten
+        # Its own readers have gone as far as it took the parent for complete, as after an `end` that is now lifted.
+        trusted = parent.unit.floor(ledger.lagging.get(parent.name, ledger.executed_at))
+        return union(changes.rewritten, intersect(changes.filled, [Span(EARLIEST, trusted)])) or REFRESH
     return intersect(union(changes.rewritten, *(_affected(read, parent, changes) for read in reads)), ledger.loaded)
 
 
@@ -109,7 +131,7 @@ def columns_to_compare(state: State, version: Version, parent: Model) -> set[str
     if parent.kind.replaces_table:
         return set()
     found = set()
-    for reader in state.readers_of(version):
+    for reader in state.readers_of(version.table):
         if state.model(reader.definition).windowed and state.ledger(reader.model, reader.id).loaded:
             found |= {column_of(read) for read in reader.upstream[parent.name].reads if read.how != "as_of"}
     # A time-range batch says by itself which of its own intervals it has replaced.

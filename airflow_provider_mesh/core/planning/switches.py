@@ -33,6 +33,7 @@ def switch_upstream(catalog: Catalog, name: str, upstream: inputs.Upstream) -> N
     for parent in version.upstream.keys() & set(version.unfollowed) & upstream.inputs.keys():
         _mark_late_rows(catalog, name, parent)
     state.set_upstream(version, upstream.inputs)
+    state.set_sources(version, upstream.sources)
     state.update_version(
         name,
         version.id,

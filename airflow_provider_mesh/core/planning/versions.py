@@ -162,7 +162,7 @@ class Versioner:
 
     def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Binding | None) -> str:
         inputs = {parent: self.lineup[parent].version for parent, stamp in reads.items() if stamp}
-        preview = "it is a copy" if previewed else self._why_prod_cannot_use(model, inputs)
+        preview = "it is a copy" if previewed else self._why_prod_cannot_use(model, definition, inputs)
         preview_of = previewed.stamp if previewed else ""
         stored = self._state.versions.within(model.name)
         fitting = [
@@ -189,9 +189,11 @@ class Versioner:
         )
         return version.id
 
-    def _why_prod_cannot_use(self, model: Model, inputs: Mapping[str, str]) -> str:
+    def _why_prod_cannot_use(self, model: Model, definition: str, inputs: Mapping[str, str]) -> str:
         if self._is_prod:
             return ""
+        if self._essence(definition).reads_environment:
+            return f"computed for {self._request.environment}"
         if model.auto_restatement_cron or any(self._state.version(*parent).preview for parent in inputs.items()):
             return "restated or previewed"
         fills_its_gaps = isinstance(model.kind, TimeRange) or not model.kind.stores_rows

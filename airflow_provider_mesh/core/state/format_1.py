@@ -3,6 +3,7 @@
 from msgspec.structs import asdict, replace
 
 from airflow_provider_mesh.core import graph, names
+from airflow_provider_mesh.core.kinds import External
 from airflow_provider_mesh.core.state.records import Acceptance, Hold, Input, Ledger, Lineup, Read, Run
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.state.store import Collection
@@ -67,3 +68,6 @@ def _note_upstream(state: State, lineup: Lineup) -> None:
                 for parent in sorted(above & stored)
             }
             state.set_upstream(version, inputs)
+            read = {table for one in (name, *above - stored) for table in state.model(lineup[one].definition).parents}
+            ours = {one for one in above if not isinstance(state.model(lineup[one].definition).kind, External)}
+            state.set_sources(version, tuple(sorted(read - ours - {name})) if name in stored else ())

@@ -48,12 +48,14 @@ class Version(Record, frozen=True, kw_only=True):
     """For each parent, the versions with which it has been published or previewed."""
     upstream: dict[str, Input] = {}
     """The stored models that its rows now agree with, apart from what is marked as stale."""
+    sources: tuple[str, ...] = ()
+    """The tables that no model fills and that it reads, directly or through views."""
     through: tuple[str, ...] = ()
     """The stored models that its time filter reaches behind a whole table."""
     reads_source: bool = True
     """It reads a source, if only through views and whole tables. So it may hold rows that the source has dropped."""
     analysed: str = ""
-    """The stamp for which the three fields above were worked out."""
+    """The stamp for which the four fields above were worked out."""
     unfollowed: tuple[str, ...] = ()
     """Until it is analysed again: the parents that a forward-only change has given new tables, for later intervals."""
     preview: str = ""
@@ -184,7 +186,7 @@ class Ledger(Record, frozen=True, kw_only=True):
 
     def under(self, model: Model) -> "Ledger":
         """Without the work that this definition would never do, and the findings of audits that it does not have."""
-        own = {audit.key for audit in model.audits}
+        own = {EXPIRY, *(audit.key for audit in model.audits)}
         ledger = replace(self, failing=tuple(verdict for verdict in self.failing if verdict.key in own))
         if model.can_replay or self.reset or not self.stale:
             return ledger

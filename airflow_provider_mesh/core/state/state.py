@@ -132,13 +132,21 @@ class State(Store):
                 self.readers.put(names.physical(parent, read.version), version.id, reader)
         self.update_version(version.model, version.id, upstream=upstream)
 
-    def readers_of(self, version: Version) -> list[Version]:
-        """The versions, in any environment or none, whose rows are computed from its table."""
-        found = (self.versions.get(model, reader) for reader, model in self.readers.within(version.table).items())
+    def set_sources(self, version: Version, sources: tuple[str, ...]) -> None:
+        """Records which sources a version reads, so that it is found among their readers."""
+        for tables, reader in ((version.sources, None), (sources, version.model)):
+            for table in tables:
+                self.readers.put(table, version.id, reader)
+        self.update_version(version.model, version.id, sources=sources)
+
+    def readers_of(self, table: str) -> list[Version]:
+        """The versions, in any environment or none, whose rows are computed from a version's table or a source."""
+        found = (self.versions.get(model, reader) for reader, model in self.readers.within(table).items())
         return [reader for reader in found if reader]
 
     def forget_version(self, version: Version) -> None:
         self.set_upstream(version, {})
+        self.set_sources(version, ())
         self.versions.put(version.model, version.id, None)
         self.ledgers.put(version.model, version.id, None)
 

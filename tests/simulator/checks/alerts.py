@@ -16,7 +16,8 @@ def alerts_are_true(record, turn):
                 yield verdict("recovered_is_true", model.name, not still_bad, f"still has {listed(still_bad)}")
         elif alert.event == "audit_failure" and before and before.held and model.name not in record.rebuilding:
             is_same = (before.held, before.failing) == (after.held, after.failing) and not turn.accepts
-            was_sent = record.alerted.get((model.name, turn.via)) == alert
+            key = model.name, turn.via
+            was_sent = record.alerted.get(key) == alert and key in record.told_of_hold
             yield verdict("failure_is_alerted_once", model.name, not (is_same and was_sent), f"again: {alert}")
 
 

@@ -29,7 +29,7 @@ def previews_leave_prod_alone(record, turn):
         yield verdict("dev_leaves_rows", name, found == rows, difference(found, rows))
     for old, new in zip(before.report, after.report, strict=False):
         changed = {key: (old[key], new[key]) for key in old if old[key] != new[key]}
-        yield verdict("dev_leaves_status", old["model"], not changed, f"changed: {changed}"[:300])
+        yield verdict("dev_leaves_status", old["model"], not changed, f"changed: {changed}")
     sent = [alert for alert in turn.alerts if alert.environment == "prod"]
     yield verdict("dev_leaves_alerts", "", not sent, f"sent {sent}")
 

@@ -15,14 +15,15 @@ def failures_have_a_cause(record, turn):
 
 def _outlived_its_input(record, turn):
     """A FULL parent forgets as a source does, so a rebuild of its reader may really lose an interval or a key."""
-    for model, rows, _ in stored_models(record, turn, {"time_range", *KEYED}):
+    for model, rows, status in stored_models(record, turn, {"time_range", *KEYED}):
         source, passed = origin(record.code, model.parent, {*UNSTORED, "full"})
         if source in SOURCES and any(step.kind == "full" for step in passed):
             fresh = record.current(source)
             for step in reversed(passed):
                 fresh = meaning.query(step, fresh)
             for parent in (fresh, record.current(model.parent)):
-                yield meaning.parts(model, rows) - meaning.parts(model, meaning.from_scratch(model, parent, record.now))
+                rebuilt = meaning.from_scratch(model, parent, status.until)
+                yield meaning.parts(model, rows) - meaning.parts(model, rebuilt)
 
 
 def status_is_true(record, turn):
@@ -74,8 +75,10 @@ def _may_wait(record, turn, model):
 
 
 def _awaited(code, model):
-    """All that a model reads, but for a dimension that it merely joins to a batch."""
-    parents = [model.parent] if model.kind in WINDOWED and not model.joins_by_time else model.parents
+    """All that a model reads, but for a dimension that it merely joins to a batch. A time range is no dimension."""
+    joined = code.get(origin(code, model.joined)[0])
+    is_dimension = model.kind in WINDOWED and not model.joins_by_time and not (joined and joined.kind == "time_range")
+    parents = [model.parent] if is_dimension else model.parents
     return {name for parent in parents for name in (parent, *ancestors(code, parent)) if name in code}
 
 
