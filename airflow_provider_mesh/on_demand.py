@@ -22,4 +22,4 @@ class OnDemand(dict[str, Any]):
         return self[task_id]
 
     def get(self, task_id: str, default: Any = None) -> Any:
-        return self[task_id] if task_id in self else default  # noqa: SIM401
+        return self[task_id] if task_id in self else default

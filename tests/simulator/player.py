@@ -275,6 +275,7 @@ class Player:
         return f" --execution-time '{times.text(self.now)}'"
 
     def _mesh(self, turn, arguments, lands=True, asks_what_is_published=False):
+        turn.precedes_loader = not lands
         if lands:
             self.sources.land(self.now)
         self._play(
@@ -309,6 +310,7 @@ class Player:
         if not code:
             self.is_lost = True
             return
+        turn.leaves_a_change = turn.publishes and code != self.files
         record.publish(turn, code)
         self.seen = turn.after = installation.observe(code, self.now)
         record.learn(turn)

@@ -74,6 +74,7 @@ class Turn:
     accepts: str = ""
     may_lose: tuple = ()
     is_last: bool = False
+    precedes_loader: bool = False
 
     ok: bool = True
     output: str = ""
@@ -81,6 +82,8 @@ class Turn:
     before: Observation | None = None
     after: Observation | None = None
     code_before: dict = field(default_factory=dict)
+    leaves_a_change: bool = False
+    """It tried to publish the files, and prod still differs from them."""
     redeployed: list = field(default_factory=list)
     """The models whose code was replaced in this turn, and their descendants."""
 
@@ -110,7 +113,7 @@ class Record:
         self.alerted = {}
         """The latest alert of each open failure, by model and sender. The CLI and the DAG each remember their own."""
         self.told_of_hold = set()
-        """Those of them that were sent while the published version was held, and so are not of a change alone."""
+        """Those of them that are surely of the published version, which has been held ever since."""
         self.unpublished = set()
         """The models for which a build of other code, their own or an ancestor's, has failed."""
         self.declared = ""
@@ -220,10 +223,11 @@ class Record:
                 self.alerted.pop((alert.model, turn.via), None)
             elif alert.environment == "prod":
                 self.alerted[alert.model, turn.via] = alert
-                status = turn.after.status.get(alert.model)
                 self.told_of_hold.discard((alert.model, turn.via))
-                if status and status.held:
+                if not turn.leaves_a_change:
                     self.told_of_hold.add((alert.model, turn.via))
+        held = {name for name, status in turn.after.status.items() if status.held}
+        self.told_of_hold = {key for key in self.told_of_hold if key[0] in held}
 
     def keep(self, name, observation):
         if name in observation.status:

@@ -67,29 +67,28 @@ class ReloadGuard:
         emptied = subtract(emptied, self._emptied_above())
         if not emptied or any(job.model(parent).kind.replaces_table for parent in drivers):
             return emptied
+        rebuild = losses.FromSources(job.session, job.lineup, job.now)
+        # Sources lose their oldest rows first.
+        if any(at >= model.unit.shift(emptied[0].start, 1) for at in rebuild.beginnings(name, EARLIEST).values()):
+            return emptied
         # A change in a parent can leave an interval empty too, and that is no loss.
         for parent, reads in drivers.items():
             for column in {read.column for read in reads if read.column and not (read.joined or read.back)}:
                 filled = times_in(job.warehouse, job.table(parent), column, model.unit)
                 emptied = intersect(emptied, model.unit.widen(filled))
-        return emptied if emptied and self._has_a_source_expired(emptied) else ()
+        return emptied if emptied and self._has_lost_its_oldest_rows(rebuild, emptied) else ()
 
-    def _has_a_source_expired(self, emptied: Spans) -> bool:
-        """Sources lose their oldest rows first. For one that has no time filter, the model's oldest interval tells."""
+    def _has_lost_its_oldest_rows(self, rebuild: losses.FromSources, emptied: Spans) -> bool:
+        """That is how a source which has no time filter is seen to have expired."""
         job, name, model = self._job, self._name, self._model
-        rebuild, reads = losses.FromSources(job.session, job.lineup, job.now), inputs.reads_of(job, name)
-        began = rebuild.beginnings(name, EARLIEST).values()
-        if not model.has_sql or any(at >= model.unit.shift(emptied[0].start, 1) for at in began):
+        if not model.has_sql:
             return True
-        if all(
-            read.how == "by_time"
-            for source in inputs.sources_of(job, name)
-            for read in reads.get(source, [inputs.UNSEEN])
-        ):
+        reads = inputs.reads_of(job, name)
+        of_sources = [read for source in inputs.sources_of(job, name) for read in reads.get(source, [inputs.UNSEEN])]
+        if all(read.how == "by_time" for read in of_sources):
             return False
-        start = union(losses.intervals_with_rows(job, model, job.table(name), job.ledger(name).loaded), emptied)[
-            0
-        ].start
+        occupied = losses.intervals_with_rows(job, model, job.table(name), job.ledger(name).loaded)
+        start = union(occupied, emptied)[0].start
         return bool(rebuild.lost_intervals(name, (Span(start, model.unit.shift(start, 1)),)))
 
     def _emptied_above(self) -> Spans:

@@ -72,7 +72,7 @@ class FromSources(Catalog):
         return self._beginnings(name, start, into_whole_tables=True) or self._beginnings(name, start)
 
     def _beginnings(self, name: str, start: int, *, into_whole_tables: bool = False) -> dict[str, int]:
-        reader, found = self.render(name, Span(start, self._now), self._now), {}
+        reader, found = self.render(name, Span(self._now - 1, self._now), self._now), {}
         for table, reads in inputs.reads_of(self, name, into_whole_tables=into_whole_tables).items():
             kind = self.model(table).kind if table in self.lineup else None
             if kind is None or isinstance(kind, External) or (kind.replaces_table and not into_whole_tables):

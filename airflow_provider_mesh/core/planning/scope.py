@@ -7,6 +7,7 @@ from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import REFRESH, Ledger, Lineup, Run
+from airflow_provider_mesh.core.time import cron
 from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, intersect, subtract, union
 
 
@@ -39,13 +40,22 @@ class RunScope(Catalog):
         stale = ledger.stale if model.can_replay or ledger.reset else ()
         if not model.windowed:
             asked = subtract(intersect(stale, ledger.loaded), REFRESH) or [Span(ledger.end - 1, ledger.end)]
-            return union([Span(max(ledger.end, span.start), span.end)], asked if stale else ())
+            return union([Span(max(ledger.end, span.start), span.end)], asked if stale or self._ran_early(name) else ())
         # Rows from before a start that was moved later are still shown, so they follow their parents too.
         again = intersect(stale, [Span(span.start if self.run.narrowed_to or ledger.reset else EARLIEST, span.end)])
         ended = Span(span.start, model.unit.floor(span.end))
         due = union(subtract([ended], ledger.loaded), again)
         # A table that was kept through a change of unit may have a part of an interval.
         return intersect(model.unit.widen(due), [Span(EARLIEST, ended.end)]) if model.can_replay else due
+
+    def _ran_early(self, name: str) -> bool:
+        """Whether a whole table was refreshed ahead of a tick that has come since. Its sources may land in between."""
+        model, ledger, run = self.model(name), self.ledger(name), self.run
+        if not (run.advance and model.can_replay and model.kind.stores_rows and ledger.executed_at) or model.seed:
+            return False
+        moments = ledger.executed_at, run.now if run.until is None else min(run.until, run.now)
+        then, now = (cron.horizon(model.cron, model.cron_tz, model.unit, at, whole=True) for at in moments)
+        return then < ledger.end <= now
 
 
 def loadable(model: Model, ledger: Ledger, span: Span) -> Span:

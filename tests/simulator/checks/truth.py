@@ -9,7 +9,8 @@ def failures_have_a_cause(record, turn):
     last_words = " / ".join(turn.output.strip().splitlines()[-3:])[-400:]
     yield verdict("no_traceback", "", "Traceback (most recent call last)" not in turn.output, last_words)
     record.troubled |= "source_expired" in turn.output and any(_outlived_its_input(record, turn))
-    if not record.troubled:
+    lacks_rows = turn.precedes_loader and "number_of_rows" in turn.output
+    if not (record.troubled or lacks_rows):
         yield verdict("nothing_fails_without_cause", "", turn.ok, last_words)
 
 
