@@ -1,5 +1,6 @@
 """A model as plain data. It holds all that a build needs, so that state can run it when its file is gone."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -26,6 +27,12 @@ class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None for a built-in."""
     preamble: tuple[Fragment, ...] = ()
     reads: tuple[str, ...] = ()
+
+    @property
+    def uses_window(self) -> bool:
+        """It may look at the batch's rows alone, whatever the model's kind."""
+        texts = [*self.arguments.values(), *(part.text for part in (self.query, *self.preamble) if part)]
+        return any(re.search(r"[@{]\s*(start|end)_", text, re.IGNORECASE) for text in texts)
 
 
 class Signal(Struct, frozen=True):

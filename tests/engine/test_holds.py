@@ -158,3 +158,58 @@ def test_a_whole_table_that_waits_has_not_recovered(shop):
     assert "recovered" not in shop.dag(6).log.lower()
     shop.sql("UPDATE raw.events SET v = 1")
     assert "recovered" in shop.dag(7).log.lower()
+
+
+@pytest.mark.parametrize(
+    "kind", ["VIEW", "FULL", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, batch_size 1)", "standalone"]
+)
+def test_an_audit_of_the_window_skips_no_day_and_recovers_only_when_that_day_is_right(shop, kind):
+    if kind == "standalone":
+        header, table = "standalone true", "raw.events"
+        shop.daily("a")
+    else:
+        header, table = "blocking false", "@this_model"
+        shop.model("a", f"FROM raw.events WHERE {IN_BATCH if 'KEY' in kind else 'TRUE'}", kind, "audits (negative)")
+    shop.write({"audits/a.sql": f"AUDIT (name negative, {header}); FROM {table} WHERE v < 0 AND {IN_BATCH}"})
+    shop.plan(3)
+    shop.sql("UPDATE raw.events SET v = -1 WHERE id = 3")
+    shop.load(6, mentions=["found 1 bad row"])
+    shop.load(7, omits=["recovered"])
+    shop.run(f"audit --start {date(3)} --end {date(3)}", ok=False)
+    shop.run(f"audit --start {date(4)} --end {date(4)}")
+    shop.sql("UPDATE raw.events SET v = 1")
+    assert "recovered" in (shop.plan(8, "--restate-model s.a") + shop.load(8)).lower()
+
+
+@pytest.mark.parametrize(
+    "path, macro, audit",
+    [
+        (
+            "m.py",
+            "from sqlmesh import macro\n@macro()\ndef cap(evaluator): return 'N'",
+            "FROM @this_model WHERE v > @cap()",
+        ),
+        (
+            "m.sql",
+            "{% macro cap() %}N{% endmacro %}",
+            "\nJINJA_QUERY_BEGIN;\nFROM {{ this_model }} WHERE v > {{ cap() }}\nJINJA_END;",
+        ),
+    ],
+)
+def test_an_audit_changes_with_its_macro(shop, path, macro, audit):
+    shop.write({f"macros/{path}": macro.replace("N", "9"), "audits/a.sql": f"AUDIT (name small); {audit}"})
+    shop.daily("a", more="audits (small)")
+    shop.plan(4)
+    shop.write({f"macros/{path}": macro.replace("N", "2")})
+    shop.plan(4, ok=False, mentions=["found 1 bad row"])
+    shop.load(5)
+    assert shop.values("s.a") == [1, 2, 3, 4]
+
+
+def test_a_plan_cannot_remove_a_model_that_an_audit_reads(shop):
+    shop.write({"audits/a.sql": "AUDIT (name known); FROM @this_model WHERE id NOT IN (SELECT id FROM s.ids)"})
+    shop.daily("ids")
+    shop.daily("a", more="audits (known)")
+    shop.plan(3)
+    (shop.folder / "models/ids.sql").unlink()
+    shop.plan(3, ok=False, mentions=["an audit of s.a reads s.ids"])

@@ -44,7 +44,7 @@ def audit(job: Job, name: str, labels: Collection[str] | None = None) -> Outcome
 def audit_all(catalog: Catalog, name: str, window: Span | None, now: int) -> list[Verdict]:
     """Every audit of the model over what it holds, recording nothing."""
     model, ledger = catalog.model(name), catalog.ledger(name)
-    spans = intersect(ledger.loaded or [ALWAYS], [window or ALWAYS]) if model.windowed else (Span(now - 1, now),)
+    spans = intersect(ledger.loaded or [ALWAYS], [window or ALWAYS]) if model.windowed else (window or ALWAYS,)
     if not spans or (model.kind.has_relation and not ledger.created):
         return []
     return run_audits(catalog, catalog.render(name, hull(spans), now, "auditing"), model.audits, None)

@@ -28,6 +28,7 @@ from airflow_provider_mesh.core.time.spans import (
 
 _ROWS_BEFORE = exp.table_("_mesh_rows_before", quoted=True)
 _CAUSE = "Its source may have expired"
+_INCOMPLETE = "The source has them again: try again, once any FULL model in between has been refreshed"
 
 
 class ReloadGuard:
@@ -43,8 +44,8 @@ class ReloadGuard:
         if not job.version(name).reads_source:
             return
         if isinstance(kind, TimeRange):
-            if guarded := intersect([batch], [Span(EARLIEST, self._lookback_start(name))]):
-                self._occupied = losses.intervals_with_rows(job, self._model, job.table(name), guarded)
+            if stored := intersect([batch], [Span(EARLIEST, ledger.end)]):
+                self._occupied = losses.intervals_with_rows(job, self._model, job.table(name), stored)
         elif ledger.reset and kind.identity and not kind.keeps_history:
             job.warehouse.execute(sql.create("TABLE", _ROWS_BEFORE, sql.everything(job.table(name)), temporary=True))
             self._has_copy = True
@@ -57,8 +58,15 @@ class ReloadGuard:
     def _emptied(self) -> Spans:
         job, name, model = self._job, self._name, self._model
         emptied = subtract(self._occupied, losses.intervals_with_rows(job, model, job.table(name), (self._batch,)))
-        if not emptied:
-            return ()
+        rebuild = losses.FromSources(job.session, job.lineup, job.now)
+        # Sources lose their oldest rows first. Short of that, a lookback is there to take in what was deleted.
+        expired = rebuild.expired_part(name, subtract(emptied, self._accepted_above()))
+        older = intersect(emptied, [Span(EARLIEST, self._lookback_start(name))])
+        return union(expired, older) if expired else older and self._unexplained(rebuild, older)
+
+    def _unexplained(self, rebuild: losses.FromSources, emptied: Spans) -> Spans:
+        """Those of the emptied intervals that no change in a parent accounts for."""
+        job, name, model = self._job, self._name, self._model
         drivers = {
             parent: read.reads for parent, read in job.version(name).upstream.items() if read.reads != (inputs.AS_OF,)
         }
@@ -67,11 +75,6 @@ class ReloadGuard:
         emptied = subtract(emptied, self._emptied_above())
         if not emptied or any(job.model(parent).kind.replaces_table for parent in drivers):
             return emptied
-        rebuild = losses.FromSources(job.session, job.lineup, job.now)
-        # Sources lose their oldest rows first.
-        if any(at >= model.unit.shift(emptied[0].start, 1) for at in rebuild.beginnings(name, EARLIEST).values()):
-            return emptied
-        # A change in a parent can leave an interval empty too, and that is no loss.
         for parent, reads in drivers.items():
             for column in {read.column for read in reads if read.column and not (read.joined or read.back)}:
                 filled = times_in(job.warehouse, job.table(parent), column, model.unit)
@@ -93,20 +96,26 @@ class ReloadGuard:
 
     def _emptied_above(self) -> Spans:
         """What an ancestor was allowed to empty, its readers may empty too."""
+        lookbacks = [Span(self._lookback_start(name), self._batch.end) for name in self._ancestors()]
+        return self._model.unit.widen([*lookbacks, *self._accepted_above()])
+
+    def _accepted_above(self) -> Spans:
         job, found = self._job, []
-        for name in graph.reach(job.parents, [self._name]) - {self._name}:
+        for name in self._ancestors():
             accepted = [each for each in job.ledger(name).accepted if each.key == EXPIRY and each.spent]
             found += [each.span for each in accepted if not each.withdrew]
-            found.append(
-                ALWAYS if name in job.run.allow_destructive else Span(self._lookback_start(name), self._batch.end)
-            )
-        return self._model.unit.widen(found)
+            found += [ALWAYS] if name in job.run.allow_destructive else []
+        # A source that it reads itself is its own concern.
+        return () if job.version(self._name).sources else self._model.unit.widen(found)
+
+    def _ancestors(self) -> set[str]:
+        return graph.reach(self._job.parents, [self._name]) - {self._name}
 
     def _of_keys(self) -> list[Verdict]:
         job, name, model = self._job, self._name, self._model
         lost = losses.count_rows(job, losses.without_match(job, model, _ROWS_BEFORE, job.table(name)))
         job.warehouse.execute(sql.drop("TABLE", _ROWS_BEFORE))
-        if lost and not job.ledger(name).reset_by_name:
+        if lost and not (job.ledger(name).reset_by_name and losses.count_rows(job, job.table(name))):
             return _losing(model, lost, self._batch)
         # Whoever names a keyed model wants deleted keys gone. What gives an expired source away is its first interval.
         is_in_doubt = model.windowed and (lost or model.accumulates)
@@ -175,32 +184,68 @@ def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
         occupied = losses.intervals_with_rows(job, old, published.table(name), loaded)
         if old.lookback and job.model(name).windowed and job.ledger(name).end > span.end:
             occupied = subtract(occupied, [Span(old.unit.shift(span.end, -old.lookback), span.end)])
-        emptied = published.lost_intervals(name, losses.lacked_by(job, old, [job.table(name)], occupied))
-        return _emptying(old, emptied, span), emptied
+        lacking = losses.lacked_by(job, old, [job.table(name)], occupied)
+        if emptied := published.lost_intervals(name, lacking):
+            return _emptying(old, emptied, span), union(emptied, subtract(rebuilt, loaded))
+        missed = _missed_intervals(job, name, old, lacking)
+        return _emptying(old, missed, span, _INCOMPLETE), rebuilt
     if old.accumulates and published.has_lost_its_beginning(name):
         return _losing(old, 0, span), rebuilt
-    lost = published.lost_keys(name, job.table(name)) if old.kind.identity else 0
-    return (_losing(old, lost, span), rebuilt) if lost else ([], ())
+    if not old.kind.identity:
+        return [], ()
+    unmatched = _unmatched(job, old, published.table(name))
+    if lost := published.lost_keys(name, unmatched):
+        return _losing(old, lost, span), rebuilt
+    missed_keys = _missed_keys(job, name, old, unmatched)
+    return (_losing(old, missed_keys, span, _INCOMPLETE), rebuilt) if missed_keys else ([], ())
+
+
+def _unmatched(job: Job, old: Model, stored: exp.Table) -> exp.Expr:
+    """The stored rows whose key the new table lacks. All of them if it has not got the key's columns."""
+    unmatched = losses.without_match(job, old, stored, job.table(old.name))
+    try:
+        job.warehouse.columns(unmatched)
+    except MeshError:
+        return stored
+    return unmatched
+
+
+def _missed_intervals(job: Job, name: str, old: Model, lacking: Spans) -> Spans:
+    """Those of the intervals that the new table lacks although its own query has rows for them now."""
+    if job.model(name).kind != old.kind or not (lacking := intersect(lacking, job.ledger(name).done)):
+        return ()
+    return subtract(lacking, _as_rebuilt(job).lost_intervals(name, lacking))
+
+
+def _missed_keys(job: Job, name: str, old: Model, unmatched: exp.Expr) -> int:
+    is_comparable = job.model(name).kind == old.kind and not job.ledger(name).stale
+    count = losses.count_rows(job, unmatched) if is_comparable else 0
+    return count and count - _as_rebuilt(job).lost_keys(name, unmatched)
+
+
+def _as_rebuilt(job: Job) -> losses.FromSources:
+    new = [name for name in job.lineup if not job.is_live(name) and isinstance(job.model(name).kind, TimeRange)]
+    return losses.FromSources(job.session, job.lineup, job.now, new)
 
 
 def _is_guarded(job: Job, name: str) -> bool:
     return job.environment == names.PROD and not job.is_trial and name not in job.run.allow_destructive
 
 
-def _emptying(model: Model, emptied: Spans, span: Span) -> list[Verdict]:
+def _emptying(model: Model, emptied: Spans, span: Span, cause: str = _CAUSE) -> list[Verdict]:
     if not emptied:
         return []
-    problem = f"this would empty {describe(emptied)}, where there are rows now. {_CAUSE}"
+    problem = f"this would empty {describe(emptied)}, where there are rows now. {cause}"
     count = sum(1 for part in emptied for _ in model.unit.cut(part, 1))
     return [Verdict(audit=EXPIRY, key=EXPIRY, span=span, rows=count, error=problem)]
 
 
-def _losing(model: Model, lost: int, span: Span) -> list[Verdict]:
+def _losing(model: Model, lost: int, span: Span, cause: str = _CAUSE) -> list[Verdict]:
     what = "keys" if model.kind.unique_by else "rows"
     problem = (
         f"the rebuilt table lacks {lost:,} of the {what} that the published one has"
         if lost
         else "the oldest rows that it read are gone, so the rebuilt totals may lack what they had"
     )
-    error = f"{problem}. {_CAUSE}"
+    error = f"{problem}. {cause}"
     return [Verdict(audit=EXPIRY, key=EXPIRY, span=span if model.windowed else None, rows=lost, error=error)]

@@ -18,7 +18,7 @@ from airflow_provider_mesh.core.planning.columns import as_declared
 from airflow_provider_mesh.core.rendering import Rendering
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import Lineup
-from airflow_provider_mesh.core.time.spans import LATEST, Span, Spans, hull, intersect, subtract
+from airflow_provider_mesh.core.time.spans import EARLIEST, LATEST, Span, Spans, hull, intersect, subtract
 
 
 class FromSources(Catalog):
@@ -42,16 +42,12 @@ class FromSources(Catalog):
         """Those of a time-range model's intervals for which its query is not known to give a row today."""
         return lacked_by(self, self.model(name), self._batches(self.model(name), spans), spans)
 
-    def lost_keys(self, name: str, rebuilt: exp.Expr | None = None) -> int:
-        """How many of a keyed model's stored rows have no match in the rebuilt table, nor in its query today."""
-        left: exp.Expr = self.table(name)
-        model, count = self.model(name), count_rows(self, left)
-        given = self._batches(replace(model, batch_size=None), self.ledger(name).loaded)
-        for candidates in ([rebuilt] if rebuilt else [], given):
-            with suppress(MeshError):
-                for rows in candidates if count else ():
-                    count = count_rows(self, unmatched := without_match(self, model, left, rows))
-                    left = unmatched
+    def lost_keys(self, name: str, rows: exp.Expr) -> int:
+        """How many of these rows of a keyed model have no match in its query today."""
+        model, count = self.model(name), count_rows(self, rows)
+        with suppress(MeshError):
+            for given in self._batches(replace(model, batch_size=None), self.ledger(name).loaded) if count else ():
+                count = count_rows(self, rows := without_match(self, model, rows, given))
         return count
 
     def has_lost_its_beginning(self, name: str) -> bool:
@@ -70,6 +66,11 @@ class FromSources(Catalog):
         A whole table through which the filter cannot be followed counts as a source.
         """
         return self._beginnings(name, start, into_whole_tables=True) or self._beginnings(name, start)
+
+    def expired_part(self, name: str, spans: Spans) -> Spans:
+        """Those of the intervals that are over before the first row of a source which the model reads by time."""
+        began = self._beginnings(name, EARLIEST, into_whole_tables=True).values() if spans else ()
+        return intersect(spans, [Span(EARLIEST, max(began, default=EARLIEST))])
 
     def _beginnings(self, name: str, start: int, *, into_whole_tables: bool = False) -> dict[str, int]:
         reader, found = self.render(name, Span(self._now - 1, self._now), self._now), {}
@@ -126,6 +127,8 @@ def cannot_be_rebuilt(catalog: FromSources, name: str) -> bool:
     try:
         if isinstance(model.kind, TimeRange):
             return bool(catalog.lost_intervals(name, intervals_with_rows(catalog, model, catalog.table(name), loaded)))
-        return bool((model.accumulates and catalog.has_lost_its_beginning(name)) or catalog.lost_keys(name))
+        return bool(
+            (model.accumulates and catalog.has_lost_its_beginning(name)) or catalog.lost_keys(name, catalog.table(name))
+        )
     except MeshError:
         return True

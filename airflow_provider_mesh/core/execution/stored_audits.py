@@ -1,6 +1,5 @@
 """Audits rows that are visible already: those of a view, of a source, or of batches that have committed."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -13,8 +12,6 @@ from airflow_provider_mesh.core.model import Audit, Model
 from airflow_provider_mesh.core.planning.acceptance import Waivers
 from airflow_provider_mesh.core.state.records import Ledger, Verdict
 from airflow_provider_mesh.core.time.spans import ALWAYS, Span, hull, intersect, subtract, union
-
-_BATCH_MACRO = re.compile(r"[@{]\s*(start|end)_", re.IGNORECASE)
 
 
 def check_stored_rows(job: Job, name: str, due: Mapping[str, Sequence[Span]]) -> tuple[list[Verdict], list[str]]:
@@ -75,8 +72,7 @@ def check_before_reading(job: Job, name: str, span: Span, *, trust_sensors: bool
 
 
 def _depends_on_batch(model: Model) -> bool:
-    texts = [text for audit in model.audits for text in (*audit.arguments.values(), audit.query and audit.query.text)]
-    return model.uses_window or any(text and _BATCH_MACRO.search(text) for text in texts)
+    return model.uses_window or any(audit.uses_window for audit in model.audits)
 
 
 def _failures(
@@ -96,12 +92,14 @@ def _failures(
 def _still_failing(job: Job, name: str, checked: Mapping[str, Sequence[Span]]) -> dict[str, list[Verdict]]:
     """What these audits found earlier outside the spans that they have just seen, as far as it still holds."""
     found: dict[str, list[Verdict]] = {}
-    for verdict in job.ledger(name).failing if isinstance(job.model(name).kind, TimeRange) else ():
-        if verdict.key not in checked:
+    by_time = isinstance(job.model(name).kind, TimeRange)
+    partial = {audit.key for audit in job.model(name).audits if by_time or audit.uses_window}
+    for verdict in job.ledger(name).failing:
+        if verdict.key not in checked.keys() & partial:
             continue
         parts = verdict.parts or (verdict.span or ALWAYS,)
-        # A batch that rewrote some of a failed span may have mended all of it.
-        touched = [part for part in parts if intersect([part], checked[verdict.key])]
+        # A batch that rewrote some of a failed span may have mended all of it. One of another kind may mend any row.
+        touched = [part for part in parts if not by_time or intersect([part], checked[verdict.key])]
         again = _failures(job, name, {verdict.key: subtract(touched, checked[verdict.key])}, None).get(verdict.key, [])
         untouched = subtract(parts, touched)
         if kept := [*([replace(verdict, parts=untouched)] if untouched else []), *again]:

@@ -50,6 +50,7 @@ class Writer:
             self._table, rows, columns, span, self.now, self._is_first, self._warehouse.dialect, rendering.parse
         )
         self._refuse_duplicate_keys(load)
+        self._create_missing_indexes(rendering)
         with self._tracker.watching(model.kind, load):
             written = [self._warehouse.write(statement) for statement in model.kind.statements(load)]
         if isinstance(model.kind, TimeRange):
@@ -121,6 +122,13 @@ class Writer:
             rows = python_rows(rendering, self._warehouse, self._temporary_table)
             self.sent += rendering.trace.sent
         return as_declared(rows, model, self._warehouse)
+
+    def _create_missing_indexes(self, rendering: Rendering) -> None:
+        """Runs each `CREATE INDEX IF NOT EXISTS` ahead of a batch after which it could not create the index."""
+        if self._model.after and self._model.kind.unique_by and not self._warehouse.indexes_updated_tables:
+            for statement in rendering.statements(self._model.after):
+                if isinstance(statement, exp.Create) and statement.kind == "INDEX" and statement.args.get("exists"):
+                    self._warehouse.write(statement)
 
     def _finish(self, rendering: Rendering, is_new: bool) -> None:
         after = rendering.statements(self._model.after)

@@ -15,7 +15,7 @@ from airflow_provider_mesh.core.model import Model
 from airflow_provider_mesh.core.secrets import log
 from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.state.records import EXPIRY, Acceptance, Binding, Ledger, Lineup, Run, Verdict
-from airflow_provider_mesh.core.time.spans import ALWAYS, Span, subtract
+from airflow_provider_mesh.core.time.spans import ALWAYS, Span, hull, intersect, subtract
 
 
 class Holding(NamedTuple):
@@ -164,9 +164,9 @@ def _on_copies(session: Session, lineup: Lineup, chosen: Sequence[str]) -> Lineu
 def _withdrawn(ledger: Ledger, user: str) -> Ledger:
     holds = [hold for hold in ledger.holds if hold.is_for_expiry]
     now = int(time.time())
+    kept = [hull(intersect([hold.span], ledger.loaded) or (hold.span,)) for hold in holds]
     records = [
-        Acceptance(key=EXPIRY, audit=EXPIRY, span=hold.span, by=user, at=now, spent=True, withdrew=True)
-        for hold in holds
+        Acceptance(key=EXPIRY, audit=EXPIRY, span=span, by=user, at=now, spent=True, withdrew=True) for span in kept
     ]
     return replace(
         ledger,

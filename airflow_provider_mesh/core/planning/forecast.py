@@ -10,7 +10,7 @@ from airflow_provider_mesh.core.planning import intervals, staleness, waiting
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.state.records import Ledger
-from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, union
+from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, subtract, union
 
 
 @dataclass
@@ -54,7 +54,8 @@ def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
         staleness.redo_provisional(state, version)
     lookback = staleness.with_lookback(model, intervals.missing(scope, name)) if model.lookback else ()
     if model.windowed:
-        lookback = intersect(lookback, [scope.span(name)])
+        withdrawn = [each.span for each in scope.ledger(name).accepted if each.withdrew]
+        lookback = subtract(intersect(lookback, [scope.span(name)]), withdrawn)
         staleness.mark_stale(state, version, lookback)
     else:
         forecast.whole.add(name)

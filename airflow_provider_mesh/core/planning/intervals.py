@@ -180,9 +180,10 @@ def _with_audits_due(model: Model, binding: Binding, ledger: Ledger, spans: Span
     gated, by_time, batch = gates(model, binding), isinstance(model.kind, TimeRange), hull(spans)
     due = {}
     for audit in model.audits:
-        earlier = ledger.unchecked.get(audit.key, ()) if by_time else ()
+        is_partial = by_time or audit.uses_window
+        earlier = ledger.unchecked.get(audit.key, ()) if is_partial else ()
         earlier = tuple(span for span in earlier if not batch.contains(span))
-        if pending := earlier if audit in gated else (*earlier, *spans) if by_time else (batch,):
+        if pending := earlier if audit in gated else (*earlier, *spans) if is_partial else (batch,):
             due[audit.key] = pending
     saw_everything = not by_time or not subtract(ledger.loaded, spans)
     mended = {audit.key for audit in gated if audit.key not in due and (saw_everything or audit.key in ledger.audited)}

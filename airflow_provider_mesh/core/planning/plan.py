@@ -18,7 +18,7 @@ from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.ownership import require_own_state
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.review import Review, reading_notes, review
-from airflow_provider_mesh.core.planning.rollout import plan_rollout, recheck_previews
+from airflow_provider_mesh.core.planning.rollout import plan_rollout, recheck_previews, retry_losses
 from airflow_provider_mesh.core.planning.scope import RunScope
 from airflow_provider_mesh.core.planning.staleness import mark_stale, why_not_recomputed
 from airflow_provider_mesh.core.planning.switches import analyse_where_possible
@@ -95,6 +95,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
     run = replace(run, refused=found.refused, altered=found.altered)
     scope = RunScope(session, lineup, run, run.wanted, run.deferred)
     recheck_previews(catalog)
+    retry_losses(catalog)
     left_alone = _mark_stale(scope, request, chosen)
     forecast = look_back_and_forecast(scope, chosen)
     forecast.builds = dict.fromkeys(sorted(chosen & found.altered.keys()), ()) | forecast.builds

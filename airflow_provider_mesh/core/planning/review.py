@@ -76,14 +76,15 @@ def review(catalog: Catalog, run: Run, project: Project | None, request: Request
             found.refuse(name, f"{model.at}: {refusal}")
         if name in checked and model.lookback and model.windowed and not model.can_replay:
             found.notes.append(f"{name} builds on its stored rows, so it takes each interval once and has no lookback.")
-        for parent in model.parents:
+        for parent in (*model.parents, *(table for audit in model.audits for table in audit.reads)):
             if (
                 parent in base
                 and parent not in catalog.lineup
                 and catalog.state.model(base[parent].definition).kind.name != "EXTERNAL"
             ):
+                reader = name if parent in model.parents else f"an audit of {name}"
                 found.refused[name] = (
-                    f"{model.at}: {name} reads {parent}, which this plan removes. Restore it, or edit the reader."
+                    f"{model.at}: {reader} reads {parent}, which this plan removes. Restore it, or edit the reader."
                 )
     found.refused |= _name_conflicts(catalog, run, shapes)
     if project:

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core import graph, names
 from airflow_provider_mesh.core.catalog import Catalog
 from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.planning.staleness import mark_stale
 from airflow_provider_mesh.core.planning.versions import Effect
-from airflow_provider_mesh.core.state.records import Ledger
+from airflow_provider_mesh.core.state.records import EXPIRY, REFRESH, Ledger
 from airflow_provider_mesh.core.time.spans import hull, intersect, union
 
 
@@ -65,6 +66,22 @@ def recheck_previews(catalog: Catalog) -> None:
         ledger = catalog.ledger(name)
         if (ledger.failing or ledger.accepted) and not catalog.is_live(name):
             catalog.amend(name, _unjudged)
+
+
+def retry_losses(catalog: Catalog) -> None:
+    """The new tables above one that is held for an expired source were built without the source's rows too."""
+    for held in catalog.lineup if catalog.environment == names.PROD else ():
+        ledger = catalog.ledger(held)
+        if catalog.is_live(held) or not any(verdict.key == EXPIRY for verdict in ledger.failing):
+            continue
+        for name in graph.reach(catalog.parents, [held]):
+            model = catalog.model(name)
+            if catalog.is_live(name) or not model.kind.stores_rows or model.seed or model.keeps_history:
+                continue
+            if model.can_replay:
+                mark_stale(catalog.state, catalog.version(name), ledger.stale if model.windowed else REFRESH)
+            else:
+                catalog.amend(name, lambda old: replace(old, provisional=old.loaded))
 
 
 def _unjudged(ledger: Ledger) -> Ledger:

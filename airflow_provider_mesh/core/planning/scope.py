@@ -40,7 +40,8 @@ class RunScope(Catalog):
         stale = ledger.stale if model.can_replay or ledger.reset else ()
         if not model.windowed:
             asked = subtract(intersect(stale, ledger.loaded), REFRESH) or [Span(ledger.end - 1, ledger.end)]
-            return union([Span(max(ledger.end, span.start), span.end)], asked if stale or self._ran_early(name) else ())
+            since = ledger.end if ledger.loaded and span.start < span.end else max(ledger.end, span.start)
+            return union([Span(since, span.end)], asked if stale or self._ran_early(name) else ())
         # Rows from before a start that was moved later are still shown, so they follow their parents too.
         again = intersect(stale, [Span(span.start if self.run.narrowed_to or ledger.reset else EARLIEST, span.end)])
         ended = Span(span.start, model.unit.floor(span.end))

@@ -1,5 +1,6 @@
 """Renders a draft once, to learn what it reads and which variables, macros and files it needs."""
 
+import ast
 import re
 from collections.abc import Iterable
 
@@ -101,6 +102,14 @@ def _check_signals(model: Model, shared: Shared) -> None:
             raise MeshError(f"unknown signal '{signal.name}'. {did_you_mean(signal.name, code.registry.signals)}")
 
 
+def _macros_called(words: set[str], rendering: Rendering) -> list[str]:
+    """The source of the project's own macros among these words, and of all that they may call."""
+    model = rendering.model
+    python = rendering.library.code(model).reachable(words & rendering.trace.python_macros)
+    jinja = model.jinja_macros.values() if words & set(map(str.lower, model.jinja_macros)) else ()
+    return [*sorted(set(map(ast.unparse, python))), *jinja]
+
+
 def _analyse_audit(audit: Audit, rendering: Rendering) -> Audit:
     essence = lexer_for(audit.dialect).essence
     written = [
@@ -115,6 +124,8 @@ def _analyse_audit(audit: Audit, rendering: Rendering) -> Audit:
             trees = [rendering.parse(text, audit.at) for text in audit.arguments.values()]
     reads = {rendering.key(table) for tree in trees for table in references.tables(tree)} - {_ROWS}
     words = _words(written)
+    macros = _macros_called(words, rendering)
+    words |= _words(macros)
     variables = {name: value for name, value in sorted(rendering.model.variables.items()) if name in words}
     rule = [
         audit.name,
@@ -122,5 +133,5 @@ def _analyse_audit(audit: Audit, rendering: Rendering) -> Audit:
         sorted((k, essence(v)) for k, v in audit.arguments.items()),
         essence(written[0]),
     ]
-    key = digest([*rule, [essence(one.text) for one in audit.preamble], variables])
+    key = digest([*rule, [essence(one.text) for one in audit.preamble], variables, *macros])
     return replace(audit, key=key, reads=tuple(sorted(reads)))

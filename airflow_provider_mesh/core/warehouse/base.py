@@ -59,6 +59,8 @@ class Warehouse(ABC):
     dialect: ClassVar[str]
     is_shared: ClassVar[bool] = False
     """Other processes may write while this one has it open."""
+    indexes_updated_tables: ClassVar[bool] = True
+    """It can create an index in a transaction that has updated the table."""
     longest_name: ClassVar[int | None] = None
     """In bytes, if it would cut a longer one without a word."""
     address: str

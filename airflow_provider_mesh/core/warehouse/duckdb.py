@@ -34,6 +34,7 @@ SELECT view_name, 'VIEW' FROM duckdb_views() WHERE lower(database_name) = $1 AND
 
 class DuckDB(Warehouse):
     dialect = "duckdb"
+    indexes_updated_tables = False
 
     def __init__(self, connection: DuckDBConnection, root: Path, *, read_only: bool = False) -> None:
         self.catalog = connection.catalog
