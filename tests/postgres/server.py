@@ -5,8 +5,8 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
+from uuid import uuid4
 
 import psycopg
 
@@ -19,7 +19,6 @@ class PostgresServer:
     def __init__(self, folder):
         self._folder, self.port = folder, free_port()
         self._bin = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).parent
-        self._numbers = count()
 
     def create(self):
         (self._folder / "password").write_text(PASSWORD)
@@ -43,7 +42,7 @@ class PostgresServer:
         return psycopg.connect(dbname=database, options="-c TimeZone=UTC", **settings | options)
 
     def new_database(self, name=None):
-        name = name or f"warehouse_{next(self._numbers)}"
+        name = name or f"warehouse_{uuid4().hex[:8]}"
         with self.connect("postgres") as connection:
             connection.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
             connection.execute(f"CREATE DATABASE {name}")
