@@ -160,3 +160,22 @@ def test_history_has_sound_times_when_the_source_has_none_or_is_ahead(shop, kind
     shop.sql("DELETE FROM raw.c")
     shop.load(3)
     assert shop.values("s.a", "valid_from <= valid_to") == [True, True]
+
+
+def test_a_restatement_that_builds_nothing_still_marks_an_earlier_table(shop):
+    for kind in (by_time(), "VIEW"):
+        shop.model("a", "FROM raw.events", kind)
+        shop.plan(3)
+    shop.sql("UPDATE raw.events SET v = 10 WHERE id = 1")
+    shop.plan(3, f"--restate-model raw.events --start {date(1)} --end {date(1)}")
+    shop.run(f"rollback --auto-apply --execution-time {date(3)}")
+    assert shop.values("s.a") == [2, 10]
+
+
+def test_a_view_in_dev_becomes_a_table_while_prod_is_behind(shop):
+    shop.daily("a")
+    shop.plan(3)
+    for kind in ("VIEW", by_time()):
+        shop.model("b", "FROM s.a", kind)
+        shop.plan(6, "dev")
+    assert shop.values("s__dev.b") == [1, 2]

@@ -1,5 +1,6 @@
 """Plays a story's steps. Each public method is an action, which does nothing where it does not apply."""
 
+import re
 import tempfile
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -63,7 +64,7 @@ class Player:
         self.earlier_files, self.tried_files = [], []
         self.record.declared = story.declared
         self.seen = Observation({}, {}, {}, [])
-        self.now, self.step_number = 0, -1
+        self.now, self.step_number, self.output = 0, -1, ""
         self.last_run, self.has_dev, self.is_lost = None, False, False
 
     # What happens to the source
@@ -233,6 +234,11 @@ class Player:
             self.accept()
         if self.files != self.record.code:
             self.plan(allow_loss=True)
+        if advice := re.search(r"first run: mesh (plan( --select-model [\w.]+)+)", self.output):
+            turn = Turn(publishes=True, may_lose=tuple(self.files))
+            arguments = f"{advice[1]} --auto-apply{allowing_loss(self.files)}{self._time()}"
+            self._mesh(turn, arguments, asks_what_is_published=True)
+            self.plan(allow_loss=True)
         self.run(is_last=True)
         self._judge("ends_well", self.files == self.record.code, "the mended files are not published")
 
@@ -296,7 +302,7 @@ class Player:
         record, installation = self.record, self.installation
         self._prepare(turn)
         turn.ok, turn.output = command()
-        turn.alerts = installation.take_alerts()
+        turn.alerts, self.output = installation.take_alerts(), turn.output
         self._say(f"[{times.text(self.now)}] {told}: {'ok' if turn.ok else 'FAILED'}")
         self.result.transcript += [OUTPUT + line for line in turn.output.splitlines()]
         if turn.forward_only:

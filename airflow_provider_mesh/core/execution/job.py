@@ -117,12 +117,18 @@ class Job(RunScope):
             return "it is not built yet"
         lacking = intersect(self.due(name), self.live_ledger(name).loaded)
         for parent, spans in waiting.blocked(self, name).items() if lacking else ():
-            # No run could load what a parent that is up to date does not have.
-            lacking = lacking if self.due(parent) else subtract(lacking, spans)
+            # No run here could load what a parent does not have, if that is up to date or is prod's.
+            lacking = lacking if self.due(parent) and not self.is_shared_with_prod(parent) else subtract(lacking, spans)
         if not (lacking or self.is_unsettled(name)):
             return ""
-        reason = waiting.reason(self, name)
-        return "it is not built as far as the published version" + (f", and waits for {reason}" if reason else "")
+        problem = "it is not built as far as the published version"
+        if not (reason := waiting.reason(self, name)):
+            return problem
+        awaited = graph.reach(self.parents, self.deferred & waiting.blocked(self, name).keys()) & self.live.keys()
+        edits = [each for each in sorted(awaited) if self.lineup[each].definition != self.live[each].definition]
+        first = " ".join(f"--select-model {each}" for each in edits)
+        advice = f". That is loaded once the change above it is published, so first run: mesh plan {first}"
+        return f"{problem}, and waits for {reason}{advice if edits else ''}"
 
     def _as_altered(self, name: str) -> exp.Query:
         table, dialect = self.table(name), self.warehouse.dialect

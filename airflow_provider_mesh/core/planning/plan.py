@@ -34,7 +34,7 @@ class Plan:
     run: Run
     changes: tuple[Change, ...]
     applies: bool
-    """The environment will differ afterwards, if only in layout."""
+    """The state will differ afterwards, if only in an environment's layout or in what unpublished tables owe."""
     forecast: Forecast
     notes: tuple[str, ...]
     warnings: dict[str, list[str]]
@@ -107,7 +107,7 @@ def plan(session: Session, request: Request, project: Project | None) -> Plan:
         ]
     found.notes += [f"{name} is emptied and built again." for name in forecast.builds if catalog.ledger(name).reset]
     abandons = run.is_apply and state.unfinished_apply(run.environment) is not None
-    applies = abandons or not environment.is_as(run.lineup, window, include_unmodified)
+    applies = abandons or bool(request.recompute) or not environment.is_as(run.lineup, window, include_unmodified)
     return Plan(run, tuple(changes), applies, forecast, tuple(found.notes), found.warnings)
 
 
