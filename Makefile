@@ -26,8 +26,8 @@ test: lint ## Run every check and every test
 test-distributed: $(VENV)/.installed-dev-distributed $(SERVERS)/.installed ## Test Trino, Celery workers and the compose file
 	PATH="$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) tests/distributed
 
-quick: $(VENV)/.installed-dev ## Run the conformance scenarios and the tests of project files
-	$(PYTEST) -m "not slow" tests/conformance tests/project tests/test_manual.py airflow_provider_mesh/core
+quick: $(VENV)/.installed-dev ## Run the conformance scenarios and the doctests
+	$(PYTEST) -m "not slow" tests/conformance airflow_provider_mesh/core
 
 lint: $(VENV)/.installed-dev ## Check style, types and layers
 	$(BIN)/ruff check
