@@ -8,7 +8,7 @@ __all__ = ["MeshDag", "MeshModelSensor", "MeshTaskGroup", "model_asset"]
 _MODULES = {"MeshModelSensor": "sensors.model", "model_asset": "assets"}
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.assets import model_asset
+    from airflow_provider_mesh.dag.assets import model_asset
     from airflow_provider_mesh.dag_factory import MeshDag, MeshTaskGroup
     from airflow_provider_mesh.sensors.model import MeshModelSensor
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from airflow.sdk import DAG, Param, TaskGroup
 
-from airflow_provider_mesh.core.project.manifest import read_manifest
-from airflow_provider_mesh.deployment import Deployment, name_of
+from airflow_provider_mesh.core.loaders.manifest import read_manifest
+from airflow_provider_mesh.dag.builder import Layout, TaskBuilder, chosen_nodes
+from airflow_provider_mesh.dag.spec import ProjectSpec, name_of
 from airflow_provider_mesh.hooks.mesh import mesh_home
 from airflow_provider_mesh.notifications.callbacks import RunFailed
-from airflow_provider_mesh.tasks import Layout, TaskBuilder, chosen_nodes
 from airflow_provider_mesh.timetable import MeshTimetable
 
 PLAIN_MODELS_AT_ONCE = 4
@@ -33,8 +33,8 @@ class MeshDag(DAG):
 
     def __init__(self, dag_id: str, project: str | Path, **kwargs: Any) -> None:
         file = _calling_file()
-        deployment, layout = _deploy(dag_id, None, file, project, **_take_ours(kwargs))
-        nodes = chosen_nodes(deployment, deployment.select, deployment.exclude)
+        spec, layout = _deploy(dag_id, None, file, project, **_take_ours(kwargs))
+        nodes = chosen_nodes(spec, spec.select, spec.exclude)
         if "schedule" not in kwargs:
             if kwargs.setdefault("catchup", False):
                 raise ValueError("A MeshDag needs no catchup: its next run loads every interval that is missing.")
@@ -49,7 +49,7 @@ class MeshDag(DAG):
         kwargs.setdefault("disable_bundle_versioning", True)
         super().__init__(dag_id, **kwargs)
         self.fileloc = str(file)
-        _populate(self.task_group, deployment, layout)
+        _populate(self.task_group, spec, layout)
         # Last, as each task would take three deep copies of them.
         self.params.update({name: field for name, field in _trigger_form().items() if name not in self.params})
 
@@ -76,7 +76,7 @@ def _deploy(
     exclude: str | Sequence[str] = (),
     auto_apply: bool = True,
     **layout: Any,
-) -> tuple[Deployment, Layout]:
+) -> tuple[ProjectSpec, Layout]:
     if not re.fullmatch(r"[\w-]{1,40}", environment):
         raise ValueError(f"{environment!r} cannot name an environment. Use 1 to 40 letters, digits and underscores.")
     root = (file.parent / Path(project).expanduser()).resolve()
@@ -85,7 +85,7 @@ def _deploy(
         raise FileNotFoundError(
             f"The project's folder {root} does not exist. A relative path counts from {file.parent}."
         )
-    deployment = Deployment(
+    spec = ProjectSpec(
         dag_id=dag_id,
         root=root,
         manifest=manifest,
@@ -97,7 +97,7 @@ def _deploy(
         auto_apply=auto_apply,
         group_id=group_id,
     )
-    return deployment, Layout(**layout)
+    return spec, Layout(**layout)
 
 
 _OURS = {*(_deploy.__kwdefaults__ or ()), *(field.name for field in fields(Layout))}
@@ -108,10 +108,10 @@ def _take_ours(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in taken.items() if value is not None}
 
 
-def _populate(group: TaskGroup, deployment: Deployment, layout: Layout) -> None:
-    TaskBuilder(deployment, layout, group).build()
+def _populate(group: TaskGroup, spec: ProjectSpec, layout: Layout) -> None:
+    TaskBuilder(spec, layout, group).build()
     dag, own = group.dag, group.dag.on_failure_callback or []
-    dag.on_failure_callback = [RunFailed(deployment), *(own if isinstance(own, list) else [own])]
+    dag.on_failure_callback = [RunFailed(spec), *(own if isinstance(own, list) else [own])]
     dag.has_on_failure_callback = True
 
 

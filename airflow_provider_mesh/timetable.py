@@ -9,9 +9,9 @@ from airflow import settings
 from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
-from airflow_provider_mesh.core.time.cron import catch_up_tick, latest_tick, next_tick
-from airflow_provider_mesh.core.time.spans import DAY
-from airflow_provider_mesh.core.time.units import Unit
+from airflow_provider_mesh.core.common.time.cron import catch_up_tick, latest_tick, next_tick
+from airflow_provider_mesh.core.common.time.spans import DAY
+from airflow_provider_mesh.core.common.time.units import Unit
 
 _HOUR = 3600
 

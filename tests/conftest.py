@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_provider_mesh.core import secrets
+from airflow_provider_mesh.core.common import secrets
 
 # `make test-distributed` installs their servers, and names the folder.
 collect_ignore = ["distributed"]

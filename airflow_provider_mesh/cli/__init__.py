@@ -4,10 +4,10 @@ import sys
 
 
 def main(argv: list[str] | None = None) -> int:
-    from airflow_provider_mesh.cli import building, checking, comparing, housekeeping, inspecting, starter  # noqa: F401
+    from airflow_provider_mesh.cli import building, checking, comparing, inspecting
     from airflow_provider_mesh.cli.app import app
-    from airflow_provider_mesh.cli.terminal import say
-    from airflow_provider_mesh.core.errors import MeshError
+    from airflow_provider_mesh.cli.output import say
+    from airflow_provider_mesh.core.common.errors import MeshError
 
     try:
         app(sys.argv[1:] if argv is None else argv, prog_name="mesh")

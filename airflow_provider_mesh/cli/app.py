@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_provider_mesh import __version__
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.common.environments import PROD, read_environment
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.log import log
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.project.config import Config
+    from airflow_provider_mesh.core.loaders.config.config import Config
 
 _FURTHEST_AHEAD = 366 * 86_400
 
@@ -35,7 +36,7 @@ class Invocation:
     gateway: str | None
 
     def config(self) -> "Config":
-        from airflow_provider_mesh.core.project.config import load_config
+        from airflow_provider_mesh.core.loaders.config.config import load_config
 
         return load_config(self.root, self.gateway)
 
@@ -70,13 +71,12 @@ def config_of(context: typer.Context) -> "Config":
 
 
 def environment_of(config: "Config", given: str | None) -> str:
-    from airflow_provider_mesh.core import names
 
-    return names.read_environment(given or config.settings["default_target_environment"].read(str, names.PROD))
+    return read_environment(given or config.settings["default_target_environment"].read(str, PROD))
 
 
 def now_or(execution_time: str | None) -> int:
-    from airflow_provider_mesh.core.time.moments import read_start
+    from airflow_provider_mesh.core.common.time.moments import read_start
 
     now = int(time.time())
     if (moment := read_start(execution_time, now) if execution_time else now) > now + _FURTHEST_AHEAD:

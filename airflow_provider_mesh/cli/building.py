@@ -16,14 +16,15 @@ from airflow_provider_mesh.cli.app import (
     now_or,
     user_name,
 )
-from airflow_provider_mesh.cli.terminal import say
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.cli.output import say
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.cli.work import Work
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
     from airflow_provider_mesh.core.planning.plan import Plan
     from airflow_provider_mesh.core.planning.request import Request
-    from airflow_provider_mesh.core.project.loader import Project
 
 AutoApply = Annotated[bool, typer.Option("--auto-apply", help="Apply without asking.")]
 IgnoreCron = Annotated[bool, typer.Option("--ignore-cron", help="Load every complete interval, due or not.")]
@@ -61,16 +62,15 @@ def plan(
 ) -> None:
     """Show what the files would change in an environment, then build, audit and publish it."""
     from airflow_provider_mesh.cli.work import APPLY, Work
-    from airflow_provider_mesh.core import names
+    from airflow_provider_mesh.core.common.time.moments import read_window
+    from airflow_provider_mesh.core.common.time.spans import ALWAYS
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
     from airflow_provider_mesh.core.planning.request import Request
-    from airflow_provider_mesh.core.project.loader import load_project
-    from airflow_provider_mesh.core.time.moments import read_window
-    from airflow_provider_mesh.core.time.spans import ALWAYS
 
     config, now = config_of(context), now_or(execution_time)
     work, defaults = Work(config, environment_of(config, environment), APPLY), config.settings["plan"]
     window = read_window(start, end, now)
-    if window and not restate_model and work.environment == names.PROD:
+    if window and not restate_model and work.environment == PROD:
         raise MeshError(
             "--start and --end would leave gaps in prod. Use them with --restate-model, or in another environment."
         )
@@ -147,10 +147,10 @@ def run(
 ) -> None:
     """Load what is due, with the versions that were last planned."""
     from airflow_provider_mesh.cli.work import Work
+    from airflow_provider_mesh.core.common.time.moments import read_window
     from airflow_provider_mesh.core.execution.janitor import sweep_if_due
     from airflow_provider_mesh.core.planning.plan import plan
     from airflow_provider_mesh.core.planning.request import Request
-    from airflow_provider_mesh.core.time.moments import read_window
 
     config, now = config_of(context), now_or(execution_time)
     work = Work(config, environment_of(config, environment))
@@ -172,8 +172,8 @@ def run(
 def accept(context: typer.Context, model: str, environment: Environment = None) -> None:
     """Publish a model's held batch as it is."""
     from airflow_provider_mesh.cli.work import Work
+    from airflow_provider_mesh.core.execution.accept import resumed_runs
     from airflow_provider_mesh.core.planning.acceptance import accept_latest
-    from airflow_provider_mesh.core.planning.resuming import resumed_runs
 
     config = config_of(context)
     work = Work(config, environment_of(config, environment))
@@ -182,7 +182,7 @@ def accept(context: typer.Context, model: str, environment: Environment = None) 
             accepted = accept_latest(session, work.environment, model, user_name())
             runs = resumed_runs(session, accepted.values(), work.run_id)
         for name, holding in accepted.items():
-            say(f"Accepted {name} as it is: {'; '.join(map(str, holding.verdicts))}")
+            say(f"Accepted {name} as it is: {'; '.join(map(str, holding.results))}")
         for run_id, changes in runs.items():
             if changes:
                 say(f"Going on with the change to {', '.join(changes)}.")
@@ -193,12 +193,12 @@ def accept(context: typer.Context, model: str, environment: Environment = None) 
 def withdraw(context: typer.Context, model: str, environment: Environment = None) -> None:
     """Give up a backfill that is held because its source has expired, and keep the stored rows."""
     from airflow_provider_mesh.cli.work import writing
-    from airflow_provider_mesh.core.catalog import Catalog
     from airflow_provider_mesh.core.planning.acceptance import withdraw
+    from airflow_provider_mesh.core.state.model_graph import ModelGraph
 
     config = config_of(context)
     with writing(config) as session:
-        for name in withdraw(Catalog.published(session, environment_of(config, environment)), model, user_name()):
+        for name in withdraw(ModelGraph.published(session, environment_of(config, environment)), model, user_name()):
             say(f"{name} keeps its rows. The next run goes on from there.")
 
 
@@ -212,23 +212,23 @@ def audit(
     environment: Annotated[str | None, typer.Option(help="By default prod.")] = None,
 ) -> None:
     """Run the audits over the rows that are published. Any failure, blocking or not, fails the command."""
-    from airflow_provider_mesh.core.catalog import Catalog
+    from airflow_provider_mesh.core.common.time.moments import read_window
     from airflow_provider_mesh.core.execution.audit import audit_all
-    from airflow_provider_mesh.core.session import open_session
-    from airflow_provider_mesh.core.time.moments import read_window
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.state.model_graph import ModelGraph
 
     config, now = config_of(context), now_or(execution_time)
     name, window = environment_of(config, environment), read_window(start, end, now)
     total = failed = 0
     with open_session(config, environment=name, read_only=True) as session:
-        catalog = Catalog.published(session, name)
-        for audited in sorted(catalog.select(model) if model else catalog.lineup):
-            audits = catalog.model(audited).audits
-            verdicts = audit_all(catalog, audited, window, now) if audits else []
-            total, failed = total + len(audits), failed + len(verdicts)
-            for verdict in verdicts:
-                say(f"FAILED {audited}: {verdict}", "failure")
-                say("\n".join(f"    {line}" for line in verdict.sql.splitlines()))
+        graph = ModelGraph.published(session, name)
+        for audited in sorted(graph.select(model) if model else graph.snapshots):
+            audits = graph.model(audited).audits
+            results = audit_all(graph, audited, window, now) if audits else []
+            total, failed = total + len(audits), failed + len(results)
+            for result in results:
+                say(f"FAILED {audited}: {result}", "failure")
+                say("\n".join(f"    {line}" for line in result.sql.splitlines()))
     say(f"{total - failed} of {total} audits passed.", "failure" if failed else "success")
     raise typer.Exit(bool(failed))
 
@@ -262,7 +262,7 @@ def _apply(work: "Work", request: "Request", project: "Project | None", auto_app
         raise typer.Exit(1)
     with work.session() as session:
         planned = plan(session, request, project)
-        if (planned.run.revision, planned.run.lineup) != (shown.run.revision, shown.run.lineup):
+        if (planned.run.revision, planned.run.snapshots_id) != (shown.run.revision, shown.run.snapshots_id):
             raise MeshError(
                 f"this plan is stale: another changed {work.environment} meanwhile. Nothing was applied. Plan again."
             )

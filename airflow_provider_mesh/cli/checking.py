@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from airflow_provider_mesh.cli.app import app, config_of, now_or
-from airflow_provider_mesh.cli.terminal import say
+from airflow_provider_mesh.cli.output import say
 
 
 @app.command()
@@ -14,18 +14,18 @@ def lint(
     model: Annotated[list[str] | None, typer.Option("--model", "--models", help="Check only these models.")] = None,
 ) -> None:
     """Check each model against the warehouse's schema and the linter's rules."""
-    from airflow_provider_mesh.core import selectors
     from airflow_provider_mesh.core.checks.rules import Level
-    from airflow_provider_mesh.core.checks.survey import survey
-    from airflow_provider_mesh.core.project.loader import load_project
-    from airflow_provider_mesh.core.session import open_session
+    from airflow_provider_mesh.core.common import selectors
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+    from airflow_provider_mesh.core.reports.lint import lint_project
 
     project = load_project(config := config_of(context))
     parents = dict.fromkeys(project.problems, ()) | {name: one.parents for name, one in project.models.items()}
     chosen = selectors.choose(model or (), (), parents, {name: one.tags for name, one in project.models.items()})
     problems = dict.fromkeys(str(error) for name, error in project.problems.items() if name in chosen)
     with open_session(config, read_only=True) as session:
-        found = survey(session, project, chosen & project.models.keys(), now_or(None))
+        found = lint_project(session, project, chosen & project.models.keys(), now_or(None))
     for problem in problems:
         say(problem, "failure")
     for diagnostic in found:
@@ -46,7 +46,7 @@ def test(
     """Run the unit tests in memory."""
     from airflow_provider_mesh.core.checks.unit.cases import find_cases
     from airflow_provider_mesh.core.checks.unit.runner import run_cases
-    from airflow_provider_mesh.core.project.loader import load_project
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
 
     project = load_project(config_of(context))
     suite = find_cases(project).narrowed(project.config.root, tests or (), match or ())

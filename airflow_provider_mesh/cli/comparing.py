@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from airflow_provider_mesh.cli.app import app, config_of
-from airflow_provider_mesh.cli.terminal import say, show_table
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.cli.output import say, show_table
+from airflow_provider_mesh.core.common.environments import read_environment
+from airflow_provider_mesh.core.common.errors import MeshError
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.inspection.table_diff import TableDiff
+    from airflow_provider_mesh.core.reports.table_diff import TableDiff
 
 
 @app.command("table_diff")
@@ -26,9 +27,8 @@ def table_diff(
     decimals: Annotated[int, typer.Option("--decimals", "-d", min=0, max=15, help="Round floats to these.")] = 3,
 ) -> None:
     """Compare columns, row counts and values."""
-    from airflow_provider_mesh.core import names
-    from airflow_provider_mesh.core.inspection.table_diff import Options, diff_environments, diff_tables
-    from airflow_provider_mesh.core.session import open_session
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.reports.table_diff import Options, diff_environments, diff_tables
 
     source, _, target = pair.partition(":")
     if not source or not target:
@@ -45,7 +45,7 @@ def table_diff(
         if not selectors and ("." in pair or (on and not session.state.environment(source.lower()).revision)):
             diffs = [diff_tables(session, source, target, options)]
         else:
-            source, target = names.read_environment(source), names.read_environment(target)
+            source, target = read_environment(source), read_environment(target)
             diffs = list(diff_environments(session, source, target, selectors or ["*"], options))
     for diff in diffs:
         _show(diff, source, target)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from airflow_provider_mesh.cli.app import app, config_of, environment_of, now_or
-from airflow_provider_mesh.cli.terminal import say, show_table
+from airflow_provider_mesh.cli.output import say, show_table
 
 notify = typer.Typer(no_args_is_help=True, help="Try the notification targets.")
 app.add_typer(notify, name="notify")
@@ -14,8 +14,8 @@ app.add_typer(notify, name="notify")
 @app.command()
 def environments(context: typer.Context) -> None:
     """List the environments."""
-    from airflow_provider_mesh.core.session import open_session
-    from airflow_provider_mesh.core.time.spans import instant
+    from airflow_provider_mesh.core.common.time.spans import instant
+    from airflow_provider_mesh.core.execution.session import open_session
 
     with open_session(config_of(context), read_only=True) as session:
         found = [one for _, one in sorted(session.state.environments.within("").items()) if one.revision]
@@ -82,9 +82,9 @@ def migrate(context: typer.Context) -> None:
 def notify_test(context: typer.Context, event: Annotated[str, typer.Argument()] = "run_failure") -> None:
     """Send a sample of an event to each target, and say which failed."""
     from airflow_provider_mesh.cli.work import alert_folder
-    from airflow_provider_mesh.core.alerts.memory import FileMemory
     from airflow_provider_mesh.core.alerts.router import Router
-    from airflow_provider_mesh.core.errors import MeshError
+    from airflow_provider_mesh.core.alerts.store import FileMemory
+    from airflow_provider_mesh.core.common.errors import MeshError
 
     config = config_of(context)
     if config.alerts.is_empty:

@@ -16,15 +16,15 @@ from airflow_provider_mesh.cli.app import (
     environment_of,
     now_or,
 )
-from airflow_provider_mesh.cli.terminal import say, show_table
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.cli.output import say, show_table
+from airflow_provider_mesh.core.common.errors import MeshError
 
 
 @app.command()
 def info(context: typer.Context) -> None:
     """Describe the project, and try the connection to its warehouse."""
-    from airflow_provider_mesh.core.project.loader import load_project
-    from airflow_provider_mesh.core.session import open_session
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
     from airflow_provider_mesh.core.state.migrations import stored_format
 
     config = config_of(context)
@@ -52,16 +52,16 @@ def status(
     """Show for each model whether it is complete, pending or behind, with its gaps and held batches."""
     import msgspec
 
-    from airflow_provider_mesh.core.catalog import Catalog
-    from airflow_provider_mesh.core.inspection.status import status
-    from airflow_provider_mesh.core.session import open_session
-    from airflow_provider_mesh.core.time.spans import describe, instant
+    from airflow_provider_mesh.core.common.time.spans import describe, instant
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.reports.status import status
+    from airflow_provider_mesh.core.state.model_graph import ModelGraph
 
     config = config_of(context)
     name = environment_of(config, environment)
     with open_session(config, environment=name, read_only=True) as session:
         if not (models := status(session, name, now_or(execution_time))):
-            Catalog.published(session, name)
+            ModelGraph.published(session, name)
     if as_json:
         say(msgspec.json.format(msgspec.json.encode(models).decode()))
         return
@@ -74,10 +74,10 @@ def status(
         for held in filter(None, (one.held, one.held_change)):
             subject = one.model if held.of_published_version else f"the new version of {one.model}"
             say(
-                f"held: {subject}{f' [{held.span}]' if held.span else ''}: {'; '.join(map(str, held.verdicts))}",
+                f"held: {subject}{f' [{held.span}]' if held.span else ''}: {'; '.join(map(str, held.results))}",
                 "warning",
             )
-            for sample in (verdict.sample for verdict in held.verdicts if show_sample and verdict.sample):
+            for sample in (result.sample for result in held.results if show_sample and result.sample):
                 show_table(list(sample[0]), [tuple(row.values()) for row in sample])
 
 
@@ -91,10 +91,10 @@ def render(
     dialect: Annotated[str, typer.Option(help="By default the warehouse's.")] = "",
 ) -> None:
     """Print a model's query with its macros expanded."""
-    from airflow_provider_mesh.core.inspection.rendered import render
-    from airflow_provider_mesh.core.project.loader import load_project
-    from airflow_provider_mesh.core.session import open_session
-    from airflow_provider_mesh.core.time.moments import read_window
+    from airflow_provider_mesh.core.common.time.moments import read_window
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+    from airflow_provider_mesh.core.reports.render import render
 
     config, now = config_of(context), now_or(execution_time)
     project = load_project(config)
@@ -109,8 +109,8 @@ def dag(
     select_model: Annotated[list[str] | None, typer.Option(help="Show only these models.")] = None,
 ) -> None:
     """Show which model reads which."""
-    from airflow_provider_mesh.core.inspection.lineage import as_page, lineage
-    from airflow_provider_mesh.core.project.loader import load_project
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+    from airflow_provider_mesh.core.reports.dependencies import as_page, lineage
 
     project = load_project(config_of(context))
     project.require_sound()
@@ -131,9 +131,9 @@ def create_external_models(
     strict: Annotated[bool, typer.Option("--strict", help="Write nothing if a table cannot be read.")] = False,
 ) -> None:
     """Write the columns of the tables that the project reads into external_models.yaml."""
-    from airflow_provider_mesh.core.inspection.sources import declare_sources, write_declarations
-    from airflow_provider_mesh.core.project.loader import load_project
-    from airflow_provider_mesh.core.session import open_session
+    from airflow_provider_mesh.core.execution.session import open_session
+    from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+    from airflow_provider_mesh.core.reports.external_models import declare_sources, write_declarations
 
     config = config_of(context)
     project = load_project(config)

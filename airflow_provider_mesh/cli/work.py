@@ -8,16 +8,16 @@ from pathlib import Path
 
 import typer
 
-from airflow_provider_mesh.cli import terminal
-from airflow_provider_mesh.core import names
+from airflow_provider_mesh.cli import output
 from airflow_provider_mesh.core.alerts.events import Event, EventKind
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.execution.carry_out import carry_out
-from airflow_provider_mesh.core.execution.outcome import Outcome, failure_of
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.execution.report import Reporter, tally
+from airflow_provider_mesh.core.execution.results import Outcome, failure_of
+from airflow_provider_mesh.core.execution.run import execute_run
+from airflow_provider_mesh.core.execution.session import Session, open_session
+from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.planning.plan import Plan, start
-from airflow_provider_mesh.core.project.config import Config
-from airflow_provider_mesh.core.session import Session, open_session
 
 RUN: tuple[EventKind, EventKind, EventKind] = ("run_start", "run_end", "run_failure")
 APPLY: tuple[EventKind, EventKind, EventKind] = ("apply_start", "apply_end", "apply_failure")
@@ -37,8 +37,8 @@ class Work:
 
     def send(self, *events: Event) -> None:
         if events and not self.config.alerts.is_empty:
-            from airflow_provider_mesh.core.alerts.memory import FileMemory
             from airflow_provider_mesh.core.alerts.router import Router
+            from airflow_provider_mesh.core.alerts.store import FileMemory
 
             Router(self.config.alerts, FileMemory(alert_folder(self.config)), personal=True).send(*events)
 
@@ -58,14 +58,14 @@ class Work:
         self.resume(session, plan.run.id, len(plan.forecast.builds))
 
     def resume(self, session: Session, run_id: str, models: int = 0) -> None:
-        with terminal.progress(models) as advance:
+        with output.progress(models) as advance:
 
             def listen(outcome: Outcome) -> None:
-                terminal.show_outcome(outcome)
+                output.show_outcome(outcome)
                 advance()
                 self.send(*self.reporter.audits(outcome))
 
-            outcomes, promotion = carry_out(session, run_id, listen)
+            outcomes, promotion = execute_run(session, run_id, listen)
         ending = self.reporter.ending(
             self._kinds[1:],
             [Outcome(model="plan"), Outcome(model="promote"), *outcomes],
@@ -73,21 +73,21 @@ class Work:
             promotion.open,
         )
         for name, reason in promotion.waiting.items():
-            terminal.say(f"{name} waits for {reason}.", "warning")
+            output.say(f"{name} waits for {reason}.", "warning")
         self.send(ending)
         if ending.failures:
             kept = f" Nothing was promoted to {self.environment}." if promotion.withheld or promotion.stale else ""
             if promotion.published:
                 kept = f" Promoted to {self.environment} before that."
-            terminal.say(f"Failed: {ending.summary}.{kept}", "failure")
+            output.say(f"Failed: {ending.summary}.{kept}", "failure")
             raise typer.Exit(1)
         promoted = f" Promoted to {self.environment}." if promotion.published else ""
-        terminal.say(f"Done: {ending.summary}.{promoted}", "success")
+        output.say(f"Done: {ending.summary}.{promoted}", "success")
 
 
 def writing(config: Config) -> AbstractContextManager[Session]:
     """For a command that runs no plan. Its use of the state may still be the first, and migrate it."""
-    return Work(config, names.PROD).session()
+    return Work(config, PROD).session()
 
 
 def alert_folder(config: Config) -> Path:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseHook
 
 from airflow_provider_mesh.compat import conf
-from airflow_provider_mesh.core import secrets
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common.errors import MeshError
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.project.config import Config
-    from airflow_provider_mesh.core.session import Announce, Session
+    from airflow_provider_mesh.core.execution.session import Announce, Session
+    from airflow_provider_mesh.core.loaders.config.config import Config
 
 
 def mesh_home() -> Path:
@@ -33,7 +33,7 @@ class MeshHook(BaseHook):
 
     @cached_property
     def config(self) -> "Config":
-        from airflow_provider_mesh.core.project.config import load_config
+        from airflow_provider_mesh.core.loaders.config.config import load_config
 
         home = None if self._can_hold_data() else mesh_home() / self._lasting_name()
         connection = self._connection(self.conn_id)
@@ -44,7 +44,7 @@ class MeshHook(BaseHook):
         self, *, read_only: bool = False, announce: "Announce" = lambda *_: None
     ) -> AbstractContextManager["Session"]:
         """Waits its turn for a DuckDB file."""
-        from airflow_provider_mesh.core.session import open_session
+        from airflow_provider_mesh.core.execution.session import open_session
 
         return open_session(self.config, environment=self.environment, read_only=read_only, announce=announce)
 
@@ -59,7 +59,7 @@ class MeshHook(BaseHook):
 
     def _lasting_name(self) -> str:
         """A checkout's own folder is named for its commit, so a project at its top goes by the bundle's name."""
-        from airflow_provider_mesh.core.project.config import load_config
+        from airflow_provider_mesh.core.loaders.config.config import load_config
 
         folder = self.root
         if folder.name == "tracking_repo" or folder.parent.name == "versions":

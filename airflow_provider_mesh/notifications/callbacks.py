@@ -7,22 +7,22 @@ from airflow.sdk import Context
 
 from airflow_provider_mesh.compat import conf
 from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.execution.report import Reporter
-from airflow_provider_mesh.core.secrets import log
-from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.dag.spec import ProjectSpec
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core.alerts.router import Router
 
 
-def reporter_for(deployment: Deployment, context: Context) -> Reporter:
+def reporter_for(spec: ProjectSpec, context: Context) -> Reporter:
     base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
     url = f"{base.rstrip('/')}/dags/{context['dag'].dag_id}/runs/{quote(context['run_id'])}"
-    return Reporter(deployment.manifest.project, deployment.environment, context["run_id"], url)
+    return Reporter(spec.manifest.project, spec.environment, context["run_id"], url)
 
 
-def send(deployment: Deployment, *events: Event) -> None:
-    if events and (router := _router(deployment)):
+def send(spec: ProjectSpec, *events: Event) -> None:
+    if events and (router := _router(spec)):
         router.send(*events)
 
 
@@ -31,21 +31,21 @@ def send_events(context: Context) -> None:
     task: Any = context["task"]
     # In place: on Airflow 3.1 this task is not the copy that ran, though they share the list.
     events, task.events[:] = list(task.events), []
-    send(task.deployment, *events)
+    send(task.spec, *events)
 
 
 class RunFailed:
     """The DAG's failure callback. It speaks only if `report` could not."""
 
-    def __init__(self, deployment: Deployment) -> None:
-        self.deployment = deployment
+    def __init__(self, spec: ProjectSpec) -> None:
+        self.spec = spec
 
     def __call__(self, context: Context) -> None:
-        deployment = self.deployment
-        if not (router := _router(deployment)) or (deployment.group_id and self._report_passed(context)):
+        spec = self.spec
+        if not (router := _router(spec)) or (spec.group_id and self._report_passed(context)):
             return
         why = "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else "its last task did not finish"
-        reporter = reporter_for(deployment, context)
+        reporter = reporter_for(spec, context)
         failure = Failure(
             subject="run",
             cause=f"The run failed: {why}.",
@@ -58,16 +58,16 @@ class RunFailed:
         """A host DAG may fail for reasons of its own."""
         if "ti" not in context or context.get("reason") == "timed_out":
             return False
-        report, run_id = self.deployment.steps["report"], context["run_id"]
+        report, run_id = self.spec.steps["report"], context["run_id"]
         states = context["ti"].get_task_states(context["dag"].dag_id, task_ids=[report], run_ids=[run_id])
         return states.get(run_id, {}).get(report) in ("success", "skipped")
 
 
-def _router(deployment: Deployment) -> "Router | None":
+def _router(spec: ProjectSpec) -> "Router | None":
     from airflow_provider_mesh.notifications.settings import alert_settings
 
     try:
-        settings = alert_settings(deployment)
+        settings = alert_settings(spec)
     except Exception as error:
         log.error("No alert can be sent, as the notification targets cannot be read: %s", error)
         return None
@@ -75,6 +75,6 @@ def _router(deployment: Deployment) -> "Router | None":
         return None
     from airflow_provider_mesh.core.alerts.router import Router
     from airflow_provider_mesh.notifications.connections import find_connection
-    from airflow_provider_mesh.notifications.memory import VariableMemory
+    from airflow_provider_mesh.notifications.store import VariableMemory
 
-    return Router(settings, VariableMemory(f"mesh.{deployment.name}.alerts"), connections=find_connection)
+    return Router(settings, VariableMemory(f"mesh.{spec.name}.alerts"), connections=find_connection)

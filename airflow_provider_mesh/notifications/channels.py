@@ -11,8 +11,8 @@ from airflow_provider_mesh.core.alerts.channels import read_channel
 from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, EventKind, Failure
 from airflow_provider_mesh.core.alerts.text import clean_event, short_hash
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.notifications.connections import find_connection
 
 _KIND_BY_STATE: dict[str, EventKind] = {"success": "run_end", "skipped": "run_end", "running": "run_start"}

@@ -3,7 +3,7 @@
 from airflow.sdk import BaseHook
 
 from airflow_provider_mesh.core.alerts.channels.base import Connection
-from airflow_provider_mesh.core.secrets import remember
+from airflow_provider_mesh.core.common.secrets import remember
 
 
 def find_connection(conn_id: str) -> Connection:

@@ -6,40 +6,40 @@ from dataclasses import replace
 from airflow.sdk import Variable
 
 from airflow_provider_mesh.core.alerts.settings import KEYS, AlertSettings, read_alerts
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.project.config import read_document
-from airflow_provider_mesh.core.project.config_text import ConfigReader
-from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.yaml import Section
+from airflow_provider_mesh.core.loaders.config.config import read_document
+from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader
+from airflow_provider_mesh.dag.spec import ProjectSpec
 
 
-def alert_settings(deployment: Deployment) -> AlertSettings:
+def alert_settings(spec: ProjectSpec) -> AlertSettings:
     reader = ConfigReader()
     try:
-        return _read(read_document(deployment.root, reader), reader)
+        return _read(read_document(spec.root, reader), reader)
     except MeshError:
-        if not (saved := Variable.get(_key(deployment), default=None)):
+        if not (saved := Variable.get(_key(spec), default=None)):
             raise
     return _read(reader.read(saved, "the last good config"), reader)
 
 
-def save_alert_settings(deployment: Deployment) -> None:
+def save_alert_settings(spec: ProjectSpec) -> None:
     """Keeps the targets as they are written: an environment variable by its name, not its value."""
     reader = ConfigReader()
-    document = read_document(deployment.root, reader)
+    document = read_document(spec.root, reader)
     written = json.dumps({key: document[key].value for key in KEYS})
     # These escapes are JSON's own, and keep Jinja from reading the text a second time.
     text = reader.with_env_var_calls(
         written.replace("{{", r"{\u007b").replace("{%", r"{\u0025").replace("{#", r"{\u0023")
     )
-    if Variable.get(_key(deployment), default=None) != text:
-        Variable.set(_key(deployment), text, description="Where to send alerts if the project's config does not load.")
+    if Variable.get(_key(spec), default=None) != text:
+        Variable.set(_key(spec), text, description="Where to send alerts if the project's config does not load.")
 
 
 def _read(document: Section, reader: ConfigReader) -> AlertSettings:
     return read_alerts(replace(document, value={key: reader.filled(document[key]).value for key in KEYS}))
 
 
-def _key(deployment: Deployment) -> str:
+def _key(spec: ProjectSpec) -> str:
     # Airflow hides the value of a Variable whose name says that it is secret.
-    return f"mesh.{deployment.name}.secret_targets"
+    return f"mesh.{spec.name}.secret_targets"

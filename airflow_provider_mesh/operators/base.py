@@ -10,14 +10,14 @@ from airflow.sdk import BaseOperator, Context
 
 from airflow_provider_mesh.compat import AirflowException, AirflowSkipException
 from airflow_provider_mesh.core.alerts.events import Event, Failure
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.execution.outcome import Outcome, failure_of
-from airflow_provider_mesh.deployment import Deployment
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.execution.results import Outcome, failure_of
+from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.execution.job import Job
-    from airflow_provider_mesh.core.inspection.provenance import Provenance
+    from airflow_provider_mesh.core.execution.context import RunContext
+    from airflow_provider_mesh.core.reports.column_lineage import ColumnLineage
 
 T = TypeVar("T")
 
@@ -29,12 +29,12 @@ _LINEAGE_LISTENER = "airflow.providers.openlineage.plugins.listener"
 class MeshOperator(BaseOperator):
     sends_events = True
 
-    def __init__(self, *, deployment: Deployment, subject: str, **kwargs: Any) -> None:
+    def __init__(self, *, spec: ProjectSpec, subject: str, **kwargs: Any) -> None:
         """`subject` is the model's name, or the step's."""
         super().__init__(**kwargs)
-        self.deployment, self.subject = deployment, subject
+        self.spec, self.subject = spec, subject
         self.events: list[Event] = []
-        self._traced: list[Provenance] = []
+        self._traced: list[ColumnLineage] = []
         if self.sends_events:
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
@@ -53,8 +53,8 @@ class MeshOperator(BaseOperator):
         return dict(found.get(run_id, {}))
 
     def skip_if_host_skipped_plan(self, context: Context) -> None:
-        plan = self.deployment.steps["plan"]
-        if self.deployment.group_id and self.states(context, plan).get(plan) == "skipped":
+        plan = self.spec.steps["plan"]
+        if self.spec.group_id and self.states(context, plan).get(plan) == "skipped":
             raise AirflowSkipException("The plan was skipped.")
 
     @contextmanager
@@ -71,20 +71,20 @@ class MeshOperator(BaseOperator):
                 self.log.error("%s", failure.traceback)
             raise AirflowException(failure.cause) from None
 
-    def trace(self, job: "Job", outcomes: Iterable[Outcome]) -> None:
+    def trace(self, job: "RunContext", outcomes: Iterable[Outcome]) -> None:
         """Gathers lineage while the warehouse is open, if anyone listens. It never fails the task."""
         if _LINEAGE_LISTENER not in sys.modules:
             return
-        from airflow_provider_mesh.core.inspection.provenance import provenance
+        from airflow_provider_mesh.core.reports.column_lineage import provenance
 
         for outcome in outcomes:
             try:
-                self._traced += [provenance(job, outcome)] if outcome.model in job.lineup else []
+                self._traced += [provenance(job, outcome)] if outcome.model in job.snapshots else []
             except Exception as error:
                 self.log.warning("No lineage for %s: %s", outcome.model, failure_of(outcome.model, error).cause)
 
     def get_openlineage_facets_on_complete(self, _task_instance: object) -> Any:
-        from airflow_provider_mesh.openlineage import operator_lineage
+        from airflow_provider_mesh.dag.openlineage import operator_lineage
 
         return operator_lineage(self._traced)
 

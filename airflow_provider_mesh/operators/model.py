@@ -3,7 +3,7 @@
 from airflow.sdk import Context
 
 from airflow_provider_mesh.compat import AirflowException, AirflowFailException
-from airflow_provider_mesh.core import secrets
+from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 
 
@@ -15,12 +15,12 @@ class MeshModelOperator(MeshOperator):
 
     def execute(self, context: Context) -> None:
         from airflow_provider_mesh.core.execution.build import build
-        from airflow_provider_mesh.core.execution.job import Job
-        from airflow_provider_mesh.run_request import attempt_of
+        from airflow_provider_mesh.core.execution.context import RunContext
+        from airflow_provider_mesh.dag.run_request import attempt_of
 
         self.skip_if_host_skipped_plan(context)
-        with self.reporting_errors(context), self.deployment.hook().session() as session:
-            job = Job(session, self.deployment.run_key(context["run_id"]))
+        with self.reporting_errors(context), self.spec.hook().session() as session:
+            job = RunContext(session, self.spec.run_key(context["run_id"]))
             outcome = build(job, self.subject, attempt=attempt_of(context), trust_sensors=context["ti"].try_number == 1)
             self.trace(job, [outcome])
         self._show(job.statements)

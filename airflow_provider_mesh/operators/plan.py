@@ -6,17 +6,17 @@ from airflow.sdk import Context
 from msgspec import Struct
 
 from airflow_provider_mesh.compat import SkipMixin
-from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import EventKind
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.hooks.file_guard import require_same_file
 from airflow_provider_mesh.notifications.callbacks import reporter_for
-from airflow_provider_mesh.one_machine import require_same_file
 from airflow_provider_mesh.operators.base import MeshOperator
 
 if TYPE_CHECKING:
+    from airflow_provider_mesh.core.execution.session import Session
     from airflow_provider_mesh.core.planning.plan import Plan
     from airflow_provider_mesh.core.planning.request import Request
-    from airflow_provider_mesh.core.session import Session
 
 PLANNED = "planned"
 
@@ -37,29 +37,29 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         self.skip(context["ti"], idle)
 
     def make_plan(self, context: Context) -> "Plan":
-        from airflow_provider_mesh.core.inspection.journal import note_warnings
+        from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
         from airflow_provider_mesh.core.planning.plan import plan, start
         from airflow_provider_mesh.core.planning.summary import summary_lines
-        from airflow_provider_mesh.core.project.loader import load_project
-        from airflow_provider_mesh.run_request import request_of
+        from airflow_provider_mesh.core.reports.asset_updates import note_warnings
+        from airflow_provider_mesh.dag.run_request import request_of
 
-        deployment, hook, reporter = self.deployment, self.deployment.hook(), reporter_for(self.deployment, context)
+        spec, hook, reporter = self.spec, self.spec.hook(), reporter_for(self.spec, context)
 
         def announce(kind: EventKind, summary: str) -> None:
             self.events.append(reporter.migration(kind, summary))
 
-        for complaint in sorted(deployment.complaints):
+        for complaint in sorted(spec.complaints):
             self.log.error("In the DAG's arguments: %s", complaint)
         with self.reporting_errors(context):
-            request, has_targets = request_of(context, deployment), not hook.config.alerts.is_empty
+            request, has_targets = request_of(context, spec), not hook.config.alerts.is_empty
             if has_targets:
                 from airflow_provider_mesh.notifications.settings import save_alert_settings
 
-                save_alert_settings(deployment)
-            project = load_project(hook.config) if deployment.auto_apply else None
+                save_alert_settings(spec)
+            project = load_project(hook.config) if spec.auto_apply else None
             with hook.session(announce=announce) as session:
                 self.log.info("Warehouse: %s", session.warehouse.address)
-                require_same_file(session, deployment.name, context)
+                require_same_file(session, spec.name, context)
                 if not project:
                     self._log_drift(session, request)
                 made = plan(session, request, project)
@@ -67,17 +67,15 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
                 start(session, made)
                 changes = tuple(change.model for change in made.changes)
                 note_warnings(session.state, made.run, changes, made.warnings)
-        self.push(
-            context, PLANNED, Planned(changes=changes, files=deployment.manifest.content, has_targets=has_targets)
-        )
+        self.push(context, PLANNED, Planned(changes=changes, files=spec.manifest.content, has_targets=has_targets))
         self.events.append(reporter.event("run_start"))
         if changes:
             self.events.append(reporter.event("apply_start", f"{len(changes)} model(s) changed"))
         return made
 
     def _log_drift(self, session: "Session", request: "Request") -> None:
+        from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
         from airflow_provider_mesh.core.planning.plan import plan
-        from airflow_provider_mesh.core.project.loader import load_project
 
         try:
             project = load_project(session.config)
@@ -96,11 +94,11 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
     def _idle_tasks(self, plan: "Plan") -> list[str]:
         from airflow_provider_mesh.sensors.audit import MeshAuditSensor
 
-        tasks = {task_id: self.dag.get_task(task_id) for task_id in self.deployment.models}
+        tasks = {task_id: self.dag.get_task(task_id) for task_id in self.spec.models}
         forecast = plan.forecast
         busy = [
             task_id
-            for task_id, name in self.deployment.models.items()
+            for task_id, name in self.spec.models.items()
             if name in forecast.may_build
             or (
                 name in forecast.audits
@@ -110,5 +108,5 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         ]
         # A skipped task between two busy ones would cut their order, and the blocking on failure.
         upstream = {task_id: task.upstream_task_ids for task_id, task in tasks.items()}
-        between = graph.reach(upstream, busy) & graph.reach(graph.reverse(upstream), busy)
+        between = reach(upstream, busy) & reach(reverse(upstream), busy)
         return sorted(tasks.keys() - between)

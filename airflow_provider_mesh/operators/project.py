@@ -9,7 +9,7 @@ from airflow_provider_mesh.compat import (
     AirflowSkipException,
     AirflowTaskTimeout,
 )
-from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, MeshPlanOperator, Planned
 from airflow_provider_mesh.operators.promote import announce, wrap_up
@@ -20,14 +20,14 @@ _UNSENT = "assets"
 
 class MeshProjectOperator(MeshPlanOperator):
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh import assets
-        from airflow_provider_mesh.core.execution.carry_out import carry_out
+        from airflow_provider_mesh.core.execution.run import execute_run
+        from airflow_provider_mesh.dag import assets
 
         extras: assets.Extras = {}
         try:
             plan = self.make_plan(context)
-            with self.reporting_errors(context), self.deployment.hook().session() as session:
-                outcomes, promotion = carry_out(session, plan.run.id, lambda _: None)
+            with self.reporting_errors(context), self.spec.hook().session() as session:
+                outcomes, promotion = execute_run(session, plan.run.id, lambda _: None)
                 promotion = replace(promotion, outcomes=tuple(outcomes))
                 promoted = wrap_up(self, context, session, promotion)
                 extras = announce(self, context, session, promotion)
@@ -48,8 +48,8 @@ class MeshProjectOperator(MeshPlanOperator):
         except AirflowFailException:
             self.push(context, _UNSENT, extras)
             raise
-        assets.emit(context, self.deployment, extras)
-        self.skip(ti, [self.dag.get_task(self.deployment.steps["assets"])])
+        assets.emit(context, self.spec, extras)
+        self.skip(ti, [self.dag.get_task(self.spec.steps["assets"])])
 
 
 class MeshAssetsOperator(MeshOperator):
@@ -59,8 +59,8 @@ class MeshAssetsOperator(MeshOperator):
     sends_events = False
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh import assets
+        from airflow_provider_mesh.dag import assets
 
-        if not (extras := self.pull(context, self.deployment.steps["run"], _UNSENT, assets.Extras)):
+        if not (extras := self.pull(context, self.spec.steps["run"], _UNSENT, assets.Extras)):
             raise AirflowSkipException("No model has new rows to tell of.")
-        assets.emit(context, self.deployment, extras)
+        assets.emit(context, self.spec, extras)

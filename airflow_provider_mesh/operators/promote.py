@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from airflow_provider_mesh.compat import AirflowSkipException
 from airflow_provider_mesh.core.alerts.events import OpenFailures
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.assets import Extras
     from airflow_provider_mesh.core.execution.promote import Promotion
-    from airflow_provider_mesh.core.session import Session
+    from airflow_provider_mesh.core.execution.session import Session
+    from airflow_provider_mesh.dag.assets import Extras
 
 PROMOTED = "promoted"
 
@@ -35,47 +35,48 @@ class MeshPromoteOperator(MeshOperator):
     ui_color = "#dbeafe"
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh import assets
-        from airflow_provider_mesh.core.execution.job import Job
+        from airflow_provider_mesh.core.execution.context import RunContext
         from airflow_provider_mesh.core.execution.promote import promote
+        from airflow_provider_mesh.dag import assets
 
-        deployment, states = self.deployment, self.states(context)
-        if states.get(deployment.steps["plan"]) != "success":
+        spec, states = self.spec, self.states(context)
+        if states.get(spec.steps["plan"]) != "success":
             raise AirflowSkipException("There is no plan to promote.")
-        failed = {name for task_id, name in deployment.models.items() if states.get(task_id) == "failed"}
-        tasked = {name for task_id, name in deployment.models.items() if task_id in states}
-        with self.reporting_errors(context), deployment.hook().session() as session:
-            job = Job(session, run_key := deployment.run_key(context["run_id"]))
+        failed = {name for task_id, name in spec.models.items() if states.get(task_id) == "failed"}
+        tasked = {name for task_id, name in spec.models.items() if task_id in states}
+        with self.reporting_errors(context), spec.hook().session() as session:
+            job = RunContext(session, run_key := spec.run_key(context["run_id"]))
             # A model that was just added has no task yet, and one whose file was deleted has none any more.
-            untasked = [n for n in job.lineup.keys() - tasked if job.includes(n) and job.model(n).kind.has_relation]
+            untasked = [n for n in job.snapshots.keys() - tasked if job.includes(n) and job.model(n).kind.has_relation]
             promotion = promote(
                 session, run_key, failed=failed, untasked=untasked, files_are_old=self._files_are_old(context)
             )
             promoted = wrap_up(self, context, session, promotion)
             extras = announce(self, context, session, promotion)
         self.push(context, PROMOTED, promoted)
-        assets.emit(context, deployment, extras)
+        assets.emit(context, spec, extras)
 
     def _files_are_old(self, context: Context) -> bool:
         if not getattr(context["dag_run"], "clear_number", 1):
             return False
-        planned = self.pull(context, self.deployment.steps["plan"], PLANNED, Planned)
-        return not planned or planned.files != self.deployment.manifest.content
+        planned = self.pull(context, self.spec.steps["plan"], PLANNED, Planned)
+        return not planned or planned.files != self.spec.manifest.content
 
 
 def announce(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> "Extras":
     """Brings the Models page and the lineage up to date. Returns the asset events that are due."""
-    from airflow_provider_mesh import assets, bulletin
-    from airflow_provider_mesh.core.execution.job import Job
-    from airflow_provider_mesh.core.inspection.journal import close_run
+    from airflow_provider_mesh.core.execution.context import RunContext
+    from airflow_provider_mesh.core.reports.asset_updates import close_run
+    from airflow_provider_mesh.dag import assets
+    from airflow_provider_mesh.plugin import store
 
-    deployment = task.deployment
-    job = Job(session, run_key := deployment.run_key(context["run_id"]), published_only=True)
+    spec = task.spec
+    job = RunContext(session, run_key := spec.run_key(context["run_id"]), published_only=True)
     # Only a clear raises max_tries, so the tries in between count as one teller.
     journal, told = close_run(job, promotion.outcomes, digest([run_key, context["ti"].max_tries]))
-    bulletin.post_standing(deployment, job, journal, promotion.withheld)
+    store.post_standing(spec, job, journal, promotion.withheld)
     task.trace(job, promotion.outcomes)
-    return assets.extras_of(deployment, job, told)
+    return assets.extras_of(spec, job, told)
 
 
 def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> Promoted:
@@ -89,13 +90,13 @@ def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion:
         task.log.warning("The change to %s is not published: %s.", name, why)
     for name, reason in promotion.waiting.items():
         task.log.warning("%s waits for %s.", name, reason)
-    reporter = reporter_for(task.deployment, context)
+    reporter = reporter_for(task.spec, context)
     outcomes = tuple(outcome.with_log_url(f"{reporter.url}/tasks/{task.task_id}") for outcome in promotion.outcomes)
     for outcome in outcomes:
         task.events += reporter.audits(outcome)
         for failure in outcome.failures:
             task.log_failure(failure)
-    steps = session.state.steps.within(task.deployment.run_key(context["run_id"]))
+    steps = session.state.steps.within(task.spec.run_key(context["run_id"]))
     for table, why in sweep_if_due(session, int(time.time())).stuck.items():
         task.log.warning("The janitor cannot drop %s: %s", table, why)
     return Promoted(

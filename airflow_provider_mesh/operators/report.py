@@ -6,10 +6,10 @@ from airflow.sdk import Context
 from msgspec.structs import replace
 
 from airflow_provider_mesh.compat import AirflowFailException, AirflowSkipException
-from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
-from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.execution.report import failures_of
+from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
@@ -23,12 +23,12 @@ class MeshReportOperator(MeshOperator):
     ui_color = "#dbeafe"
 
     def execute(self, context: Context) -> None:
-        steps, states = self.deployment.steps, self.states(context)
+        steps, states = self.spec.steps, self.states(context)
         if states.get(steps["plan"]) == "skipped":
             raise AirflowSkipException("The plan was skipped.")
         planned = self.pull(context, steps["plan"], PLANNED, Planned)
         promoted = self.pull(context, steps["promote"], PROMOTED, Promoted)
-        subjects = self.deployment.models | {steps[step]: step for step in ("plan", "promote")}
+        subjects = self.spec.models | {steps[step]: step for step in ("plan", "promote")}
         outcomes = [
             self._outcome(context, task_id, subject, states)
             for task_id, subject in subjects.items()
@@ -47,16 +47,16 @@ class MeshReportOperator(MeshOperator):
             if states.get(task_id) != "failed":
                 return self._never_ran(context, subject, states)
             outcome = Outcome(model=subject, failures=(Failure(subject=subject, cause=_SILENT),))
-        if node := next((node for node in self.deployment.manifest.nodes if node.name == subject), None):
+        if node := next((node for node in self.spec.manifest.nodes if node.name == subject), None):
             owned = [replace(one, owner=one.owner or node.owner or None, tags=node.tags) for one in outcome.failures]
             outcome = replace(outcome, failures=tuple(owned))
-        return outcome.with_log_url(f"{reporter_for(self.deployment, context).url}/tasks/{task_id}")
+        return outcome.with_log_url(f"{reporter_for(self.spec, context).url}/tasks/{task_id}")
 
     def _never_ran(self, context: Context, subject: str, states: Mapping[str, str | None]) -> Outcome:
         """The host DAG failed before the project's turn came."""
         failed, url = (
             sorted(one for one in states if states[one] == "failed"),
-            reporter_for(self.deployment, context).url,
+            reporter_for(self.spec, context).url,
         )
         failure = Failure(
             subject=subject,
@@ -67,13 +67,13 @@ class MeshReportOperator(MeshOperator):
         return Outcome(model=subject, failures=(failure,))
 
     def _blocked(self, states: Mapping[str, str | None]) -> list[Outcome]:
-        subjects = self.deployment.models | {self.deployment.steps["plan"]: "plan"}
+        subjects = self.spec.models | {self.spec.steps["plan"]: "plan"}
         downstream = {task_id: self.dag.get_task(task_id).downstream_task_ids for task_id in subjects}
         return [
             Outcome(model=subjects[task_id], blocked_by=(subject,))
             for failed, subject in subjects.items()
             if states.get(failed) == "failed"
-            for task_id in sorted(graph.reach(downstream, [failed]) & subjects.keys())
+            for task_id in sorted(reach(downstream, [failed]) & subjects.keys())
             if states.get(task_id) == "upstream_failed" and subjects[task_id] != subject
         ]
 
@@ -82,10 +82,10 @@ def conclude(
     task: MeshOperator, context: Context, outcomes: list[Outcome], planned: Planned | None, promoted: Promoted | None
 ) -> None:
     """Leaves the events that end the run, and fails the task if anything failed."""
-    from airflow_provider_mesh import bulletin
+    from airflow_provider_mesh.plugin import store
 
     outcomes = [*outcomes, *(promoted.outcomes if promoted else ())]
-    reporter, failures = reporter_for(task.deployment, context), failures_of(outcomes)
+    reporter, failures = reporter_for(task.spec, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
     summary = f"{len(promoted.built) if promoted else 0} built" + (f", {len(failed)} failed" if failed else "")
     still_open = promoted.open if promoted else OpenFailures()
@@ -95,7 +95,7 @@ def conclude(
         elif promoted and promoted.published:
             task.events.append(reporter.event("apply_end", f"{len(promoted.published)} model(s) published"))
         task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary, still_open))
-    bulletin.post_failures(task.deployment, failures, tried_models=planned is not None)
+    store.post_failures(task.spec, failures, tried_models=planned is not None)
     task.log.info("%s.", summary)
     for failure in failures:
         blocked = f" It blocked {', '.join(failure.blocked)}." if failure.blocked else ""

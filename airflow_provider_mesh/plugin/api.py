@@ -11,8 +11,8 @@ from airflow.models import DagModel
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.plugin import board
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.plugin import page
 
 
 class _Files(StaticFiles):
@@ -48,15 +48,15 @@ class _Access:
 Access = Annotated[_Access, Depends()]
 
 
-def _board(dag_id: str, access: Access, group: str = "") -> board.Board:
+def _board(dag_id: str, access: Access, group: str = "") -> page.ProjectPage:
     if not access.may_read(dag_id):
         raise HTTPException(403, "You have no access to this DAG.")
-    if not (found := board.find(dag_id, group or None)):
+    if not (found := page.find(dag_id, group or None)):
         raise HTTPException(404, "This DAG has published no models.")
     return found
 
 
-Board = Annotated[board.Board, Depends(_board)]
+ProjectPage = Annotated[page.ProjectPage, Depends(_board)]
 
 
 @app.exception_handler(MeshError)
@@ -69,25 +69,25 @@ def projects(access: Access) -> Response:
     return _json(
         [
             {"dag_id": one.dag_id, "group": one.group_id or "", "may_run": access.may_run(one.dag_id)}
-            for one in board.covers()
+            for one in page.covers()
             if access.may_read(one.dag_id)
         ]
     )
 
 
 @app.get("/dags/{dag_id}/models")
-def models(found: Board, known: str = "") -> Response:
+def models(found: ProjectPage, known: str = "") -> Response:
     """`known` is the stamp of an earlier answer."""
     return Response(status_code=204) if known == found.stamp else _json(found.models())
 
 
 @app.get("/dags/{dag_id}/model")
-def model(found: Board, name: str) -> Response:
+def model(found: ProjectPage, name: str) -> Response:
     return _json(found.model(name))
 
 
 @app.get("/dags/{dag_id}/preview")
-def preview(found: Board, name: str, start: str, end: str) -> Response:
+def preview(found: ProjectPage, name: str, start: str, end: str) -> Response:
     return _json(found.preview(name, start, end))
 
 

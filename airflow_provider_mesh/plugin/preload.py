@@ -15,13 +15,13 @@ from airflow_provider_mesh.compat import conf
 _FOR_PARSING = ("airflow_provider_mesh.dag_factory",)
 _FOR_TASKS = (
     *_FOR_PARSING,
-    "airflow_provider_mesh.run_request",
-    "airflow_provider_mesh.bulletin",
+    "airflow_provider_mesh.dag.run_request",
+    "airflow_provider_mesh.plugin.store",
     "airflow_provider_mesh.core.planning.plan",
-    "airflow_provider_mesh.core.execution.carry_out",
-    "airflow_provider_mesh.core.inspection.overview",
+    "airflow_provider_mesh.core.execution.run",
+    "airflow_provider_mesh.plugin.view",
     "airflow_provider_mesh.core.warehouse.duckdb",
-    "airflow_provider_mesh.assets",
+    "airflow_provider_mesh.dag.assets",
     "airflow_provider_mesh.core.execution.janitor",
     "airflow_provider_mesh.core.planning.summary",
 )

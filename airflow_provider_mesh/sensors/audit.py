@@ -5,7 +5,7 @@ from typing import Any
 from airflow.sdk import BaseSensorOperator, Context
 
 from airflow_provider_mesh.compat import AirflowException, AirflowFailException
-from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for, send_events
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 
@@ -35,7 +35,7 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
             return True
         outcome = self._audit(context)
         self.push(context, OUTCOME, outcome)
-        reporter = reporter_for(self.deployment, context)
+        reporter = reporter_for(self.spec, context)
         self.events[:] = reporter.audits(outcome.with_log_url(f"{reporter.url}/tasks/{self.task_id}"))
         for failure in outcome.failures:
             self.log_failure(failure)
@@ -53,11 +53,11 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
 
     def _audit(self, context: Context) -> Outcome:
         from airflow_provider_mesh.core.execution.audit import audit
-        from airflow_provider_mesh.core.execution.job import Job
+        from airflow_provider_mesh.core.execution.context import RunContext
 
         self.skip_if_host_skipped_plan(context)
-        with self.reporting_errors(context), self.deployment.hook().session() as session:
-            job = Job(session, self.deployment.run_key(context["run_id"]))
+        with self.reporting_errors(context), self.spec.hook().session() as session:
+            job = RunContext(session, self.spec.run_key(context["run_id"]))
             outcome = audit(job, self.subject, self.audits)
             self.trace(job, [outcome])
         return outcome

@@ -7,7 +7,8 @@ from typing import Any
 from airflow.sdk import BaseSensorOperator, Context
 
 from airflow_provider_mesh.compat import AirflowException
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common.environments import read_environment
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.hooks.mesh import MeshHook
 
 
@@ -45,19 +46,18 @@ class MeshModelSensor(BaseSensorOperator):
         return not reason
 
     def _reason_to_wait(self, context: Context) -> str:
-        from airflow_provider_mesh.core import names
-        from airflow_provider_mesh.core.catalog import Catalog
-        from airflow_provider_mesh.core.inspection.completeness import why_incomplete
-        from airflow_provider_mesh.run_request import interval_of
+        from airflow_provider_mesh.core.reports.completeness import why_incomplete
+        from airflow_provider_mesh.core.state.model_graph import ModelGraph
+        from airflow_provider_mesh.dag.run_request import interval_of
 
         root = Path(self.dag.fileloc).parent / Path(self.project).expanduser()
-        environment = names.read_environment(self.environment)
+        environment = read_environment(self.environment)
         hook = MeshHook(root, gateway=self.gateway, conn_id=self.conn_id, environment=environment)
         with hook.session(read_only=True) as session:
-            if not (lineup := session.state.published(environment)):
+            if not (snapshots := session.state.published(environment)):
                 return f"nothing is published in {environment} yet"
             session.state.read_models()
-            catalog, span = Catalog(session, lineup, environment), interval_of(context)
-            if not (chosen := sorted(catalog.select([self.model]))):
+            graph, span = ModelGraph(session, snapshots, environment), interval_of(context)
+            if not (chosen := sorted(graph.select([self.model]))):
                 raise MeshError(f"no model matches {self.model}.")
-            return next(filter(None, (why_incomplete(catalog, name, span) for name in chosen)), "")
+            return next(filter(None, (why_incomplete(graph, name, span) for name in chosen)), "")

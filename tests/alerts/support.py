@@ -8,10 +8,10 @@ from typing import Any
 
 from airflow_provider_mesh.core.alerts.channels.base import Connections
 from airflow_provider_mesh.core.alerts.events import KINDS, Event, EventKind, Failure
-from airflow_provider_mesh.core.alerts.memory import FileMemory
 from airflow_provider_mesh.core.alerts.router import Router
 from airflow_provider_mesh.core.alerts.settings import read_alerts
-from airflow_provider_mesh.core.documents import read_yaml
+from airflow_provider_mesh.core.alerts.store import FileMemory
+from airflow_provider_mesh.core.common.yaml import read_yaml
 from tests.engine.harness import days
 from tests.servers import Mailbox, Webhook
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from airflow.sdk import DAG
 
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.notifications.channels import SmtpNotifier, WebhookNotifier
 from tests.servers import Reply
 

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Failure
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import Span
 from tests.alerts.support import AUDIT, QUERY, event, heard, hook, router
 
 BOTH = ["shop.orders", "shop.payments"]

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from airflow_provider_mesh.core import secrets
 from airflow_provider_mesh.core.alerts.settings import read_alerts
-from airflow_provider_mesh.core.documents import read_yaml
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.yaml import read_yaml
 
 HOOK = "type: webhook\nurl: http://localhost/hook\n"
 MAIL = "type: smtp\nhost: localhost\nsender: a@example.com\nrecipients: [b@example.com]\n"

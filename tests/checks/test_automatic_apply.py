@@ -1,10 +1,10 @@
 import pytest
 
+from airflow_provider_mesh.core.execution.session import open_session
+from airflow_provider_mesh.core.loaders.config.config import load_config
+from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
 from airflow_provider_mesh.core.planning.plan import plan
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.project.loader import load_project
-from airflow_provider_mesh.core.session import open_session
 
 TEST = "t: {model: b, inputs: {a: [{id: 1}]}, outputs: {query: [{id: 1}]}}"
 FAILING = {"tests/test_b.yaml": TEST.replace("{query: [{id: 1}]}", "{query: []}")}

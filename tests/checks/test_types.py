@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_mesh.core.checks.binder import diagnose, explained
 from airflow_provider_mesh.core.checks.rules import RULES
-from airflow_provider_mesh.core.errors import Location, MeshError
-from airflow_provider_mesh.core.kinds import Full
-from airflow_provider_mesh.core.macros.lexer import Fragment
-from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.checks.types.explain import diagnose, explained
+from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import Full
+from airflow_provider_mesh.core.sql.lexer import Fragment
 from airflow_provider_mesh.core.warehouse import WarehouseError
 
 PLAN = "plan --auto-apply --execution-time '2024-01-03 06:00'"

@@ -4,12 +4,12 @@ from datetime import datetime
 
 import pytest
 
-from airflow_provider_mesh.bulletin import Tasks, key_of, unpack
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.inspection.completeness import why_incomplete
-from airflow_provider_mesh.core.inspection.overview import Overview, Standing
-from airflow_provider_mesh.core.inspection.replica import Definitions
-from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.common.time.spans import Span
+from airflow_provider_mesh.core.reports.completeness import why_incomplete
+from airflow_provider_mesh.core.reports.state_export import Definitions
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.plugin.store import Tasks, key_of, unpack
+from airflow_provider_mesh.plugin.view import Overview, RunState
 from tests.engine.harness import Shop, at, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
@@ -44,7 +44,7 @@ def overview(run, day):
         return unpack(run.scheduler.variables[key_of(run.dag_id, part)], kind)
 
     _, definitions = posted("definitions", tuple[Tasks, Definitions])
-    return Overview(definitions, posted("standing", Standing), (), at(day))
+    return Overview(definitions, posted("standing", RunState), (), at(day))
 
 
 def test_a_retry_tells_again_and_a_clear_or_an_idle_run_does_not(shop):
@@ -91,7 +91,7 @@ def test_completeness(shop, name, span, reason):
     shop.sql("UPDATE raw.events SET v = -1 WHERE id = 3")
     shop.dag(4)
     with shop.session() as session:
-        assert why_incomplete(Catalog.published(session, "prod"), name, span) == reason
+        assert why_incomplete(ModelGraph.published(session, "prod"), name, span) == reason
 
 
 def test_a_moment_waits_only_for_what_the_models_cron_owes(shop):
@@ -99,7 +99,7 @@ def test_a_moment_waits_only_for_what_the_models_cron_owes(shop):
     shop.model("late", "SELECT 1 AS v", more="cron '0 14 * * *'")
     shop.dag(3.55)
     with shop.session() as session:
-        catalog, now = Catalog.published(session, "prod"), Span(at(3.56), at(3.56))
+        catalog, now = ModelGraph.published(session, "prod"), Span(at(3.56), at(3.56))
         assert [bool(why_incomplete(catalog, name, now)) for name in ("s.often", "s.late")] == [False, True]
 
 

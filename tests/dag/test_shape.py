@@ -162,7 +162,7 @@ def test_two_groups_in_one_dag(write):
     "assets, silent", [(True, []), (False, ["s.a", "s.b", "t.c"]), ("s.*", ["t.c"]), (["tag:core", "t.c"], ["s.b"])]
 )
 def test_assets_can_be_chosen(write, assets, silent):
-    assert sorted(MeshDag("shop", write(CHAIN), assets=assets).get_task("promote").deployment.without_asset) == silent
+    assert sorted(MeshDag("shop", write(CHAIN), assets=assets).get_task("promote").spec.without_asset) == silent
 
 
 def test_what_follows_a_single_task_waits_for_it_and_not_for_its_assets(write):
@@ -195,7 +195,7 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
 
         dag = MeshDag("shop", "shop")
         loaded = sys.modules.keys() - airflows_own
-        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.bulletin"} & loaded))
+        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.plugin.store"} & loaded))
 
         from airflow.serialization.serialized_objects import LazyDeserializedDAG
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_provider_mesh.core.project.config import load_config
+from airflow_provider_mesh.core.loaders.config.config import load_config
 
 ROOT = Path(__file__).parents[2]
 

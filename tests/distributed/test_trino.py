@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
-from airflow_provider_mesh.core.project.config import load_config
+from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.warehouse import WarehouseError
 from airflow_provider_mesh.core.warehouse.trino.client import Client
 from tests.postgres.server import PASSWORD

@@ -3,7 +3,7 @@
 import sqlglot
 import trino
 
-from airflow_provider_mesh.core.warehouse.trino.spelling import respelt
+from airflow_provider_mesh.core.warehouse.trino.spelling import for_iceberg
 from tests.conformance.player import DEFAULT_CONFIG, Player
 from tests.conformance.rows import plain
 from tests.postgres.player import DUCKDB
@@ -29,7 +29,7 @@ class TrinoPlayer(Player):
         for statement in sqlglot.parse(statements, "duckdb"):
             if isinstance(statement, sqlglot.exp.Insert) and isinstance(statement.expression, sqlglot.exp.Values):
                 self._type_values(statement)
-            self.server.fetch(respelt(statement).sql("trino"))
+            self.server.fetch(for_iceberg(statement).sql("trino"))
 
     def rows(self, query, database=None):
         return plain(self.server.fetch(sqlglot.transpile(query, "duckdb", "trino")[0]))

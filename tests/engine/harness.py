@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 import msgspec
 
-from airflow_provider_mesh.core.execution.outcome import Outcome
-from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.session import open_session
-from airflow_provider_mesh.core.time.moments import read_start
-from airflow_provider_mesh.core.time.spans import DAY, Span, instant, union
+from airflow_provider_mesh.core.common.time.moments import read_start
+from airflow_provider_mesh.core.common.time.spans import DAY, Span, instant, union
+from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.execution.session import open_session
+from airflow_provider_mesh.core.loaders.config.config import load_config
 from tests.conformance.player import DEFAULT_CONFIG, Player
 from tests.dag.driver import Run, Scheduler
 

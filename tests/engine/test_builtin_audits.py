@@ -13,8 +13,8 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core.audits.builtin import BUILTIN
 from airflow_provider_mesh.core.audits.evaluation import evaluate
-from airflow_provider_mesh.core.project.loader import load_project
-from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+from airflow_provider_mesh.core.render.renderer import Rendering
 from tests.engine.harness import Shop
 
 UUID = "123E4567-e89b-42d3-a456-426614174000"
@@ -126,7 +126,7 @@ def test_each_audit_fails_exactly_when_its_rule_is_broken(shop, count):
             rules = zip(model.audits, FAILS_WHEN.values(), strict=True)
             expected = {audit.label: "" for audit, fails in rules if fails(columns)}
             for fused in (True, False):
-                verdicts = evaluate(warehouse, Rendering(model, project.library), audited, fused=fused)
+                verdicts = evaluate(warehouse, Rendering(model, project.files), audited, fused=fused)
                 assert {verdict.audit: verdict.error for verdict in verdicts} == expected, rows
 
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from airflow_provider_mesh.core.common.time.spans import DAY
 from airflow_provider_mesh.core.execution.janitor import sweep_if_due
-from airflow_provider_mesh.core.time.spans import DAY
 from tests.conformance.player import DEFAULT_CONFIG
 from tests.engine.harness import IN_BATCH, Shop, by_time, date
 

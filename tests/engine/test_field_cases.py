@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from airflow_provider_mesh.core.time.cron import next_tick
-from airflow_provider_mesh.core.time.spans import DAY
+from airflow_provider_mesh.core.common.time.cron import next_tick
+from airflow_provider_mesh.core.common.time.spans import DAY
 from airflow_provider_mesh.core.warehouse import WarehouseError
 from airflow_provider_mesh.core.warehouse.duckdb import DuckDB
 from tests.conformance.player import MESH

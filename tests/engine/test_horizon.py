@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_provider_mesh.core.time.cron import horizon, latest_tick, next_tick, unit_of
-from airflow_provider_mesh.core.time.spans import DAY
-from airflow_provider_mesh.core.time.units import Unit
+from airflow_provider_mesh.core.common.time.cron import horizon, latest_tick, next_tick, unit_of
+from airflow_provider_mesh.core.common.time.spans import DAY
+from airflow_provider_mesh.core.common.time.units import Unit
 
 ZONES = [
     *("UTC", "Europe/London", "Europe/Berlin", "Atlantic/Azores", "America/New_York", "America/Santiago"),

@@ -3,8 +3,8 @@
 import pytest
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.housekeeping import is_housekeeping
-from airflow_provider_mesh.core.planning.changes import Category, Essence, categorise
+from airflow_provider_mesh.core.planning.changes import Category, NormalizedModel, categorise
+from airflow_provider_mesh.core.sql.housekeeping import is_housekeeping
 from tests.project.support import CONFIG, PLAN, build, load, model, rows, write
 
 QUERY = "SELECT 1 AS id"
@@ -17,7 +17,7 @@ MACRO = "from sqlmesh import macro\n@macro()\ndef later(evaluator): return None\
 
 def essence(folder, body):
     project = load(folder, CONFIG | {"models/a.sql": model("s.a", body), "macros/m.py": MACRO})
-    return Essence(project.models["s.a"], project.library, "duckdb")
+    return NormalizedModel(project.models["s.a"], project.files, "duckdb")
 
 
 def category(folder, old, new):

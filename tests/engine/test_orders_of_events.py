@@ -2,8 +2,8 @@
 
 import pytest
 
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.inspection.completeness import why_incomplete
+from airflow_provider_mesh.core.reports.completeness import why_incomplete
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from tests.engine.harness import IN_BATCH, Shop, at, by_time, date, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
@@ -203,7 +203,7 @@ def test_a_harmless_change_above_an_append_only_model_passes_its_trial(shop, log
 def assert_total_is_complete(shop):
     shown = shop.run(f"status --execution-time {date(8)}")
     with shop.session() as session:
-        why = why_incomplete(Catalog.published(session, "prod"), "s.total", days(1, 7))
+        why = why_incomplete(ModelGraph.published(session, "prod"), "s.total", days(1, 7))
     assert not why and "behind" not in shown, why + "\n" + shown
 
 

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from airflow_provider_mesh.core.time.cron import latest_tick, next_tick
-from airflow_provider_mesh.core.time.spans import DAY, Span, instant, intersect, subtract, union
-from airflow_provider_mesh.core.time.units import Unit
+from airflow_provider_mesh.core.common.time.cron import latest_tick, next_tick
+from airflow_provider_mesh.core.common.time.spans import DAY, Span, instant, intersect, subtract, union
+from airflow_provider_mesh.core.common.time.units import Unit
 
 STARTS_AN_INTERVAL = {
     Unit.YEAR: "01-01 00:00:00",

@@ -10,11 +10,11 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from airflow_provider_mesh.core.macros.scope import time_variables
+from airflow_provider_mesh.core.common.time.spans import DAY, Span
+from airflow_provider_mesh.core.common.time.units import Unit
 from airflow_provider_mesh.core.planning.time_filters import sample_batch, time_reads
+from airflow_provider_mesh.core.render.macros.scope import time_variables
 from airflow_provider_mesh.core.state.records import Read
-from airflow_provider_mesh.core.time.spans import DAY, Span
-from airflow_provider_mesh.core.time.units import Unit
 
 HOUR = 3600
 AS_OF, EVERYTHING = Read(how="as_of"), Read(how="everything")

@@ -2,16 +2,16 @@
 
 import pytest
 
+from airflow_provider_mesh.core.common.time.spans import ALWAYS
 from airflow_provider_mesh.core.execution import build as building
-from airflow_provider_mesh.core.execution.carry_out import carry_out
-from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.execution.run import execute_run
+from airflow_provider_mesh.core.execution.session import open_session
 from airflow_provider_mesh.core.execution.writer import Writer
+from airflow_provider_mesh.core.loaders.config.config import load_config
+from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
 from airflow_provider_mesh.core.planning.plan import plan, start
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.project.loader import load_project
-from airflow_provider_mesh.core.session import open_session
-from airflow_provider_mesh.core.time.spans import ALWAYS
 from tests.engine.harness import IN_BATCH, at, by_time, date, days
 from tests.postgres.server import PASSWORD
 
@@ -64,7 +64,7 @@ def test_a_backfill_planned_during_a_batch_is_not_swallowed(pg, monkeypatch):
     after_first_load(monkeypatch, fix_the_source_and_plan_a_backfill)
     pg.run(f"run --execution-time {date(5)}")
     with session(pg) as other:
-        outcomes, _ = carry_out(other, "backfill", lambda _: None)
+        outcomes, _ = execute_run(other, "backfill", lambda _: None)
     assert not any(outcome.failed for outcome in outcomes)
     assert values(pg) == [1, 2, 300, 4]
 
@@ -83,7 +83,7 @@ def test_a_restatement_planned_during_a_batch_is_not_swallowed(pg, monkeypatch):
     after_first_load(monkeypatch, fix_the_source_and_restate)
     pg.run(f"run --execution-time {date(5)}")
     with session(pg) as other:
-        carry_out(other, "restate", lambda _: None)
+        execute_run(other, "restate", lambda _: None)
     assert values(pg) == [100, 2, 3, 4]
 
 
@@ -93,7 +93,7 @@ def test_a_run_under_way_does_not_write_history_with_code_that_was_replaced(pg):
     with session(pg) as first:
         start(first, plan(first, Request(run_id="slow", now=at(5)), None))
     with session(pg) as first:
-        job = Job(first, "slow")  # A task that has made its job, and then waits for the model's lock.
+        job = RunContext(first, "slow")  # A task that has made its job, and then waits for the model's lock.
         model(pg, "INCREMENTAL_UNMANAGED", "v * 10")
         pg.run(f"plan --auto-apply --execution-time {date(4)}", mentions=["Promoted"])
         outcome = building.build(job, "s.a")

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.project.config import load_config
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.loaders.config.config import load_config
 from tests.conformance.player import DEFAULT_CONFIG, Player
 from tests.project.support import PLAN, build, load, model, rows, write
 from tests.servers import Mailbox
@@ -201,15 +201,15 @@ def test_ignore_patterns(tmp_path):
 
 
 def test_only_a_warehouse_that_cannot_keep_the_state_reads_state_connection(tmp_path):
-    def keeper(connection, state):
+    def state_warehouse(connection, state):
         (tmp_path / "config.yaml").write_text(
             f"gateways: {{g: {{connection: {connection}, state_connection: {state} }} }}"
         )
-        return load_config(tmp_path).state_keeper
+        return load_config(tmp_path).state_store
 
     trino = "{type: trino, host: 127.0.0.1, user: mesh, catalog: lake}"
-    assert keeper("{database: own.duckdb}", "{type: mysql}").file.name == "own.duckdb"
-    assert keeper(trino, "{database: state.duckdb}").file.name == "state.duckdb"
+    assert state_warehouse("{database: own.duckdb}", "{type: mysql}").file.name == "own.duckdb"
+    assert state_warehouse(trino, "{database: state.duckdb}").file.name == "state.duckdb"
     for state in ("null", trino):
         with pytest.raises(MeshError, match="Give the gateway a state_connection"):
-            keeper(trino, state)
+            state_warehouse(trino, state)

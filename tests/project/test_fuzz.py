@@ -7,9 +7,9 @@ import re
 
 import pytest
 
-from airflow_provider_mesh.core import selectors
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.project.files import UNEXPECTED
+from airflow_provider_mesh.core.common import selectors
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.loaders.files import UNEXPECTED
 from tests.project.support import load, write
 
 ROUNDS = int(os.environ.get("MESH_FUZZ", "80"))

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.seeds import seed_query
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.render.seeds import seed_query
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
 from tests.project.support import CONFIG, build, columns, load, rows
 
@@ -18,7 +18,7 @@ def files(content, properties="", settings=""):
 def read(folder, *arguments):
     project = load(folder, files(*arguments))
     project.require_sound()
-    with closing(IN_MEMORY.open(folder)) as warehouse, seed_query(project.models["s.a"], project.library) as query:
+    with closing(IN_MEMORY.open(folder)) as warehouse, seed_query(project.models["s.a"], project.files) as query:
         return warehouse.fetch(query)
 
 

@@ -3,8 +3,8 @@
 import pytest
 from sqlglot import exp
 
-from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.session import open_session
+from airflow_provider_mesh.core.execution.session import open_session
+from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.warehouse.trino.checksum import checksum as trino_checksum
 
 PAIRS = [

@@ -5,8 +5,8 @@ from unittest import mock
 
 import pytest
 
-from airflow_provider_mesh.core.project.config import load_config
-from airflow_provider_mesh.core.session import open_session
+from airflow_provider_mesh.core.execution.session import open_session
+from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.warehouse import WarehouseError
 from airflow_provider_mesh.core.warehouse.read_only import writes
 from airflow_provider_mesh.core.warehouse.trino import TrinoConnection

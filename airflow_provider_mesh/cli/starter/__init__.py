@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from airflow_provider_mesh.cli.app import app
-from airflow_provider_mesh.cli.terminal import say
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.project.files import CONFIG_NAMES
+from airflow_provider_mesh.cli.output import say
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.loaders.files import CONFIG_NAMES
 
 
 @app.command()

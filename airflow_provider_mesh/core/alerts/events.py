@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from airflow_provider_mesh.core.time.spans import ALWAYS, Span, Spans, intersect
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, Spans, intersect
 
 EventKind = Literal[
     "apply_start",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.alerts.records import Records
 from airflow_provider_mesh.core.alerts.text import clip, one_line, short_hash
-from airflow_provider_mesh.core.time.spans import ALWAYS, intersect
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, intersect
 
 # Longer than a monthly model waits for its next try. What stays silent beyond it was deleted or renamed.
 FORGOTTEN_AFTER = timedelta(days=40)

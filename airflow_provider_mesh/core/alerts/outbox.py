@@ -10,7 +10,7 @@ from airflow_provider_mesh.core.alerts.channels.base import Channel, Connections
 from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.records import Records
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.common.log import log
 
 KEPT_SECONDS = 7 * 24 * 3600
 MOST_WAITING = 20

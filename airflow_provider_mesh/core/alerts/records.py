@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from airflow_provider_mesh.core.alerts.memory import Memory
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.alerts.store import Memory
+from airflow_provider_mesh.core.common.log import log
 
 T = TypeVar("T")
 

@@ -12,15 +12,15 @@ from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
 from airflow_provider_mesh.core.alerts.digest import count_run
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, Failure, OpenFailures
 from airflow_provider_mesh.core.alerts.incidents import Incident, Incidents
-from airflow_provider_mesh.core.alerts.memory import Memory
 from airflow_provider_mesh.core.alerts.outbox import Outbox
 from airflow_provider_mesh.core.alerts.records import Records
 from airflow_provider_mesh.core.alerts.routing import Route, routes
 from airflow_provider_mesh.core.alerts.samples import sample_event
 from airflow_provider_mesh.core.alerts.settings import AlertSettings
+from airflow_provider_mesh.core.alerts.store import Memory
 from airflow_provider_mesh.core.alerts.text import clean_event, short_hash
-from airflow_provider_mesh.core.errors import MeshError, did_you_mean
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.common.log import log
 
 # A failed audit or migration leaves the run going, so it does not say how the run ended.
 _VERDICTS = ("run_failure", "apply_failure")

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from airflow_provider_mesh.core.alerts.channels.base import Channel
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Event, Failure
 from airflow_provider_mesh.core.alerts.settings import AlertSettings, Target
-
-PRODUCTION = "prod"
+from airflow_provider_mesh.core.common.environments import PROD
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,10 @@ class Route:
 def routes(settings: AlertSettings, event: Event, *, personal: bool) -> list[Route]:
     """One route for each channel, however many targets name it."""
     environment = event.environment.lower()
-    developer = settings.username if personal and environment != PRODUCTION else None
+    developer = settings.username if personal and environment != PROD else None
     by_channel: dict[str, list[Target]] = {}
     for target in settings.targets:
-        listens = target.user == developer or (environment == PRODUCTION and event.failures)
+        listens = target.user == developer or (environment == PROD and event.failures)
         if listens and event.kind in target.notify_on and environment in (target.environments or [environment]):
             by_channel.setdefault(target.channel.key, []).append(target)
 

@@ -8,9 +8,9 @@ from datetime import timedelta
 from airflow_provider_mesh.core.alerts.channels import CHANNELS, read_channel
 from airflow_provider_mesh.core.alerts.channels.base import Channel
 from airflow_provider_mesh.core.alerts.events import KINDS
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import did_you_mean
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.common.errors import did_you_mean
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.common.yaml import Section
 
 KEYS = ("notification_targets", "users", "username", "alerts")
 

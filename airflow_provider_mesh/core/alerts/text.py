@@ -6,7 +6,7 @@ import re
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Event, Failure
-from airflow_provider_mesh.core.secrets import mask
+from airflow_provider_mesh.core.common.secrets import mask
 
 LONGEST = 20_000
 MOST_ROWS = 20

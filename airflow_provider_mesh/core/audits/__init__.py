@@ -1,0 +1,1 @@
+"""Turns audits into SQL, and runs them."""

@@ -8,7 +8,7 @@ from sqlglot.expressions import Expr
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.check import Check, no_row, not_overall
-from airflow_provider_mesh.core.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 
 BUILTIN: dict[str, Callable[..., Check]] = {}
 

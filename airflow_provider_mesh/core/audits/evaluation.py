@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterable
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import secrets, sql
+from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.builtin import builtin_check
 from airflow_provider_mesh.core.audits.check import Check
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.model import Audit
-from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.state.records import Verdict
+from airflow_provider_mesh.core.audits.results import AuditResult
+from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.model.definition import Audit
+from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.warehouse import Warehouse
 
 SAMPLE_ROWS = 5
@@ -31,7 +32,7 @@ def check_for(audit: Audit, rendering: Rendering, rows: exp.Expr) -> Check:
 
 def evaluate(
     warehouse: Warehouse, rendering: Rendering, audited: Iterable[tuple[Audit, exp.Expr]], *, fused: bool = True
-) -> list[Verdict]:
+) -> list[AuditResult]:
     """The verdicts of the audits that fail. An audit that cannot run has failed.
 
     An error inside a transaction spoils it, so there the first one ends the evaluation. An error in a shared scan
@@ -44,13 +45,13 @@ def evaluate(
         if warehouse.in_transaction:
             raise
         passed = set()
-    verdicts = []
+    results = []
     for audit, rows in audited:
-        if audit.label not in passed and (verdict := _judge(warehouse, rendering, audit, rows)):
-            verdicts.append(verdict)
-            if verdict.error and warehouse.in_transaction:
+        if audit.label not in passed and (result := _judge(warehouse, rendering, audit, rows)):
+            results.append(result)
+            if result.error and warehouse.in_transaction:
                 break
-    return verdicts
+    return results
 
 
 def _passed_in_shared_scans(
@@ -76,7 +77,7 @@ def _passed_in_shared_scans(
     return passed
 
 
-def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.Expr) -> Verdict | None:
+def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.Expr) -> AuditResult | None:
     count, text, sample, problem = 0, "", [], ""
     digests: tuple[str, ...] = ()
     try:
@@ -90,7 +91,7 @@ def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.E
             digests = _digests(warehouse, offenders, apart_from=rendering.model.kind.validity)
     except MeshError as error:
         problem = str(error)
-    return Verdict(
+    return AuditResult(
         audit=audit.label,
         key=audit.key,
         blocking=audit.blocking,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from airflow_provider_mesh.core.checks.rules import Level, Rule
-from airflow_provider_mesh.core.errors import Location, MeshError
+from airflow_provider_mesh.core.common.errors import Location, MeshError
 
 
 @dataclass(frozen=True)

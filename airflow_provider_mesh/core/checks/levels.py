@@ -7,11 +7,11 @@ from functools import cached_property
 
 from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
 from airflow_provider_mesh.core.checks.rules import RULES, SPELLINGS, Level, Rule
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.project import files
-from airflow_provider_mesh.core.project.config import Config
+from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section
+from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.loaders.config.config import Config
+from airflow_provider_mesh.core.model.definition import Model
 
 ALL = "all"
 _OWN_LEVELS = {"allow": Level.WARNING, "deny": Level.ERROR, "ignore": Level.OFF}
@@ -33,7 +33,7 @@ class Levels:
         listed = (self._configured[spelling] for spelling in rule.spellings if spelling in self._configured)
         return next(listed, self._configured.get(ALL, Level.OFF) if rule.default is Level.OFF else rule.default)
 
-    def weigh(self, diagnostics: Iterable[Diagnostic], model: Model) -> list[Diagnostic]:
+    def apply(self, diagnostics: Iterable[Diagnostic], model: Model) -> list[Diagnostic]:
         """Those that are not switched off, each at its level."""
         weighed = (replace(one, level=self.of(one.rule, model)) for one in diagnostics)
         return [one for one in weighed if one.level is not Level.OFF]

@@ -10,11 +10,11 @@ from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
 from airflow_provider_mesh.core.checks.levels import Levels, suggest_rule
 from airflow_provider_mesh.core.checks.places import place_in_file, place_of
 from airflow_provider_mesh.core.checks.unit.cases import find_cases
-from airflow_provider_mesh.core.errors import Location
-from airflow_provider_mesh.core.kinds import External
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.rendering import Rendering
+from airflow_provider_mesh.core.common.errors import Location
+from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import External
+from airflow_provider_mesh.core.render.renderer import Rendering
 
 Findings = Iterator[tuple[Location, str, str]]
 """Each with its message and its hint."""
@@ -27,7 +27,7 @@ def lint(project: Project, chosen: Iterable[str], levels: Levels) -> Iterator[Di
     linter = _Linter(project)
     for name in sorted(chosen):
         model = project.models[name]
-        rendering = Rendering(model, project.library) if model.has_sql else None
+        rendering = Rendering(model, project.files) if model.has_sql else None
         for rule, check in linter.checks.items():
             if (level := levels.of(rule, model)) is not rules.Level.OFF:
                 yield from (Diagnostic(rule, name, *finding, level) for finding in check(model, rendering))
@@ -96,7 +96,7 @@ class _Linter:
         for audit in model.audits:
             if audit.query or not audit.name.startswith("not_null_proportion") or "threshold" not in audit.arguments:
                 continue
-            given = Rendering(model, self._project.library).parse(audit.arguments["threshold"], audit.at).unnest()
+            given = Rendering(model, self._project.files).parse(audit.arguments["threshold"], audit.at).unnest()
             if given.is_number and (share := float(given.to_py())) > 0.5:
                 yield (
                     audit.at,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from airflow_provider_mesh.core.errors import Location, MeshError
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.project import files
+from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.model.definition import Model
 
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*')|["`]([^"`\n]+)["`]|(\w+|\S)""", re.DOTALL)
 _QUOTED_SQL = re.compile(r"^(LINE \d+: )(.*)\n( *)\^", re.MULTILINE)

@@ -1,0 +1,1 @@
+"""Carries out a plan: builds, audits and promotes."""

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterable
 
-from airflow_provider_mesh.core import names, sql
+from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.evaluation import evaluate
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.model import Audit
+from airflow_provider_mesh.core.audits.results import AuditResult
+from airflow_provider_mesh.core.model.definition import Audit
+from airflow_provider_mesh.core.model.kinds import TimeRange
 from airflow_provider_mesh.core.planning.acceptance import Waivers
-from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.state.records import Verdict
+from airflow_provider_mesh.core.render.renderer import Rendering
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
 
 
 def run_audits(
-    catalog: Catalog, rendering: Rendering, audits: Iterable[Audit], waivers: Waivers | None, *, fused: bool = True
-) -> list[Verdict]:
+    graph: ModelGraph, rendering: Rendering, audits: Iterable[Audit], waivers: Waivers | None, *, fused: bool = True
+) -> list[AuditResult]:
     """Audits the rendering's span of a time-range model, and all rows of any other."""
-    model, warehouse, span = rendering.model, catalog.warehouse, rendering.span
-    rows = catalog.relation(model.name, rendering) or names.table(model.name)
+    model, warehouse, span = rendering.model, graph.warehouse, rendering.span
+    rows = graph.relation(model.name, rendering) or names.table(model.name)
     if isinstance(model.kind, TimeRange):
         rows = sql.everything(rows).where(model.kind.within([span], warehouse.columns(rows), warehouse.dialect))
     audited = [(audit, rows) for audit in audits if not (waivers and waivers.skips(audit.key, span))]
-    verdicts = evaluate(warehouse, rendering, audited, fused=fused)
-    return [verdict for verdict in verdicts if not (waivers and waivers.excuses(verdict, span))]
+    results = evaluate(warehouse, rendering, audited, fused=fused)
+    return [result for result in results if not (waivers and waivers.excuses(result, span))]

@@ -3,18 +3,12 @@
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import graph, names, sql
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.execution import losses
-from airflow_provider_mesh.core.execution.differences import times_in
-from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.planning import inputs
-from airflow_provider_mesh.core.planning.acceptance import Waivers
-from airflow_provider_mesh.core.planning.staleness import mark_stale
-from airflow_provider_mesh.core.state.records import EXPIRY, Ledger, Verdict
-from airflow_provider_mesh.core.time.spans import (
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import reach, traverse
+from airflow_provider_mesh.core.common.time.spans import (
     ALWAYS,
     EARLIEST,
     Span,
@@ -25,6 +19,15 @@ from airflow_provider_mesh.core.time.spans import (
     subtract,
     union,
 )
+from airflow_provider_mesh.core.execution import losses
+from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.execution.row_changes import times_in
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import TimeRange
+from airflow_provider_mesh.core.planning import inputs
+from airflow_provider_mesh.core.planning.acceptance import Waivers
+from airflow_provider_mesh.core.planning.staleness import mark_stale
+from airflow_provider_mesh.core.state.records import TableState
 
 _ROWS_BEFORE = exp.table_("_mesh_rows_before", quoted=True)
 _CAUSE = "Its source may have expired"
@@ -34,23 +37,23 @@ _INCOMPLETE = "The source has them again: try again, once any FULL model in betw
 class ReloadGuard:
     """For a batch in prod's own table. Made before the batch is written, and asked after it, in one transaction."""
 
-    def __init__(self, job: Job, name: str, batch: Span) -> None:
+    def __init__(self, job: RunContext, name: str, batch: Span) -> None:
         self._job, self._name, self._batch, self._model = job, name, batch, job.model(name)
         self._occupied: Spans = ()
         self._has_copy = False
-        ledger, kind = job.ledger(name), self._model.kind
-        if not (batch.start < ledger.end and job.is_live(name) and _is_guarded(job, name)):
+        table, kind = job.table_state(name), self._model.kind
+        if not (batch.start < table.end and job.is_live(name) and _is_guarded(job, name)):
             return
         if not job.version(name).reads_source:
             return
         if isinstance(kind, TimeRange):
-            if stored := intersect([batch], [Span(EARLIEST, ledger.end)]):
+            if stored := intersect([batch], [Span(EARLIEST, table.end)]):
                 self._occupied = losses.intervals_with_rows(job, self._model, job.table(name), stored)
-        elif ledger.reset and kind.identity and not kind.keeps_history:
+        elif table.reset and kind.identity and not kind.keeps_history:
             job.warehouse.execute(sql.create("TABLE", _ROWS_BEFORE, sql.everything(job.table(name)), temporary=True))
             self._has_copy = True
 
-    def verdicts(self) -> list[Verdict]:
+    def results(self) -> list[AuditResult]:
         if self._has_copy:
             return self._of_keys()
         return _emptying(self._model, self._emptied(), self._batch) if self._occupied else []
@@ -58,7 +61,7 @@ class ReloadGuard:
     def _emptied(self) -> Spans:
         job, name, model = self._job, self._name, self._model
         emptied = subtract(self._occupied, losses.intervals_with_rows(job, model, job.table(name), (self._batch,)))
-        rebuild = losses.FromSources(job.session, job.lineup, job.now)
+        rebuild = losses.FromSources(job.session, job.snapshots, job.now)
         # Sources lose their oldest rows first. Short of that, a lookback is there to take in what was deleted.
         expired = rebuild.expired_part(name, subtract(emptied, self._accepted_above()))
         older = intersect(emptied, [Span(EARLIEST, self._lookback_start(name))])
@@ -90,7 +93,7 @@ class ReloadGuard:
         of_sources = [read for source in inputs.sources_of(job, name) for read in reads.get(source, [inputs.UNSEEN])]
         if all(read.how == "by_time" for read in of_sources):
             return False
-        occupied = losses.intervals_with_rows(job, model, job.table(name), job.ledger(name).loaded)
+        occupied = losses.intervals_with_rows(job, model, job.table(name), job.table_state(name).loaded)
         start = union(occupied, emptied)[0].start
         return bool(rebuild.lost_intervals(name, (Span(start, model.unit.shift(start, 1)),)))
 
@@ -102,33 +105,33 @@ class ReloadGuard:
     def _accepted_above(self) -> Spans:
         job, found = self._job, []
         for name in self._ancestors():
-            accepted = [each for each in job.ledger(name).accepted if each.key == EXPIRY and each.spent]
+            accepted = [each for each in job.table_state(name).accepted if each.key == EXPIRY and each.spent]
             found += [each.span for each in accepted if not each.withdrew]
             found += [ALWAYS] if name in job.run.allow_destructive else []
         # A source that it reads itself is its own concern.
         return () if job.version(self._name).sources else self._model.unit.widen(found)
 
     def _ancestors(self) -> set[str]:
-        return graph.reach(self._job.parents, [self._name]) - {self._name}
+        return reach(self._job.parents, [self._name]) - {self._name}
 
-    def _of_keys(self) -> list[Verdict]:
+    def _of_keys(self) -> list[AuditResult]:
         job, name, model = self._job, self._name, self._model
         lost = losses.count_rows(job, losses.without_match(job, model, _ROWS_BEFORE, job.table(name)))
         job.warehouse.execute(sql.drop("TABLE", _ROWS_BEFORE))
-        if lost and not (job.ledger(name).reset_by_name and losses.count_rows(job, job.table(name))):
+        if lost and not (job.table_state(name).reset_by_name and losses.count_rows(job, job.table(name))):
             return _losing(model, lost, self._batch)
         # Whoever names a keyed model wants deleted keys gone. What gives an expired source away is its first interval.
         is_in_doubt = model.windowed and (lost or model.accumulates)
-        if is_in_doubt and losses.FromSources(job.session, job.lineup, job.now).has_lost_its_beginning(name):
+        if is_in_doubt and losses.FromSources(job.session, job.snapshots, job.now).has_lost_its_beginning(name):
             return _losing(model, lost, self._batch)
         return []
 
     def _lookback_start(self, name: str) -> int:
-        model, end = self._job.model(name), self._job.ledger(self._name).end
+        model, end = self._job.model(name), self._job.table_state(self._name).end
         return model.unit.shift(end, -model.lookback) if model.lookback else end
 
 
-def beginnings_for(job: Job, name: str, start: int) -> dict[str, int]:
+def beginnings_for(job: RunContext, name: str, start: int) -> dict[str, int]:
     """For a keyed model's first batch: where its sources begin, as its own rows will not show if they expire."""
     model = job.model(name)
     if (
@@ -138,51 +141,51 @@ def beginnings_for(job: Job, name: str, start: int) -> dict[str, int]:
     ):
         return {}
     try:
-        return losses.FromSources(job.session, job.lineup, job.now).beginnings(name, start)
+        return losses.FromSources(job.session, job.snapshots, job.now).beginnings(name, start)
     except MeshError:
         # The batch itself tells of a source that cannot be read.
         return {}
 
 
-def check_rebuild(job: Job, name: str) -> list[Verdict]:
+def check_rebuild(job: RunContext, name: str) -> list[AuditResult]:
     """Compares a version that is to replace prod's table with that table, and records a loss that nobody accepted."""
-    if job.environment != names.PROD or job.is_live(name) or name not in job.live:
+    if job.environment != PROD or job.is_live(name) or name not in job.live:
         return []
     waivers, (found, spans) = Waivers(job, name, job.run.id), _losses(job, name)
-    verdicts = [verdict for verdict in found if not waivers.excuses(verdict, ALWAYS)]
-    if verdicts or is_held_as_expired(job.ledger(name)):
-        others = [verdict for verdict in job.ledger(name).failing if verdict.key != EXPIRY]
+    results = [result for result in found if not waivers.excuses(result, ALWAYS)]
+    if results or is_held_as_expired(job.table_state(name)):
+        others = [result for result in job.table_state(name).failing if result.key != EXPIRY]
         with job.state.transaction():
-            job.amend(name, lambda old: replace(old, failing=(*others, *verdicts)))
+            job.amend(name, lambda old: replace(old, failing=(*others, *results)))
             # The next try then finds out whether the source's rows are back.
-            mark_stale(job.state, job.version(name), spans if verdicts else ())
-    return verdicts
+            mark_stale(job.state, job.version(name), spans if results else ())
+    return results
 
 
-def is_held_as_expired(ledger: Ledger) -> bool:
+def is_held_as_expired(table: TableState) -> bool:
     """For a version that is not published yet."""
-    return any(verdict.key == EXPIRY for verdict in ledger.failing)
+    return any(result.key == EXPIRY for result in table.failing)
 
 
-def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
+def _losses(job: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
     """What the new version lacks, and the intervals of it to try again.
 
     Rows that the published query still gives are no loss: the edit has left them out, and a revert brings them back.
     """
-    if not (_is_guarded(job, name) and job.model(name).kind.has_relation and job.ledger(name).created):
+    if not (_is_guarded(job, name) and job.model(name).kind.has_relation and job.table_state(name).created):
         return [], ()
-    above = graph.follow(lambda each: job.live[each].reads, job.live[name].reads)
+    above = traverse(lambda each: job.live[each].reads, job.live[name].reads)
     stored = (each for each in above if job.state.model(job.live[each].definition).kind.incremental)
-    going = {each for each in stored if each not in job.lineup or not job.model(each).kind.has_relation}
+    going = {each for each in stored if each not in job.snapshots or not job.model(each).kind.has_relation}
     published = losses.FromSources(job.session, job.live, job.now, going)
-    old, loaded = published.model(name), published.ledger(name).loaded
+    old, loaded = published.model(name), published.table_state(name).loaded
     is_exposed = published.version(name).reads_source or going
     if not (is_exposed and loaded and old.kind.incremental) or old.keeps_history:
         return [], ()
-    span, rebuilt = hull(loaded), job.ledger(name).loaded
+    span, rebuilt = hull(loaded), job.table_state(name).loaded
     if isinstance(old.kind, TimeRange):
         occupied = losses.intervals_with_rows(job, old, published.table(name), loaded)
-        if old.lookback and job.model(name).windowed and job.ledger(name).end > span.end:
+        if old.lookback and job.model(name).windowed and job.table_state(name).end > span.end:
             occupied = subtract(occupied, [Span(old.unit.shift(span.end, -old.lookback), span.end)])
         lacking = losses.lacked_by(job, old, [job.table(name)], occupied)
         if emptied := published.lost_intervals(name, lacking):
@@ -200,7 +203,7 @@ def _losses(job: Job, name: str) -> tuple[list[Verdict], Spans]:
     return (_losing(old, missed_keys, span, _INCOMPLETE), rebuilt) if missed_keys else ([], ())
 
 
-def _unmatched(job: Job, old: Model, stored: exp.Table) -> exp.Expr:
+def _unmatched(job: RunContext, old: Model, stored: exp.Table) -> exp.Expr:
     """The stored rows whose key the new table lacks. All of them if it has not got the key's columns."""
     unmatched = losses.without_match(job, old, stored, job.table(old.name))
     try:
@@ -210,37 +213,37 @@ def _unmatched(job: Job, old: Model, stored: exp.Table) -> exp.Expr:
     return unmatched
 
 
-def _missed_intervals(job: Job, name: str, old: Model, lacking: Spans) -> Spans:
+def _missed_intervals(job: RunContext, name: str, old: Model, lacking: Spans) -> Spans:
     """Those of the intervals that the new table lacks although its own query has rows for them now."""
-    if job.model(name).kind != old.kind or not (lacking := intersect(lacking, job.ledger(name).done)):
+    if job.model(name).kind != old.kind or not (lacking := intersect(lacking, job.table_state(name).done)):
         return ()
     return subtract(lacking, _as_rebuilt(job).lost_intervals(name, lacking))
 
 
-def _missed_keys(job: Job, name: str, old: Model, unmatched: exp.Expr) -> int:
-    is_comparable = job.model(name).kind == old.kind and not job.ledger(name).stale
+def _missed_keys(job: RunContext, name: str, old: Model, unmatched: exp.Expr) -> int:
+    is_comparable = job.model(name).kind == old.kind and not job.table_state(name).stale
     count = losses.count_rows(job, unmatched) if is_comparable else 0
     return count and count - _as_rebuilt(job).lost_keys(name, unmatched)
 
 
-def _as_rebuilt(job: Job) -> losses.FromSources:
-    new = [name for name in job.lineup if not job.is_live(name) and isinstance(job.model(name).kind, TimeRange)]
-    return losses.FromSources(job.session, job.lineup, job.now, new)
+def _as_rebuilt(job: RunContext) -> losses.FromSources:
+    new = [name for name in job.snapshots if not job.is_live(name) and isinstance(job.model(name).kind, TimeRange)]
+    return losses.FromSources(job.session, job.snapshots, job.now, new)
 
 
-def _is_guarded(job: Job, name: str) -> bool:
-    return job.environment == names.PROD and not job.is_trial and name not in job.run.allow_destructive
+def _is_guarded(job: RunContext, name: str) -> bool:
+    return job.environment == PROD and not job.is_trial and name not in job.run.allow_destructive
 
 
-def _emptying(model: Model, emptied: Spans, span: Span, cause: str = _CAUSE) -> list[Verdict]:
+def _emptying(model: Model, emptied: Spans, span: Span, cause: str = _CAUSE) -> list[AuditResult]:
     if not emptied:
         return []
     problem = f"this would empty {describe(emptied)}, where there are rows now. {cause}"
     count = sum(1 for part in emptied for _ in model.unit.cut(part, 1))
-    return [Verdict(audit=EXPIRY, key=EXPIRY, span=span, rows=count, error=problem)]
+    return [AuditResult(audit=EXPIRY, key=EXPIRY, span=span, rows=count, error=problem)]
 
 
-def _losing(model: Model, lost: int, span: Span, cause: str = _CAUSE) -> list[Verdict]:
+def _losing(model: Model, lost: int, span: Span, cause: str = _CAUSE) -> list[AuditResult]:
     what = "keys" if model.kind.unique_by else "rows"
     problem = (
         f"the rebuilt table lacks {lost:,} of the {what} that the published one has"
@@ -248,4 +251,4 @@ def _losing(model: Model, lost: int, span: Span, cause: str = _CAUSE) -> list[Ve
         else "the oldest rows that it read are gone, so the rebuilt totals may lack what they had"
     )
     error = f"{problem}. {cause}"
-    return [Verdict(audit=EXPIRY, key=EXPIRY, span=span if model.windowed else None, rows=lost, error=error)]
+    return [AuditResult(audit=EXPIRY, key=EXPIRY, span=span if model.windowed else None, rows=lost, error=error)]

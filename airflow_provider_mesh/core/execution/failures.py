@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import Failure
-from airflow_provider_mesh.core.checks.typecheck import explain_failure
-from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.execution.outcome import failure_of
-from airflow_provider_mesh.core.state.records import EXPIRY, Verdict
-from airflow_provider_mesh.core.time.spans import ALWAYS, LATEST, Span, Spans, subtract
+from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
+from airflow_provider_mesh.core.checks.types.typecheck import explain_failure
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, Spans, subtract
+from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.execution.results import failure_of
 
 
-def model_failure(job: Job, name: str, error: Exception, span: Span | None = None) -> Failure:
-    model = job.model(name) if name in job.lineup else None
+def model_failure(job: RunContext, name: str, error: Exception, span: Span | None = None) -> Failure:
+    model = job.model(name) if name in job.snapshots else None
     fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run." if job.run.dag else ""
     return replace(
         failure_of(name, explain_failure(job, name, error, job.run.now)),
@@ -25,52 +25,52 @@ def model_failure(job: Job, name: str, error: Exception, span: Span | None = Non
     )
 
 
-def audit_failure(job: Job, name: str, verdict: Verdict) -> Failure:
+def audit_failure(job: RunContext, name: str, result: AuditResult) -> Failure:
     model = job.model(name)
-    blocks = verdict.blocking and verdict.audit not in job.lineup[name].late
-    below = graph.reach(graph.reverse(job.waits_for), [name]) - {name} if blocks else ()
+    blocks = result.blocking and result.audit not in job.snapshots[name].late
+    below = reach(reverse(job.waits_for), [name]) - {name} if blocks else ()
     return Failure(
         subject=name,
-        cause=str(verdict),
-        span=verdict.span,
+        cause=str(result),
+        span=result.span,
         owner=model.owner or None,
         tags=model.tags,
         blocked=tuple(sorted(one for one in below if job.includes(one) and job.model(one).kind.has_relation)),
-        next_step=_next_step(job, name, verdict),
+        next_step=_next_step(job, name, result),
         is_of_change=_is_of_change(job, name),
-        owed=_owed(job, name) if any(verdict in hold.verdicts for hold in job.ledger(name).holds) else (),
-        audit=verdict.audit,
-        blocking=verdict.blocking,
-        rows=None if verdict.error else verdict.rows,
-        sql=verdict.sql,
-        sample=verdict.sample if job.session.config.alerts.include_rows else (),
+        owed=_owed(job, name) if any(result in hold.results for hold in job.table_state(name).holds) else (),
+        audit=result.audit,
+        blocking=result.blocking,
+        rows=None if result.error else result.rows,
+        sql=result.sql,
+        sample=result.sample if job.session.config.alerts.include_rows else (),
     )
 
 
-def _is_of_change(job: Job, name: str) -> bool:
-    return name in job.refused or job.lineup.get(name) != job.live.get(name)
+def _is_of_change(job: RunContext, name: str) -> bool:
+    return name in job.refused or job.snapshots.get(name) != job.live.get(name)
 
 
-def _owed(job: Job, name: str) -> Spans:
+def _owed(job: RunContext, name: str) -> Spans:
     if _is_of_change(job, name) or job.is_trial:
         return ()
-    ledger = job.ledger(name)
-    return subtract([ALWAYS], ledger.done) if job.model(name).windowed else (Span(ledger.executed_at, LATEST),)
+    table = job.table_state(name)
+    return subtract([ALWAYS], table.done) if job.model(name).windowed else (Span(table.executed_at, LATEST),)
 
 
-def _next_step(job: Job, name: str, verdict: Verdict) -> str:
-    if verdict.error and (broken := next((one.at for one in job.model(name).audits if one.key == verdict.key), None)):
+def _next_step(job: RunContext, name: str, result: AuditResult) -> str:
+    if result.error and (broken := next((one.at for one in job.model(name).audits if one.key == result.key), None)):
         return f"The audit cannot run. Check it at {broken}."
-    if not verdict.blocking:
+    if not result.blocking:
         return ""
     steps = []
-    if verdict.key == EXPIRY:
+    if result.key == EXPIRY:
         return _choices_for_expired_source(job, name)
     if job.is_trial:
         steps.append("The change was tried on a copy, and prod's table is as it was.")
     elif name in job.live and not job.is_live(name):
         steps.append("This is the new version, which is not published.")
-    if verdict.sample and any(verdict in hold.verdicts for hold in job.ledger(name).holds):
+    if result.sample and any(result in hold.results for hold in job.table_state(name).holds):
         steps.append("The batch was rolled back, so its SQL finds nothing now: `mesh status --show-sample` has rows.")
     steps.append(f"Fix the source and {'clear the red task' if job.run.dag else 'run again'}.")
     form = ", or name it in the trigger form" if job.run.dag else ""
@@ -78,7 +78,7 @@ def _next_step(job: Job, name: str, verdict: Verdict) -> str:
     return " ".join(steps)
 
 
-def _choices_for_expired_source(job: Job, name: str) -> str:
+def _choices_for_expired_source(job: RunContext, name: str) -> str:
     if job.is_live(name):
         keep = f"run `mesh withdraw {name}`"
     elif job.state.model(job.live[name].definition).kind.name == job.model(name).kind.name:

@@ -4,14 +4,17 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import graph, names, sql
-from airflow_provider_mesh.core.catalog import borrowed
-from airflow_provider_mesh.core.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.common.graph import in_order
+from airflow_provider_mesh.core.common.time.spans import DAY, LATEST
 from airflow_provider_mesh.core.execution.losses import FromSources, cannot_be_rebuilt
-from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Binding, Environment, Version
+from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.model_graph import borrowed
+from airflow_provider_mesh.core.state.records import Environment, Snapshot, Version
 from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.time.spans import DAY, LATEST
 from airflow_provider_mesh.core.warehouse import WarehouseError
 
 GRACE = 7 * DAY
@@ -30,7 +33,7 @@ class Sweep:
 def invalidate(session: Session, name: str) -> None:
     state = session.state
     known = state.environments.within("")
-    if name == names.PROD:
+    if name == PROD:
         raise MeshError("prod cannot be invalidated.")
     if name not in known:
         raise MeshError(f"no environment is named '{name}'. {did_you_mean(name, known)}")
@@ -53,7 +56,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
     state, config, result = session.state, session.config, Sweep()
     grace = config.duration("snapshot_ttl") or GRACE
     lifetime = config.duration("environment_ttl")
-    pinned = {names.PROD, *config.settings["pinned_environments"].read(list[str], [])}
+    pinned = {PROD, *config.settings["pinned_environments"].read(list[str], [])}
     for environment in state.environments.within("").values():
         has_expired = lifetime and environment.name not in pinned and environment.used_at + lifetime < now
         if environment.invalidated or has_expired:
@@ -69,7 +72,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
             _drop_version(session, version, result)
     with state.transaction():
         _forget_unused_records(state, now - max(grace, RUN_MEMORY))
-        _forget_borrowed_ledgers(state)
+        _forget_borrowed_table_states(state)
         state.notes.put("", _LAST_SWEEP, str(now))
     return result
 
@@ -77,17 +80,17 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
 def _holds_history(session: Session, version: Version, now: int) -> bool:
     """The last table of a model that prod no longer stores is compared with what its query gives today."""
     state = session.state
-    model, live = state.model(version.definition), state.published(names.PROD)
+    model, live = state.model(version.definition), state.published(PROD)
     if model.keeps_history or model.forward_only:
         return True
     is_gone = model.name not in live or not state.model(live[model.name].definition).kind.has_relation
     if not (
-        is_gone and model.kind.incremental and version.reads_source and state.ledger(model.name, version.id).loaded
+        is_gone and model.kind.incremental and version.reads_source and state.table_state(model.name, version.id).loaded
     ):
         return False
     reads = {parent: "" for parent in model.parents if parent in live}
-    binding = Binding(version=version.id, definition=version.definition, stamp="", reads=reads)
-    return cannot_be_rebuilt(FromSources(session, live | {model.name: binding}, now), model.name)
+    snapshot = Snapshot(version=version.id, definition=version.definition, fingerprint="", reads=reads)
+    return cannot_be_rebuilt(FromSources(session, live | {model.name: snapshot}, now), model.name)
 
 
 def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
@@ -95,7 +98,7 @@ def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
     for view in among:
         for read in readers.keys() & {each for earlier in versions[view].inputs.values() for each in earlier}:
             readers[read].add(view)
-    return graph.in_order(readers)
+    return in_order(readers)
 
 
 def _remove_environment(session: Session, environment: Environment, result: Sweep) -> None:
@@ -109,15 +112,20 @@ def _remove_environment(session: Session, environment: Environment, result: Swee
 
 
 def _used_versions(state: State, since: int) -> set[tuple[str, str]]:
-    lineups = {
-        lineup for run in state.runs.within("").values() if run.created_at > since for lineup in (run.lineup, run.base)
+    snapshot_sets = {
+        snapshots
+        for run in state.runs.within("").values()
+        if run.created_at > since
+        for snapshots in (run.snapshots_id, run.base)
     }
     for environment in state.environments.within("").values():
-        lineups |= {environment.lineup, environment.previous if environment.promoted_at > since else ""}
-    used = {(name, binding.version) for lineup in lineups for name, binding in state.lineup(lineup).items()}
+        snapshot_sets |= {environment.snapshots_id, environment.previous if environment.promoted_at > since else ""}
+    used = {
+        (name, snapshot.version) for snapshots in snapshot_sets for name, snapshot in state.snapshots(snapshots).items()
+    }
     for run in state.runs.within("").values():
         if run.created_at > since:
-            used |= {(name, state.lineup(run.lineup)[name].on_copy.version) for name in run.copied}
+            used |= {(name, state.snapshots(run.snapshots_id)[name].on_copy.version) for name in run.copied}
     return used
 
 
@@ -126,7 +134,7 @@ def _drop_version(session: Session, version: Version, result: Sweep) -> None:
     kind = state.model(version.definition).kind
     # Forgotten as built first: a crash after the drop must not leave a ledger that promises rows.
     with state.transaction():
-        state.ledgers.put(version.model, version.id, None)
+        state.table_states.put(version.model, version.id, None)
     if not kind.has_relation or _drop(session, "TABLE" if kind.stores_rows else "VIEW", version.table, result):
         with state.transaction():
             state.forget_version(version)
@@ -142,35 +150,45 @@ def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
     return True
 
 
-def _forget_borrowed_ledgers(state: State) -> None:
-    in_use = {(found.name, found.lineup) for found in state.environments.within("").values()}
-    in_use |= {(run.environment, run.lineup) for run in state.runs.within("").values()}
+def _forget_borrowed_table_states(state: State) -> None:
+    in_use = {(found.name, found.snapshots_id) for found in state.environments.within("").values()}
+    in_use |= {(run.environment, run.snapshots_id) for run in state.runs.within("").values()}
     kept = {
-        (name, borrowed(binding.version, environment))
-        for environment, lineup in in_use
-        if environment != names.PROD
-        for name, binding in state.lineup(lineup).items()
+        (name, borrowed(snapshot.version, environment))
+        for environment, snapshots in in_use
+        if environment != PROD
+        for name, snapshot in state.snapshots(snapshots).items()
     }
-    for name, version in state.ledgers.keys():  # noqa: SIM118
+    for name, version in state.table_states.keys():  # noqa: SIM118
         if (name, version) not in kept and not state.versions.get(name, version):
-            state.ledgers.put(name, version, None)
+            state.table_states.put(name, version, None)
 
 
 def _forget_unused_records(state: State, runs_since: int) -> None:
     runs = state.runs.within("")
-    planned = {run.lineup for run in runs.values()}
-    broken = {one for one in planned if any(not state.versions.get(n, b.version) for n, b in state.lineup(one).items())}
+    planned = {run.snapshots_id for run in runs.values()}
+    broken = {
+        one for one in planned if any(not state.versions.get(n, b.version) for n, b in state.snapshots(one).items())
+    }
     for run in runs.values():
-        is_broken = run.lineup in broken
+        is_broken = run.snapshots_id in broken
         if run.created_at <= runs_since or (is_broken and run.revision == state.environment(run.environment).revision):
             state.runs.put("", run.id, None)
     runs = state.runs.within("")
-    lineups = {one for run in runs.values() for one in (run.lineup, run.base)}
-    lineups |= {one for found in state.environments.within("").values() for one in (found.lineup, found.previous)}
-    definitions = {binding.definition for lineup in lineups for binding in state.lineup(lineup).values()}
+    snapshot_sets = {one for run in runs.values() for one in (run.snapshots_id, run.base)}
+    snapshot_sets |= {
+        one for found in state.environments.within("").values() for one in (found.snapshots_id, found.previous)
+    }
+    definitions = {
+        snapshot.definition for snapshots in snapshot_sets for snapshot in state.snapshots(snapshots).values()
+    }
     definitions |= {version.definition for version in state.versions.all().values()}
     files = {file for definition in definitions for file in state.model(definition).files.values()}
-    for collection, kept in ((state.lineups, lineups), (state.definitions, definitions), (state.files, files)):
+    for collection, kept in (
+        (state.snapshot_sets, snapshot_sets),
+        (state.definitions, definitions),
+        (state.files, files),
+    ):
         for scope, name in collection.keys():  # noqa: SIM118
             if name not in kept:
                 collection.put(scope, name, None)

@@ -6,32 +6,34 @@ from contextlib import suppress
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.execution.differences import times_in
-from airflow_provider_mesh.core.kinds import External, TimeRange
-from airflow_provider_mesh.core.kinds.base import SOURCE, TARGET, Load
-from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import EARLIEST, LATEST, Span, Spans, hull, intersect, subtract
+from airflow_provider_mesh.core.execution.row_changes import times_in
+from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import External, TimeRange
+from airflow_provider_mesh.core.model.kinds.base import SOURCE, TARGET, Load
 from airflow_provider_mesh.core.planning import inputs
-from airflow_provider_mesh.core.planning.columns import as_declared
-from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Lineup
-from airflow_provider_mesh.core.time.spans import EARLIEST, LATEST, Span, Spans, hull, intersect, subtract
+from airflow_provider_mesh.core.render.columns import as_declared
+from airflow_provider_mesh.core.render.renderer import Rendering
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import Snapshots
 
 
-class FromSources(Catalog):
+class FromSources(ModelGraph):
     """Runs a lineup's queries as a rebuild would: through whole tables and `going` models, down to their sources."""
 
     only_checks = True
 
-    def __init__(self, session: Session, lineup: Lineup, now: int, going: Collection[str] = ()) -> None:
-        super().__init__(session, lineup, names.PROD)
+    def __init__(self, session: Session, snapshots: Snapshots, now: int, going: Collection[str] = ()) -> None:
+        super().__init__(session, snapshots, PROD)
         self._now, self._going = now, going
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        if name in self.lineup and name != reader.model.name:
+        if name in self.snapshots and name != reader.model.name:
             model = self.model(name)
             is_passing = model.kind.replaces_table or not model.kind.stores_rows or name in self._going
             if is_passing and model.has_sql and not (model.reads_itself or model.before):
@@ -46,17 +48,17 @@ class FromSources(Catalog):
         """How many of these rows of a keyed model have no match in its query today."""
         model, count = self.model(name), count_rows(self, rows)
         with suppress(MeshError):
-            for given in self._batches(replace(model, batch_size=None), self.ledger(name).loaded) if count else ():
+            for given in self._batches(replace(model, batch_size=None), self.table_state(name).loaded) if count else ():
                 count = count_rows(self, rows := without_match(self, model, rows, given))
         return count
 
     def has_lost_its_beginning(self, name: str) -> bool:
         """Whether a source of a keyed model begins later than it did. Failing that, its first interval tells."""
-        model, ledger = self.model(name), self.ledger(name)
-        start = ledger.loaded[0].start
+        model, table = self.model(name), self.table_state(name)
+        start = table.loaded[0].start
         first, now = Span(start, model.unit.shift(start, 1)), self.beginnings(name, start)
         if now:
-            return any(at > ledger.sources_began.get(source, first.end - 1) for source, at in now.items())
+            return any(at > table.sources_began.get(source, first.end - 1) for source, at in now.items())
         probes = (sql.select([exp.true()], rows).limit(1) for rows in self._batches(model, (first,)))
         return not any(map(self.warehouse.fetch, probes))
 
@@ -75,7 +77,7 @@ class FromSources(Catalog):
     def _beginnings(self, name: str, start: int, *, into_whole_tables: bool = False) -> dict[str, int]:
         reader, found = self.render(name, Span(self._now - 1, self._now), self._now), {}
         for table, reads in inputs.reads_of(self, name, into_whole_tables=into_whole_tables).items():
-            kind = self.model(table).kind if table in self.lineup else None
+            kind = self.model(table).kind if table in self.snapshots else None
             if kind is None or isinstance(kind, External) or (kind.replaces_table and not into_whole_tables):
                 rows = self.relation(table, reader) or names.table(table)
                 for column in {read.column for read in reads if read.how == "by_time"}:
@@ -91,44 +93,44 @@ class FromSources(Catalog):
                     yield as_declared(self.render(model.name, batch, self._now).query, model, self.warehouse)[0]
 
 
-def intervals_with_rows(catalog: Catalog, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
+def intervals_with_rows(graph: ModelGraph, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
     """By the time column of a time-range model."""
-    kind, warehouse = model.kind, catalog.warehouse
+    kind, warehouse = model.kind, graph.warehouse
     assert isinstance(kind, TimeRange)
     found = warehouse.fetch(kind.occupied(rows, spans, model.unit.step, warehouse.columns(rows), warehouse.dialect))
     return model.unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
 
 
-def lacked_by(catalog: Catalog, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
+def lacked_by(graph: ModelGraph, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
     """Those of the intervals in which none of the candidates is known to have a row."""
     with suppress(MeshError):
         for rows in candidates if spans else ():
-            spans = subtract(spans, intervals_with_rows(catalog, model, rows, spans)) if spans else ()
+            spans = subtract(spans, intervals_with_rows(graph, model, rows, spans)) if spans else ()
     return spans
 
 
-def without_match(catalog: Catalog, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
+def without_match(graph: ModelGraph, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
     """The rows whose key or partition is not among the others."""
-    rendering = Rendering(model, catalog.session.library, catalog)
-    table, dialect = catalog.table(model.name), catalog.warehouse.dialect
+    rendering = Rendering(model, graph.session.files, graph)
+    table, dialect = graph.table(model.name), graph.warehouse.dialect
     same = Load(table, rows, {}, rendering.span, rendering.now, False, dialect, rendering.parse).matching(
         model.kind.identity
     )
     return sql.everything(rows, SOURCE).where(exp.not_(exp.Exists(this=sql.everything(others, TARGET).where(same))))
 
 
-def count_rows(catalog: Catalog, rows: exp.Expr) -> int:
-    return int(catalog.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
+def count_rows(graph: ModelGraph, rows: exp.Expr) -> int:
+    return int(graph.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
 
 
-def cannot_be_rebuilt(catalog: FromSources, name: str) -> bool:
+def cannot_be_rebuilt(graph: FromSources, name: str) -> bool:
     """Whether an incremental model's table has rows that its query no longer gives. In doubt, yes."""
-    model, loaded = catalog.model(name), catalog.ledger(name).loaded
+    model, loaded = graph.model(name), graph.table_state(name).loaded
     try:
         if isinstance(model.kind, TimeRange):
-            return bool(catalog.lost_intervals(name, intervals_with_rows(catalog, model, catalog.table(name), loaded)))
+            return bool(graph.lost_intervals(name, intervals_with_rows(graph, model, graph.table(name), loaded)))
         return bool(
-            (model.accumulates and catalog.has_lost_its_beginning(name)) or catalog.lost_keys(name, catalog.table(name))
+            (model.accumulates and graph.has_lost_its_beginning(name)) or graph.lost_keys(name, graph.table(name))
         )
     except MeshError:
         return True

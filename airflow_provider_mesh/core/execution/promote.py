@@ -6,21 +6,21 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import graph
 from airflow_provider_mesh.core.alerts.events import OpenFailures
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.execution.catch_up import catch_up
+from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.expiry import check_rebuild, is_held_as_expired
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
-from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.execution.scheduler import Listener, build_models
+from airflow_provider_mesh.core.execution.session import Session
 from airflow_provider_mesh.core.execution.standing import open_failures, waiting_models
 from airflow_provider_mesh.core.execution.switch import Unpublishable, restore_views, switch
 from airflow_provider_mesh.core.execution.trial import to_try, try_on_copies
-from airflow_provider_mesh.core.execution.walk import Listener, walk
 from airflow_provider_mesh.core.execution.withholding import withheld_changes
-from airflow_provider_mesh.core.secrets import log
-from airflow_provider_mesh.core.session import Session
 from airflow_provider_mesh.core.warehouse import Busy
 
 READER_PATIENCE_SECONDS = 600
@@ -49,34 +49,32 @@ def promote(
     listen: Listener = lambda _: None,
 ) -> Promotion:
     """`failed` names the models whose own task or sensor failed; `untasked` those for which the DAG has no task."""
-    job = Job(session, run_id)
-    undone = {*filter(job.includes, untasked), *(name for name in job.lineup if _was_overtaken(job, name, failed))}
-    outcomes = (
-        walk(job, graph.reach(graph.reverse(job.parents), undone), failed=failed, listen=listen) if undone else []
-    )
+    job = RunContext(session, run_id)
+    undone = {*filter(job.includes, untasked), *(name for name in job.snapshots if _was_overtaken(job, name, failed))}
+    outcomes = build_models(job, reach(reverse(job.parents), undone), failed=failed, listen=listen) if undone else []
     failed = {*failed, *(outcome.model for outcome in outcomes if outcome.failed)}
     with session.state.lock(f"environment {job.environment} of {session.state.project}"):
         promotion = _publish_what_passed(session, run_id, failed, files_are_old, listen)
     outcomes += promotion.outcomes
     if job.run.all_or_nothing and (promotion.withheld or promotion.stale):
         return replace(promotion, outcomes=tuple(outcomes), open=open_failures(job))
-    published = Job(session, run_id, published_only=True)
+    published = RunContext(session, run_id, published_only=True)
     restore_views(published)
     outcomes += catch_up(session, job.run, failed, listen)
     session.run_hooks("after_all", job.environment, job.run.now, session.state.environment(job.environment).views)
     session.state.read_models()
     failed |= {outcome.model for outcome in outcomes if outcome.failed}
-    stopped = graph.reach(graph.reverse(published.waits_for), failed)
+    stopped = reach(reverse(published.waits_for), failed)
     waiting = {name: reason for name, reason in waiting_models(published).items() if name not in stopped}
     return replace(promotion, outcomes=tuple(outcomes), waiting=waiting, open=open_failures(published))
 
 
-def _was_overtaken(job: Job, name: str, failed: Collection[str]) -> bool:
+def _was_overtaken(job: RunContext, name: str, failed: Collection[str]) -> bool:
     """True for a new version that still has work which it could do, as its task was skipped or came too early."""
     if job.is_live(name) or name in failed or name in job.refused or not (job.includes(name) and job.may_write(name)):
         return False
-    ledger = job.ledger(name)
-    return bool(ledger.loaded and not ledger.holds) and job.has_more_to_load(name)
+    table = job.table_state(name)
+    return bool(table.loaded and not table.holds) and job.has_more_to_load(name)
 
 
 def _patiently(publish: Callable[[], Promotion]) -> Promotion:
@@ -97,11 +95,11 @@ def _patiently(publish: Callable[[], Promotion]) -> Promotion:
 def _publish_what_passed(
     session: Session, run_id: str, failed: set[str], files_are_old: bool, listen: Listener
 ) -> Promotion:
-    job = Job(session, run_id)
-    planned = session.state.lineup(job.run.lineup)
+    job = RunContext(session, run_id)
+    planned = session.state.snapshots(job.run.snapshots_id)
     changed = {name for name in planned.keys() | job.live.keys() if planned.get(name) != job.live.get(name)}
     if job.is_superseded or files_are_old:
-        return Promotion(stale=bool(changed) and job.run.lineup != job.run.base)
+        return Promotion(stale=bool(changed) and job.run.snapshots_id != job.run.base)
     outcomes: list[Outcome] = []
 
     def withheld() -> dict[str, str]:
@@ -125,18 +123,18 @@ def _publish_what_passed(
     return Promotion(withheld=withheld(), outcomes=tuple(outcomes))
 
 
-def _check_reused(job: Job, chosen: set[str], listen: Listener) -> list[Outcome]:
+def _check_reused(job: RunContext, chosen: set[str], listen: Listener) -> list[Outcome]:
     """A table that this run did not build, such as a preview's, has not met the guard for expired sources yet."""
     outcomes, built = [], job.state.steps.within(job.run.id)
     for name in filter(chosen.__contains__, job.order):
-        if (name not in built or is_held_as_expired(job.ledger(name))) and (losses := check_rebuild(job, name)):
+        if (name not in built or is_held_as_expired(job.table_state(name))) and (losses := check_rebuild(job, name)):
             outcomes.append(Outcome(model=name, failures=tuple(audit_failure(job, name, loss) for loss in losses)))
             listen(outcomes[-1])
     return outcomes
 
 
-def _switch(job: Job, changed: set[str], withheld: dict[str, str], outcomes: list[Outcome]) -> Promotion:
-    lineup = {name: binding for name, binding in job.lineup.items() if name not in withheld}
-    switch(job, lineup | {name: job.live[name] for name in withheld if name in job.live}, withheld.keys())
+def _switch(job: RunContext, changed: set[str], withheld: dict[str, str], outcomes: list[Outcome]) -> Promotion:
+    snapshots = {name: snapshot for name, snapshot in job.snapshots.items() if name not in withheld}
+    switch(job, snapshots | {name: job.live[name] for name in withheld if name in job.live}, withheld.keys())
     published = () if job.run.cosmetic else tuple(sorted(changed - withheld.keys()))
     return Promotion(published=published, withheld=withheld, outcomes=tuple(outcomes))

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Event, EventKind, Failure, OpenFailures
-from airflow_provider_mesh.core.execution.outcome import Outcome
+from airflow_provider_mesh.core.execution.results import Outcome
 
 
 @dataclass(frozen=True)

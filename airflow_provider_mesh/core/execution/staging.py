@@ -5,12 +5,12 @@ from contextlib import contextmanager, nullcontext
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.execution.context import RunContext
 
 
 @contextmanager
-def staged(job: Job, name: str) -> Iterator[None]:
+def staged(job: RunContext, name: str) -> Iterator[None]:
     """Publishes what is written inside it, unless that raises. The caller's transaction then records the batch.
 
     A note of how to undo the batch is committed before it is published, and deleted with its record.
@@ -23,7 +23,7 @@ def staged(job: Job, name: str) -> Iterator[None]:
         if not draft:
             yield
             return
-        if mark := job.ledger(name).unrecorded:
+        if mark := job.table_state(name).unrecorded:
             log.warning("An earlier try ended before it recorded its batch. What it published is taken back.")
             draft.undo(mark)
             with job.state.transaction():

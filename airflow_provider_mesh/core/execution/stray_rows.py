@@ -5,15 +5,15 @@ from datetime import date
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.execution.job import Job
-from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.kinds.base import Load, find_column
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import instant
+from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.model.kinds import TimeRange
+from airflow_provider_mesh.core.model.kinds.base import Load, find_column
 from airflow_provider_mesh.core.planning.inputs import reads_of
-from airflow_provider_mesh.core.time.spans import instant
 
 
-def refuse_stray_rows(job: Job, name: str, kind: TimeRange, load: Load) -> None:
+def refuse_stray_rows(job: RunContext, name: str, kind: TimeRange, load: Load) -> None:
     """For a batch that wrote no row: raises if its query gave some, unless they are those of other intervals."""
     column = find_column(kind.time_column, load.columns, "time column")
     is_time = sql.data_type(load.columns[column], load.dialect).is_type(*exp.DataType.TEMPORAL_TYPES)

@@ -1,15 +1,15 @@
 """Which changes of a run cannot be published, and why."""
 
-from airflow_provider_mesh.core import graph
-from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.execution.context import RunContext
 
 
-def withheld_changes(job: Job, changed: set[str], failed: set[str]) -> dict[str, str]:
+def withheld_changes(job: RunContext, changed: set[str], failed: set[str]) -> dict[str, str]:
     """The fewest changes to keep back so that every published model reads the published version of its parents."""
     withheld = {}
-    blocked = graph.reach(graph.reverse(job.waits_for), failed)
-    for name in sorted(changed & job.lineup.keys()):
-        old, new = job.live.get(name), job.lineup[name]
+    blocked = reach(reverse(job.waits_for), failed)
+    for name in sorted(changed & job.snapshots.keys()):
+        old, new = job.live.get(name), job.snapshots[name]
         is_itself_new = not old or (old.version, old.definition) != (new.version, new.definition)
         if name in job.refused and (job.is_candidate(name) or not old):
             withheld[name] = "it was refused"
@@ -20,13 +20,15 @@ def withheld_changes(job: Job, changed: set[str], failed: set[str]) -> dict[str,
         elif is_itself_new and (reason := job.shortfall(name)):
             withheld[name] = reason
     waiting = list(withheld)
-    children = graph.reverse(job.parents)
+    children = reverse(job.parents)
     while waiting:
         name = waiting.pop()
         old = job.live.get(name)
         readers = children[name] if job.is_candidate(name) else []
         parents = (
-            [p for p, stamp in old.reads.items() if stamp and p in job.lineup and job.is_candidate(p)] if old else []
+            [p for p, fingerprint in old.reads.items() if fingerprint and p in job.snapshots and job.is_candidate(p)]
+            if old
+            else []
         )
         for other in [*readers, *parents]:
             if other in changed and other not in withheld:

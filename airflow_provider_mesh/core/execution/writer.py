@@ -2,34 +2,36 @@
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, references, sql
+from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.evaluation import sample_of
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.execution.differences import ChangeTracker
-from airflow_provider_mesh.core.execution.job import Job
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span
+from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.execution.row_changes import ChangeTracker
 from airflow_provider_mesh.core.execution.stray_rows import refuse_stray_rows
-from airflow_provider_mesh.core.kinds import Full, Seed, TimeRange
-from airflow_provider_mesh.core.kinds.base import SOURCE, Load
-from airflow_provider_mesh.core.planning.columns import Alteration, as_declared, first_columns, fits
-from airflow_provider_mesh.core.python.models import python_rows
-from airflow_provider_mesh.core.rendering import Rendering
-from airflow_provider_mesh.core.seeds import seed_query
-from airflow_provider_mesh.core.time.spans import ALWAYS, Span
+from airflow_provider_mesh.core.model.kinds import Full, Seed, TimeRange
+from airflow_provider_mesh.core.model.kinds.base import SOURCE, Load
+from airflow_provider_mesh.core.render.columns import SchemaDiff, as_declared, first_columns, fits
+from airflow_provider_mesh.core.render.python_models import python_rows
+from airflow_provider_mesh.core.render.renderer import Rendering
+from airflow_provider_mesh.core.render.seeds import seed_query
+from airflow_provider_mesh.core.sql import names, references
 
 
 class Writer:
-    def __init__(self, job: Job, name: str, tracker: ChangeTracker | None = None) -> None:
+    def __init__(self, job: RunContext, name: str, tracker: ChangeTracker | None = None) -> None:
         self._job, self._warehouse = job, job.warehouse
         self._tracker = tracker or ChangeTracker(job.warehouse)
         self._name, self._model, self._table = name, job.model(name), job.table(name)
         self._warehouse.partition(self._table, self._model.partitioned_by, self._model.dialect)
-        ledger = job.ledger(name)
-        self._exists, self._is_first = ledger.created, not ledger.loaded or ledger.reset
+        table = job.table_state(name)
+        self._exists, self._is_first = table.created, not table.loaded or table.reset
         self._temporary: list[exp.Table] = []
         self.sent: list[exp.Expr | str] = []
         """The queries that a Python model has sent."""
         job.statements.clear()
-        self.now = max(job.run.now, ledger.executed_at) if self._model.keeps_history else job.run.now
+        self.now = max(job.run.now, table.executed_at) if self._model.keeps_history else job.run.now
 
     def load(self, span: Span) -> int:
         """Returns the number of rows that the last statement wrote."""
@@ -93,7 +95,8 @@ class Writer:
             return span
         whole, first = kind.whole_steps(span, columns, self._warehouse.dialect), self._job.run.wanted[self._name].start
         return Span(
-            max(whole.start, min(first, span.start)), min(whole.end, max(span.end, self._job.ledger(self._name).end))
+            max(whole.start, min(first, span.start)),
+            min(whole.end, max(span.end, self._job.table_state(self._name).end)),
         )
 
     def _prepare(self, rendering: Rendering) -> None:
@@ -116,7 +119,7 @@ class Writer:
         if model.has_sql:
             rows: exp.Expr = rendering.query
         elif isinstance(model.kind, Seed):
-            with seed_query(model, self._job.session.library) as query:
+            with seed_query(model, self._job.session.files) as query:
                 self._warehouse.stage(rows := self._temporary_table(), query)
         else:
             rows = python_rows(rendering, self._warehouse, self._temporary_table)
@@ -148,8 +151,8 @@ class Writer:
             self._warehouse.write(sql.create("TABLE", self._table, self._no_rows(wanted, columns, rows), replace=True))
             self._exists = True
             return columns
-        needed = Alteration.between(self._warehouse.columns(self._table), wanted, dialect)
-        for statement in self._permitted(needed.heeded_by(model), final).statements(self._table, dialect):
+        needed = SchemaDiff.between(self._warehouse.columns(self._table), wanted, dialect)
+        for statement in self._permitted(needed.as_allowed_by(model), final).statements(self._table, dialect):
             self._warehouse.write(statement)
         return {
             name: kind
@@ -166,7 +169,7 @@ class Writer:
         ]
         return sql.select(own, rows).limit(0) if any(isinstance(one, exp.Column) for one in own) else empty
 
-    def _permitted(self, needed: Alteration, final: bool) -> Alteration:
+    def _permitted(self, needed: SchemaDiff, final: bool) -> SchemaDiff:
         job, name, model, dialect = self._job, self._name, self._model, self._warehouse.dialect
         is_planned = job.is_candidate(name)
         widened = {column: pair for column, pair in needed.retyped.items() if fits(*pair, dialect)}
@@ -177,7 +180,7 @@ class Writer:
         }
         # Without a `*`, a column that only the table has was not dropped by a source.
         dropped = needed.dropped if is_planned or model.starred else ()
-        refusal = Alteration(needed.added, dropped, clashing).refusal(
+        refusal = SchemaDiff(needed.added, dropped, clashing).refusal(
             model,
             allow_destructive=name in job.run.allow_destructive,
             allow_additive=name in job.run.allow_additive,
@@ -185,8 +188,8 @@ class Writer:
         if refusal:
             drift = "The columns of its source have changed. "
             raise MeshError(refusal if is_planned else drift + refusal)
-        may_drop = final or not job.is_live(name) or job.environment != names.PROD or name in job.run.allow_destructive
-        return Alteration(needed.added, dropped if may_drop else (), widened | clashing)
+        may_drop = final or not job.is_live(name) or job.environment != PROD or name in job.run.allow_destructive
+        return SchemaDiff(needed.added, dropped if may_drop else (), widened | clashing)
 
     def _stage(self, rows: exp.Expr) -> exp.Table:
         table = self._temporary_table()

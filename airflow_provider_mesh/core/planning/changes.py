@@ -10,13 +10,13 @@ import msgspec
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, references
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.housekeeping import is_housekeeping_source
-from airflow_provider_mesh.core.macros.lexer import lexer_for
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.rendering import Library, Rendering
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.render.renderer import ProjectFiles, Rendering
+from airflow_provider_mesh.core.sql import names, references
+from airflow_provider_mesh.core.sql.housekeeping import is_housekeeping_source
+from airflow_provider_mesh.core.sql.lexer import lexer_for
 
 _METADATA = (
     *("cron", "cron_tz", "start", "end", "batch_size", "allow_partials", "signals", "forward_only"),
@@ -33,11 +33,11 @@ class Category(StrEnum):
     BREAKING = "breaking"
 
 
-class Essence:
+class NormalizedModel:
     """A definition without its layout, comments and case."""
 
-    def __init__(self, model: Model, library: Library, dialect: str) -> None:
-        self.model, self._library, self._dialect = model, library, dialect
+    def __init__(self, model: Model, project_files: ProjectFiles, dialect: str) -> None:
+        self.model, self._files, self._dialect = model, project_files, dialect
         self._housekeeping = [
             statement for statement in (*model.before, *model.after) if is_housekeeping_source(statement, model.dialect)
         ]
@@ -45,7 +45,7 @@ class Essence:
             tuple(statement for statement in statements if statement not in self._housekeeping)
             for statements in (model.before, model.after)
         )
-        self._rendering = Rendering(replace(model, before=before, after=after), library)
+        self._rendering = Rendering(replace(model, before=before, after=after), project_files)
 
     @cached_property
     def query(self) -> exp.Expr | None:
@@ -61,14 +61,16 @@ class Essence:
         model, rendering = self._rendering.model, self._rendering
         self.query  # noqa: B018 - rendering it fills the trace
         statements = [self.text(self._normal(one)) for one in rendering.before + rendering.statements(model.after)]
-        code = self._library.code(model).essence([*rendering.trace.python_macros, *filter(None, [model.function])])
+        code = self._files.code(model).normalized_source(
+            [*rendering.trace.python_macros, *filter(None, [model.function])]
+        )
         undecided = " ".join([*rendering.trace.choices, *code, *re.findall(r"@\w+", repr(model.kind))]).lower()
         mentioned = set(re.findall(r"\w+", undecided))
         kind = msgspec.to_builtins(model.kind)
         for option in kind.keys() & {"when_matched", "merge_filter"}:
-            kind[option] = lexer_for(model.dialect).essence(kind[option])
+            kind[option] = lexer_for(model.dialect).normalize(kind[option])
         for option in kind.keys() & {"unique_key", "watched", "partitioned_by"}:
-            kind[option] = list(map(lexer_for(model.dialect).essence, kind[option]))
+            kind[option] = list(map(lexer_for(model.dialect).normalize, kind[option]))
         return {
             "kind": kind,
             "interval_unit": str(model.unit),
@@ -94,17 +96,17 @@ class Essence:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        model, essence = self.model, lexer_for(self.model.dialect).essence
+        model, normalize = self.model, lexer_for(self.model.dialect).normalize
         signals = [signal.name for signal in model.signals]
-        housekeeping = [essence(statement.text) for statement in self._housekeeping]
+        housekeeping = [normalize(statement.text) for statement in self._housekeeping]
         mentioned = set(re.findall(r"\w+", " ".join(housekeeping).lower()))
         return {field: msgspec.to_builtins(getattr(model, field)) for field in _METADATA} | {
             "audits": [f"{audit.label} {audit.key[:6]}" for audit in model.audits],
-            "on_virtual_update": [essence(statement.text) for statement in model.on_publish],
+            "on_virtual_update": [normalize(statement.text) for statement in model.on_publish],
             "housekeeping": housekeeping,
             "housekeeping variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
             "depends_on": model.parents,
-            "signal code": self._library.code(model).essence(signals),
+            "signal code": self._files.code(model).normalized_source(signals),
         }
 
     def text(self, tree: exp.Expr, *, pretty: bool = False) -> str:
@@ -124,7 +126,7 @@ class Essence:
         return tree
 
 
-def categorise(old: Essence, new: Essence) -> Category:
+def categorise(old: NormalizedModel, new: NormalizedModel) -> Category:
     try:
         same_settings = old.settings == new.settings
         if same_settings and old.query_text == new.query_text:
@@ -135,7 +137,7 @@ def categorise(old: Essence, new: Essence) -> Category:
     return Category.NON_BREAKING if _only_adds_columns(old, new) else Category.BREAKING
 
 
-def difference(old: Essence, new: Essence) -> str:
+def difference(old: NormalizedModel, new: NormalizedModel) -> str:
     try:
         before, after = _lines(old), _lines(new)
     except MeshError as error:
@@ -145,12 +147,12 @@ def difference(old: Essence, new: Essence) -> str:
     )
 
 
-def _lines(essence: Essence) -> list[str]:
-    described = {name: value for name, value in (essence.settings | essence.metadata).items() if value}
+def _lines(model: NormalizedModel) -> list[str]:
+    described = {name: value for name, value in (model.settings | model.metadata).items() if value}
     for long in ("python", "signal code", "branches"):
         if long in described:
             described[long] = f"digest {digest(described[long])[:6]}"
-    query = essence.text(essence.query, pretty=True).splitlines() if essence.query else []
+    query = model.text(model.query, pretty=True).splitlines() if model.query else []
     return [f"{name}: {_in_words(value)}" for name, value in described.items()] + query
 
 
@@ -160,7 +162,7 @@ def _in_words(value: object) -> str:
     return f"({', '.join(map(_in_words, value))})" if isinstance(value, list | tuple) else str(value)
 
 
-def _only_adds_columns(old: Essence, new: Essence) -> bool:
+def _only_adds_columns(old: NormalizedModel, new: NormalizedModel) -> bool:
     if not isinstance(old.query, exp.Select) or not isinstance(new.query, exp.Select):
         return False
     kept = [old.text(column) for column in old.query.expressions]

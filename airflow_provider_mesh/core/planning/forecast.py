@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import graph, names
-from airflow_provider_mesh.core.kinds import External
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.time.spans import Span, Spans, hull, intersect, subtract, union
+from airflow_provider_mesh.core.model.kinds import External
 from airflow_provider_mesh.core.planning import intervals, staleness, waiting
-from airflow_provider_mesh.core.planning.scope import RunScope
+from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
-from airflow_provider_mesh.core.state.records import Ledger
-from airflow_provider_mesh.core.time.spans import Span, Spans, hull, intersect, subtract, union
+from airflow_provider_mesh.core.state.records import TableState
 
 
 @dataclass
@@ -26,72 +27,72 @@ class Forecast:
     waiting: dict[str, str] = field(default_factory=dict)
 
 
-def look_back_and_forecast(scope: RunScope, chosen: set[str]) -> Forecast:
+def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
     """Of all that it marks on the way, it keeps the lookbacks and the audits that must precede a build."""
-    forecast, state = Forecast(), scope.state
+    forecast, state = Forecast(), graph.state
     # As the run will be once its changes are published.
-    played = RunScope(scope.session, scope.lineup, scope.run, scope.wanted)
+    played = RunGraph(graph.session, graph.snapshots, graph.run, graph.wanted)
     lookbacks: dict[str, Spans] = {}
-    with state.ledgers.scratch():
-        for name in filter(chosen.__contains__, scope.order):
-            model = scope.model(name)
+    with state.table_states.scratch():
+        for name in filter(chosen.__contains__, graph.order):
+            model = graph.model(name)
             if played.may_write(name) and (model.kind.has_relation or model.audits):
                 lookbacks[name] = _play(played, name, forecast)
-            if model.audits and (name in forecast.builds or intervals.unchecked(model, scope.ledger(name))):
+            if model.audits and (name in forecast.builds or intervals.unchecked(model, graph.table_state(name))):
                 forecast.audits.add(name)
-    forecast.may_build = graph.reach(graph.reverse(scope.parents), forecast.may_build) & chosen
+    forecast.may_build = reach(reverse(graph.parents), forecast.may_build) & chosen
     for name, spans in lookbacks.items():
-        if scope.may_write(name):
-            staleness.mark_stale(state, scope.version(name), spans)
-    _audit_before_reading(scope, chosen, forecast)
+        if graph.may_write(name):
+            staleness.mark_stale(state, graph.version(name), spans)
+    _audit_before_reading(graph, chosen, forecast)
     return forecast
 
 
-def _play(scope: RunScope, name: str, forecast: Forecast) -> Spans:
+def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
     """Returns the intervals that the model's lookback reloads."""
-    model, state, version = scope.model(name), scope.state, scope.version(name)
-    if scope.environment == names.PROD:
+    model, state, version = graph.model(name), graph.state, graph.version(name)
+    if graph.environment == PROD:
         staleness.redo_provisional(state, version)
-    lookback = staleness.with_lookback(model, intervals.missing(scope, name)) if model.lookback else ()
+    lookback = staleness.with_lookback(model, intervals.never_loaded(graph, name)) if model.lookback else ()
     if model.windowed:
-        withdrawn = [each.span for each in scope.ledger(name).accepted if each.withdrew]
-        lookback = subtract(intersect(lookback, [scope.span(name)]), withdrawn)
+        withdrawn = [each.span for each in graph.table_state(name).accepted if each.withdrew]
+        lookback = subtract(intersect(lookback, [graph.span(name)]), withdrawn)
         staleness.mark_stale(state, version, lookback)
     else:
         forecast.whole.add(name)
-    if set(switched_parents(scope, name)).difference(scope.run.forward.get(name, ())):
+    if set(switched_parents(graph, name)).difference(graph.run.forward.get(name, ())):
         forecast.may_build.add(name)
-    spans = intervals.owed(scope, name)
-    if spans or not scope.ledger(name).created:
+    spans = intervals.missing_intervals(graph, name)
+    if spans or not graph.table_state(name).created:
         forecast.builds[name] = spans
     if spans:
         if model.kind.stores_rows and staleness.columns_to_compare(state, version, model):
-            forecast.may_build |= scope.lineup.keys() & {reader.model for reader in state.readers_of(version.table)}
-        is_emptied = scope.ledger(name).reset
-        forecast.left_alone |= intervals.record(scope, name, spans, scope.ledger(name), {})
+            forecast.may_build |= graph.snapshots.keys() & {reader.model for reader in state.readers_of(version.table)}
+        is_emptied = graph.table_state(name).reset
+        forecast.left_alone |= intervals.record(graph, name, spans, graph.table_state(name), {})
         forecast.left_alone -= {name} if is_emptied else set()
-    elif reason := waiting.reason(scope, name):
+    elif reason := waiting.reason(graph, name):
         forecast.waiting[name] = reason
     return lookback if model.windowed else ()
 
 
-def _audit_before_reading(scope: RunScope, chosen: set[str], forecast: Forecast) -> None:
+def _audit_before_reading(graph: RunGraph, chosen: set[str], forecast: Forecast) -> None:
     """A view or a source can change at any time, so its sensor looks again before each build that reads it."""
     read: dict[str, Spans] = {}
     for name, spans in forecast.builds.items():
-        if spans and scope.model(name).kind.stores_rows and scope.may_write(name):
-            for parent in scope.read_through_views(name) & chosen:
+        if spans and graph.model(name).kind.stores_rows and graph.may_write(name):
+            for parent in graph.read_through_views(name) & chosen:
                 read[parent] = union(read.get(parent, ()), spans)
     for name, spans in read.items():
-        model = scope.model(name)
+        model = graph.model(name)
         keys = [audit.key for audit in model.audits if audit.blocking or isinstance(model.kind, External)]
         if keys and not model.kind.stores_rows:
-            _ask_again(scope, name, keys, hull(spans))
+            _ask_again(graph, name, keys, hull(spans))
             forecast.audits.add(name)
 
 
-def _ask_again(scope: RunScope, name: str, keys: list[str], span: Span) -> None:
-    def asked(old: Ledger) -> Ledger:
+def _ask_again(graph: RunGraph, name: str, keys: list[str], span: Span) -> None:
+    def asked(old: TableState) -> TableState:
         return replace(old, unchecked=old.unchecked | dict.fromkeys(keys, (span,)))
 
-    scope.amend(name, asked)
+    graph.amend(name, asked)

@@ -1,13 +1,14 @@
 """From when, and up to when, a run wants each model loaded."""
 
-from airflow_provider_mesh.core import graph, names
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.kinds import Seed
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.state.records import Ledger, Run
-from airflow_provider_mesh.core.time import cron
-from airflow_provider_mesh.core.time.moments import is_relative, read_end, read_start
-from airflow_provider_mesh.core.time.spans import DAY, EARLIEST, LATEST, Span
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.graph import in_order
+from airflow_provider_mesh.core.common.time import cron
+from airflow_provider_mesh.core.common.time.moments import is_relative, read_end, read_start
+from airflow_provider_mesh.core.common.time.spans import DAY, EARLIEST, LATEST, Span
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import Seed
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import Run, TableState
 
 
 def horizon(model: Model, run: Run) -> int:
@@ -20,35 +21,35 @@ def horizon(model: Model, run: Run) -> int:
     return cron.horizon(model.cron, model.cron_tz, model.unit, until, whole=not model.windowed)
 
 
-def wanted_spans(catalog: Catalog, run: Run) -> dict[str, Span]:
+def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
     """Each model's start and horizon. A window narrows those that have intervals."""
     wanted: dict[str, Span] = {}
     starts: dict[str, int] = {}
-    prod = catalog.state.published(names.PROD)
-    order = graph.in_order(catalog.parents)
+    prod = graph.state.published(PROD)
+    order = in_order(graph.parents)
     for name in order:
-        model, ledger = catalog.model(name), catalog.ledger(name)
-        live = catalog.state.ledger(name, prod[name].version) if name in prod else Ledger()
+        model, table = graph.model(name), graph.table_state(name)
+        live = graph.state.table_state(name, prod[name].version) if name in prod else TableState()
         end = horizon(model, run)
         # A backfill may have met a batch before its tick. Once held, it is due.
         until = run.now if run.until is None else run.until
-        end = max([end, *(model.unit.floor(hold.span.end) for hold in ledger.holds if hold.span.end <= until)])
-        if live.loaded and not run.advance and _sets_the_pace(catalog.state.model(prod[name].definition), model):
+        end = max([end, *(model.unit.floor(hold.span.end) for hold in table.holds if hold.span.end <= until)])
+        if live.loaded and not run.advance and _sets_the_pace(graph.state.model(prod[name].definition), model):
             end = min(end, live.end)
         # What is published never goes back, whichever version comes to hold it.
-        end = max(end, ledger.end, model.unit.floor(live.end))
-        inherited = [starts[parent] for parent in catalog.parents[name] if parent in starts]
-        start = _start(model, ledger, live, inherited, run.now, end)
+        end = max(end, table.end, model.unit.floor(live.end))
+        inherited = [starts[parent] for parent in graph.parents[name] if parent in starts]
+        start = _start(model, table, live, inherited, run.now, end)
         if model.start or inherited or model.windowed:
             starts[name] = start
         if model.end:
             end = min(end, model.unit.ceil(read_end(model.end, run.now)))
         if not model.windowed:
-            end = ledger.end if ledger.loaded and never_changes(model) else end
+            end = table.end if table.loaded and never_changes(model) else end
             has_begun = start <= run.now or not model.kind.stores_rows or isinstance(model.kind, Seed)
             start = min(start, model.unit.shift(end - 1, 0)) if has_begun else end
         wanted[name] = Span(start, max(start, end))
-    return _narrowed(catalog, wanted, run.narrowed_to, order) if run.narrowed_to else wanted
+    return _narrowed(graph, wanted, run.narrowed_to, order) if run.narrowed_to else wanted
 
 
 def _sets_the_pace(published: Model, model: Model) -> bool:
@@ -56,27 +57,27 @@ def _sets_the_pace(published: Model, model: Model) -> bool:
     return not model.kind.stores_rows or (published.kind.stores_rows and not isinstance(published.kind, Seed))
 
 
-def _narrowed(catalog: Catalog, wanted: dict[str, Span], window: Span, order: list[str]) -> dict[str, Span]:
+def _narrowed(graph: ModelGraph, wanted: dict[str, Span], window: Span, order: list[str]) -> dict[str, Span]:
     """A parent begins as much earlier as its readers reach back, so that the window itself comes out right."""
     firsts = dict.fromkeys(order, window.start)
     for name in reversed(order):
-        model, span = catalog.model(name), wanted[name]
-        if model.windowed and not catalog.is_shared_with_prod(name):
+        model, span = graph.model(name), wanted[name]
+        if model.windowed and not graph.is_shared_with_prod(name):
             start = max(span.start, model.unit.floor(firsts[name]))
             end = max(start, min(span.end, model.unit.ceil(window.end)))
-            reached = max(span.start, catalog.ledger(name).end)
-            if not model.can_replay and catalog.environment == names.PROD and start > reached:
+            reached = max(span.start, graph.table_state(name).end)
+            if not model.can_replay and graph.environment == PROD and start > reached:
                 # It could never go back for the intervals in between.
                 start = end = reached
             wanted[name] = Span(start, end)
-            for parent, read in catalog.version(name).upstream.items():
+            for parent, read in graph.version(name).upstream.items():
                 back = max(each.back or 0 for each in read.reads)
                 firsts[parent] = min(firsts.get(parent, LATEST), start - back if back else firsts[name])
     return wanted
 
 
-def _start(model: Model, ledger: Ledger, live: Ledger, inherited: list[int], now: int, end: int) -> int:
-    own = [ledger.loaded[0].start] if ledger.loaded and model.windowed else []
+def _start(model: Model, table: TableState, live: TableState, inherited: list[int], now: int, end: int) -> int:
+    own = [table.loaded[0].start] if table.loaded and model.windowed else []
     published = [live.loaded[0].start] if live.loaded and live.loaded[0].start > EARLIEST else []
     if model.start and not is_relative(model.start):
         return model.unit.floor(read_start(model.start, now))

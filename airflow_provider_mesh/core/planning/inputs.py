@@ -8,15 +8,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import graph, names, references, sql
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.kinds import External, Seed, TimeRange
-from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import traverse
+from airflow_provider_mesh.core.common.time.spans import Span
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import External, Seed, TimeRange
 from airflow_provider_mesh.core.planning.time_filters import sample_batch, time_reads
-from airflow_provider_mesh.core.rendering import Rendering, Tables
+from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
+from airflow_provider_mesh.core.sql import names, references
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Input, Read
-from airflow_provider_mesh.core.time.spans import Span
 
 Reads = dict[str, tuple[Read, ...]]
 
@@ -33,32 +35,32 @@ class Upstream(NamedTuple):
     reads_source: bool
 
 
-def upstream_of(catalog: Catalog, name: str) -> Upstream:
+def upstream_of(graph: ModelGraph, name: str) -> Upstream:
     """Which tables the model reads in this lineup, and how."""
-    model = catalog.model(name)
-    parents = catalog.stored_parents(name) if model.kind.stores_rows or model.audits else []
-    reads = reads_of(catalog, name) if model.windowed and parents else {}
+    model = graph.model(name)
+    parents = graph.stored_parents(name) if model.kind.stores_rows or model.audits else []
+    reads = reads_of(graph, name) if model.windowed and parents else {}
     absent = (EVERYTHING if not model.windowed else _NAMED_IN_DEPENDS_ON if reads else UNSEEN,)
     inputs = {
         parent: Input(
-            version=catalog.lineup[parent].version, reads=_as_meant(reads.get(parent, absent), catalog.model(parent))
+            version=graph.snapshots[parent].version, reads=_as_meant(reads.get(parent, absent), graph.model(parent))
         )
         for parent in parents
     }
-    through = _behind_whole_tables(catalog, name, reads) if model.windowed else ()
-    sources = tuple(sorted(sources_of(catalog, name))) if model.kind.stores_rows else ()
-    return Upstream(inputs, sources, through, _reads_source(catalog, name, parents))
+    through = _behind_whole_tables(graph, name, reads) if model.windowed else ()
+    sources = tuple(sorted(sources_of(graph, name))) if model.kind.stores_rows else ()
+    return Upstream(inputs, sources, through, _reads_source(graph, name, parents))
 
 
-def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
+def reads_of(graph: ModelGraph, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
     """By table, model or not. Empty if the model's SQL cannot be had before it runs.
 
     `own_filter` counts the filter that a time-range model puts on its query's result.
     """
-    model = catalog.model(name)
+    model = graph.model(name)
     if not model.has_sql:
         return {}
-    relations = _Relations(catalog, sample_batch(model.unit), into_whole_tables)
+    relations = _Relations(graph, sample_batch(model.unit), into_whole_tables)
     try:
         rendering = relations.render(model)
         statements = [*rendering.before, *rendering.statements(model.after), rendering.query]
@@ -73,22 +75,22 @@ def reads_of(catalog: Catalog, name: str, *, own_filter: bool = True, into_whole
     return {table: tuple(map(_unbounded, found)) for table, found in reads.items()} if _has_time_filter(reads) else {}
 
 
-def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> None:
+def observe(graph: ModelGraph, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> None:
     """Records on the model's version what the queries that its Python sent for a batch have read.
 
     One batch shows the column by which a table is read, but not how far back another batch would reach.
     """
-    version, relations = catalog.version(name), _Relations(catalog, batch, into_whole_tables=False)
-    models = {catalog.table_key(parent): parent for parent in catalog.read_through_views(name)}
+    version, relations = graph.version(name), _Relations(graph, batch, into_whole_tables=False)
+    models = {graph.table_key(parent): parent for parent in graph.read_through_views(name)}
     seen: dict[str, set[Read]] = defaultdict(set)
 
     def as_model(table: exp.Table) -> exp.Table:
-        key = names.key_of(table, catalog.warehouse.catalog)
+        key = names.key_of(table, graph.warehouse.catalog)
         return names.table(models.get(key, key))
 
     for query in queries:
         try:
-            tree = sql.parse(query, catalog.warehouse.dialect) if isinstance(query, str) else query.copy()
+            tree = sql.parse(query, graph.warehouse.dialect) if isinstance(query, str) else query.copy()
         except MeshError:
             for parent in version.upstream:
                 seen[parent].add(UNSEEN)
@@ -99,9 +101,9 @@ def observe(catalog: Catalog, name: str, queries: Iterable[exp.Expr | str], batc
     for parent in seen.keys() & upstream.keys():
         earlier = upstream[parent].reads if upstream[parent].observed else ()
         upstream[parent] = replace(upstream[parent], reads=_widest([*seen[parent], *earlier]), observed=True)
-    catalog.state.set_upstream(version, upstream)
-    if seen.keys() - catalog.lineup.keys():
-        catalog.state.update_version(name, version.id, reads_source=True)
+    graph.state.set_upstream(version, upstream)
+    if seen.keys() - graph.snapshots.keys():
+        graph.state.update_version(name, version.id, reads_source=True)
 
 
 def holds_up(reads: Iterable[Read], parent: Model) -> list[Read]:
@@ -135,43 +137,43 @@ def _as_meant(reads: Sequence[Read], parent: Model) -> tuple[Read, ...]:
     return tuple(dict.fromkeys(meant))
 
 
-def _behind_whole_tables(catalog: Catalog, name: str, reads: Reads) -> tuple[str, ...]:
+def _behind_whole_tables(graph: ModelGraph, name: str, reads: Reads) -> tuple[str, ...]:
     """A whole table is only as complete as the models from which it took the rows that are filtered on."""
 
     def is_whole(table: str) -> bool:
-        return table in catalog.lineup and catalog.model(table).kind.stores_rows and not catalog.model(table).windowed
+        return table in graph.snapshots and graph.model(table).kind.stores_rows and not graph.model(table).windowed
 
     def above(tables: Iterable[str]) -> set[str]:
-        return graph.follow(lambda table: catalog.stored_parents(table) if is_whole(table) else (), tables)
+        return traverse(lambda table: graph.stored_parents(table) if is_whole(table) else (), tables)
 
-    filtered = [table for table in catalog.stored_parents(name) if is_whole(table) and reads.get(table) != (AS_OF,)]
-    if not (candidates := above(parent for table in filtered for parent in catalog.stored_parents(table))):
+    filtered = [table for table in graph.stored_parents(name) if is_whole(table) and reads.get(table) != (AS_OF,)]
+    if not (candidates := above(parent for table in filtered for parent in graph.stored_parents(table))):
         return ()
-    deeper = reads_of(catalog, name, into_whole_tables=True)
-    reached = {table for table in candidates if holds_up(deeper.get(table, ()), catalog.model(table))}
+    deeper = reads_of(graph, name, into_whole_tables=True)
+    reached = {table for table in candidates if holds_up(deeper.get(table, ()), graph.model(table))}
     whole = filter(is_whole, {*filtered, *reached})
-    opaque = [table for table in whole if not (deeper and catalog.model(table).has_sql)]
-    return tuple(sorted(reached | {table for table in above(opaque) if catalog.model(table).windowed}))
+    opaque = [table for table in whole if not (deeper and graph.model(table).has_sql)]
+    return tuple(sorted(reached | {table for table in above(opaque) if graph.model(table).windowed}))
 
 
-def sources_of(catalog: Catalog, name: str) -> set[str]:
+def sources_of(graph: ModelGraph, name: str) -> set[str]:
     """The tables that no model fills and that this one reads, directly or through views."""
-    views = [view for view in catalog.read_through_views(name) if not catalog.model(view).kind.stores_rows]
+    views = [view for view in graph.read_through_views(name) if not graph.model(view).kind.stores_rows]
     return {
         table
         for reader in (name, *views)
-        for table in catalog.model(reader).parents
-        if table not in catalog.lineup or isinstance(catalog.model(table).kind, External)
+        for table in graph.model(reader).parents
+        if table not in graph.snapshots or isinstance(graph.model(table).kind, External)
     }
 
 
-def _reads_source(catalog: Catalog, name: str, parents: list[str]) -> bool:
+def _reads_source(graph: ModelGraph, name: str, parents: list[str]) -> bool:
     """A model with no stored parent may have its rows from anywhere."""
-    model = catalog.model(name)
+    model = graph.model(name)
     if isinstance(model.kind, Seed):
         return False
-    whole = [parent for parent in parents if catalog.model(parent).kind.replaces_table]
-    return not parents or bool(sources_of(catalog, name)) or any(catalog.version(table).reads_source for table in whole)
+    whole = [parent for parent in parents if graph.model(parent).kind.replaces_table]
+    return not parents or bool(sources_of(graph, name)) or any(graph.version(table).reads_source for table in whole)
 
 
 def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:
@@ -181,8 +183,8 @@ def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:
 class _Relations:
     """Shows the analysis what is behind a name."""
 
-    def __init__(self, catalog: Catalog, batch: Span, into_whole_tables: bool) -> None:
-        self._catalog, self.batch, self._into_whole_tables = catalog, batch, into_whole_tables
+    def __init__(self, graph: ModelGraph, batch: Span, into_whole_tables: bool) -> None:
+        self._graph, self.batch, self._into_whole_tables = graph, batch, into_whole_tables
         self._queries: dict[str, exp.Expr | None] = {}
         self.depends_on_stage = False
         """Python has been told that the project is loading, as it may do anything when a batch runs."""
@@ -190,29 +192,29 @@ class _Relations:
     def render(self, model: Model) -> Rendering:
         stage = "loading" if model.files else "evaluating"
         # The time of execution is far from the batch, so that a filter on it is not taken for one on the batch.
-        rendering = Rendering(model, self._catalog.session.library, Tables(), self.batch, now=0, stage=stage)
+        rendering = Rendering(model, self._graph.session.files, TableResolver(), self.batch, now=0, stage=stage)
         if model.has_sql and rendering.query and model.files:
             self.depends_on_stage |= "runtime_stage" in rendering.trace.variables
         return rendering
 
     def query(self, key: str) -> exp.Query | None:
-        model = self._catalog.model(key) if key in self._catalog.lineup else None
+        model = self._graph.model(key) if key in self._graph.snapshots else None
         if not model or model.reads_itself:
             return None
         is_open = not model.kind.stores_rows or (self._into_whole_tables and not model.windowed)
         return self._query_of(model) if is_open else None
 
     def columns(self, key: str) -> Collection[str] | None:
-        model = self._catalog.model(key) if key in self._catalog.lineup else None
+        model = self._graph.model(key) if key in self._graph.snapshots else None
         if model and model.columns:
             return {*map(str.lower, model.columns), *model.kind.validity}
         if model and (query := self._query_of(model)) and "*" not in query.named_selects:
             return {*map(str.lower, query.named_selects), *model.kind.validity}
         is_ours = model and model.kind.has_relation
-        if not is_ours or self._catalog.ledger(key).created:
+        if not is_ours or self._graph.table_state(key).created:
             with suppress(MeshError):
-                table = self._catalog.table(key) if is_ours else names.table(key)
-                return set(map(str.lower, self._catalog.warehouse.columns(table)))
+                table = self._graph.table(key) if is_ours else names.table(key)
+                return set(map(str.lower, self._graph.warehouse.columns(table)))
         return None
 
     def _query_of(self, model: Model) -> exp.Query | None:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.macros.lexer import lexer_for
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.state.records import Ledger
-from airflow_provider_mesh.core.time.spans import instant
+from airflow_provider_mesh.core.common.time.spans import instant
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import TimeRange
+from airflow_provider_mesh.core.sql.lexer import lexer_for
+from airflow_provider_mesh.core.state.records import TableState
 
 
-def misfit(old: Model, new: Model, stored_columns: Iterable[str], ledger: Ledger) -> str:
+def misfit(old: Model, new: Model, stored_columns: Iterable[str], table: TableState) -> str:
     """What sets the stored rows apart from those that the new definition writes. Empty if nothing does."""
     if isinstance(old.kind, TimeRange) and isinstance(new.kind, TimeRange):
         before, after = (f"{kind.time_column} ('{kind.format}')" for kind in (old.kind, new.kind))
@@ -21,11 +21,11 @@ def misfit(old: Model, new: Model, stored_columns: Iterable[str], ledger: Ledger
     if old_key != new_key and not is_longer:
         what = "key" if new.kind.unique_by else "partitioning"
         return f"its {what} changes from ({', '.join(old.kind.identity)}) to ({', '.join(new.kind.identity)})"
-    if new.windowed and old.unit != new.unit and ledger.loaded and new.unit.floor(ledger.end) != ledger.end:
-        return f"it is loaded up to {instant(ledger.end):%Y-%m-%d %H:%M}, in the middle of one of its new intervals"
+    if new.windowed and old.unit != new.unit and table.loaded and new.unit.floor(table.end) != table.end:
+        return f"it is loaded up to {instant(table.end):%Y-%m-%d %H:%M}, in the middle of one of its new intervals"
     return ""
 
 
 def _identity(model: Model) -> set[str]:
-    parts = map(lexer_for(model.dialect).essence, model.kind.identity)
+    parts = map(lexer_for(model.dialect).normalize, model.kind.identity)
     return {re.sub(r"""["`]""", "", part).lower() for part in parts}

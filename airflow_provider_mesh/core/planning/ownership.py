@@ -1,11 +1,11 @@
 """Keeps a project away from the state of another that goes by the same name."""
 
-from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.session import Session
 
 _FOLDER = "folder"
 
@@ -14,15 +14,17 @@ def require_own_state(session: Session, request: Request, project: Project) -> N
     """Refuses a project that shares no model with the models that its plan would remove or take in."""
     state, folder = session.state, digest(str(session.config.root))
     environment = state.environment(request.environment)
-    if not environment.lineup:
-        environment = state.environment(names.PROD)
+    if not environment.snapshots_id:
+        environment = state.environment(PROD)
 
     def built(definitions: dict[str, str]) -> set[str]:
         stored = (state.definitions.get("", definition) for definition in definitions.values())
         return {model.name for model in stored if model and model.kind.has_relation}
 
     own = project.models.keys() | project.problems.keys()
-    published = built({name: binding.definition for name, binding in state.lineup(environment.lineup).items()})
+    published = built(
+        {name: snapshot.definition for name, snapshot in state.snapshots(environment.snapshots_id).items()}
+    )
     # Earlier releases let the DAGs of two such projects fill one lineup.
     groups = [] if request.dag else [built(files) & published for files in environment.applied.values()]
     is_same_folder = state.notes.get("", _FOLDER) == folder
@@ -37,5 +39,5 @@ def require_own_state(session: Session, request: Request, project: Project) -> N
                 "project. Nothing was changed. Give it a name of its own in its config: `project: NAME`. If it is "
                 "the same project with every model renamed, run: mesh plan --allow-destructive-model '*'"
             )
-    if request.environment == names.PROD:
+    if request.environment == PROD:
         state.notes.put("", _FOLDER, folder)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.time.spans import Span
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.time.spans import Span
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +13,7 @@ class Request:
     """What `@execution_*` gives."""
     until: int | None = None
     """The intervals that are complete by then are wanted. By default `now`."""
-    environment: str = names.PROD
+    environment: str = PROD
     dag: str = ""
     """The DAG that asks. Its applies are automatic: they take what passes, and remove nothing."""
     user: str = ""

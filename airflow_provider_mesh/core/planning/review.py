@@ -3,28 +3,30 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.catalog import Catalog
+from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
 from airflow_provider_mesh.core.checks.levels import Levels
 from airflow_provider_mesh.core.checks.linter import lint, unknown_rules
 from airflow_provider_mesh.core.checks.rules import Level
-from airflow_provider_mesh.core.checks.typecheck import check_types
+from airflow_provider_mesh.core.checks.types.binder import QueryBinder, changed_since
+from airflow_provider_mesh.core.checks.types.typecheck import check_types
 from airflow_provider_mesh.core.checks.unit.cases import find_cases, models_mentioned
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.kinds import Unmanaged
-from airflow_provider_mesh.core.kinds.scd2 import Scd2
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.planning.columns import Alteration
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, instant
+from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import Unmanaged
+from airflow_provider_mesh.core.model.kinds.scd2 import Scd2
 from airflow_provider_mesh.core.planning.inputs import EVERYTHING
 from airflow_provider_mesh.core.planning.kept_rows import misfit
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.planning.scope import RunScope
-from airflow_provider_mesh.core.planning.shapes import Shapes, changed_since
+from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.staleness import RowChanges, mark_readers
-from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.state.records import Ledger, Lineup, Run
-from airflow_provider_mesh.core.time.spans import ALWAYS, Span, instant
+from airflow_provider_mesh.core.render.columns import SchemaDiff
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import Run, Snapshots, TableState
 
 MAX_INTERVALS = 2_000_000
 
@@ -41,7 +43,7 @@ class Review:
     def refuse(self, name: str, message: str) -> None:
         self.refused[name] = f"{self.refused[name]}\n{message}" if name in self.refused else message
 
-    def heed(self, diagnostics: Iterable[Diagnostic]) -> None:
+    def add(self, diagnostics: Iterable[Diagnostic]) -> None:
         for one in diagnostics:
             if one.level is Level.ERROR:
                 self.refuse(one.model, str(one))
@@ -50,98 +52,100 @@ class Review:
                 self.warnings.setdefault(one.model, []).append(str(one))
 
 
-def review(catalog: Catalog, run: Run, project: Project | None, request: Request) -> Review:
+def review(graph: ModelGraph, run: Run, project: Project | None, request: Request) -> Review:
     found = Review()
-    base = catalog.state.lineup(run.base) or catalog.state.published(names.PROD)
-    changed = changed_since(base, catalog.lineup)
+    base = graph.state.snapshots(run.base) or graph.state.published(PROD)
+    changed = changed_since(base, graph.snapshots)
     edited = {
-        name for name in catalog.lineup.keys() & base.keys() if catalog.lineup[name].definition != base[name].definition
+        name
+        for name in graph.snapshots.keys() & base.keys()
+        if graph.snapshots[name].definition != base[name].definition
     }
     # An ordinary tick pays for no check, and a hotfix is not held up by a model that it leaves alone.
-    checked = edited.union(changed) if request.dag or request.take or not project else set(catalog.lineup)
-    shapes = Shapes(catalog, run.now).bind(changed, unchanged=checked if project else ())
+    checked = edited.union(changed) if request.dag or request.take or not project else set(graph.snapshots)
+    binder = QueryBinder(graph, run.now).bind(changed, unchanged=checked if project else ())
     try:
-        _check(shapes, base, checked, project, request, found)
+        _check(binder, base, checked, project, request, found)
     except MeshError as error:
         # The linter's settings are wrong. What is published goes on running.
         found.refused |= dict.fromkeys(checked, str(error))
     for name in sorted({*changed, *run.allow_destructive, *run.allow_additive}):
-        if refusal := _review_table(catalog, run, name, shapes, found):
-            found.refuse(name, f"{catalog.model(name).at}: {refusal}")
-    for name in catalog.lineup:
-        model = catalog.model(name)
-        if name in checked and (refusal := _past_a_limit(model, run.wanted[name], catalog.warehouse.longest_name)):
+        if refusal := _review_table(graph, run, name, binder, found):
+            found.refuse(name, f"{graph.model(name).at}: {refusal}")
+    for name in graph.snapshots:
+        model = graph.model(name)
+        if name in checked and (refusal := _past_a_limit(model, run.wanted[name], graph.warehouse.longest_name)):
             found.refuse(name, f"{model.at}: {refusal}")
-        if name in edited and (refusal := _moved_start(catalog, name, base, run.wanted[name])):
+        if name in edited and (refusal := _moved_start(graph, name, base, run.wanted[name])):
             found.refuse(name, f"{model.at}: {refusal}")
         if name in checked and model.lookback and model.windowed and not model.can_replay:
             found.notes.append(f"{name} builds on its stored rows, so it takes each interval once and has no lookback.")
         for parent in (*model.parents, *(table for audit in model.audits for table in audit.reads)):
             if (
                 parent in base
-                and parent not in catalog.lineup
-                and catalog.state.model(base[parent].definition).kind.name != "EXTERNAL"
+                and parent not in graph.snapshots
+                and graph.state.model(base[parent].definition).kind.name != "EXTERNAL"
             ):
                 reader = name if parent in model.parents else f"an audit of {name}"
                 found.refused[name] = (
                     f"{model.at}: {reader} reads {parent}, which this plan removes. Restore it, or edit the reader."
                 )
-    found.refused |= _name_conflicts(catalog, run, shapes)
+    found.refused |= _name_conflicts(graph, run, binder)
     if project:
         found.refused |= {name: str(error) for name, error in project.problems.items()}
-        found.notes += _notes(catalog, run, project)
+        found.notes += _notes(graph, run, project)
     return found
 
 
-def reading_notes(scope: RunScope, edited: Iterable[str]) -> list[str]:
+def reading_notes(graph: RunGraph, edited: Iterable[str]) -> list[str]:
     """Tells where the way in which a model reads its parents is costly, or makes a narrowed preview partial."""
     notes = [
         f"{name} redoes all of its intervals whenever {parent} changes, as its time filter cannot be followed there. "
         "Comparing a column of that table with @start_* and @end_* would avoid that."
         for name in edited
-        if scope.model(name).windowed and scope.version(name).analysed == scope.lineup[name].stamp
-        for parent, read in scope.version(name).upstream.items()
-        if EVERYTHING in read.reads and not scope.model(parent).kind.replaces_table
+        if graph.model(name).windowed and graph.version(name).analysed == graph.snapshots[name].fingerprint
+        for parent, read in graph.version(name).upstream.items()
+        if EVERYTHING in read.reads and not graph.model(parent).kind.replaces_table
     ]
-    for name in scope.order if scope.run.narrowed_to and scope.environment != names.PROD else ():
-        model, version = scope.model(name), scope.version(name)
+    for name in graph.order if graph.run.narrowed_to and graph.environment != PROD else ():
+        model, version = graph.model(name), graph.version(name)
         is_unbounded = any(
             read.back is None or read.how in ("everything", "unseen")
             for parent, each in version.upstream.items()
-            if scope.may_write(parent) and scope.model(parent).windowed
+            if graph.may_write(parent) and graph.model(parent).windowed
             for read in each.reads
         )
-        if model.windowed and scope.may_write(name) and not version.copy_of and (model.order_matters or is_unbounded):
+        if model.windowed and graph.may_write(name) and not version.copy_of and (model.order_matters or is_unbounded):
             notes.append(f"{name} depends on intervals before the window, so its preview is partial.")
     return notes
 
 
-def views_of(catalog: Catalog, *, include_unmodified: bool) -> list[str]:
+def views_of(graph: ModelGraph, *, include_unmodified: bool) -> list[str]:
     """The models that have a view in the catalog's environment."""
-    prod = catalog.state.published(names.PROD)
-    shows_all = include_unmodified or catalog.environment == names.PROD
-    shown = [name for name, binding in catalog.lineup.items() if shows_all or binding != prod.get(name)]
-    return sorted(name for name in shown if catalog.model(name).kind.has_relation)
+    prod = graph.state.published(PROD)
+    shows_all = include_unmodified or graph.environment == PROD
+    shown = [name for name, snapshot in graph.snapshots.items() if shows_all or snapshot != prod.get(name)]
+    return sorted(name for name in shown if graph.model(name).kind.has_relation)
 
 
-def taken_names(catalog: Catalog, views: list[str]) -> dict[str, str]:
+def taken_names(graph: ModelGraph, views: list[str]) -> dict[str, str]:
     """TABLE or VIEW, for each of these models whose view's name belongs to something that we did not create."""
-    ours = set(catalog.state.environment(catalog.environment).views)
-    keys = {name: names.published(name, catalog.environment) for name in views if name not in ours}
-    existing = catalog.warehouse.existing(keys.values())
-    return {n: existing[key] for n, key in keys.items() if key in existing and not catalog.warehouse.is_stray_view(key)}
+    ours = set(graph.state.environment(graph.environment).views)
+    keys = {name: names.published(name, graph.environment) for name in views if name not in ours}
+    existing = graph.warehouse.existing(keys.values())
+    return {n: existing[key] for n, key in keys.items() if key in existing and not graph.warehouse.is_stray_view(key)}
 
 
 def _check(
-    shapes: Shapes, base: Lineup, checked: set[str], project: Project | None, request: Request, found: Review
+    binder: QueryBinder, base: Snapshots, checked: set[str], project: Project | None, request: Request, found: Review
 ) -> None:
-    levels = Levels(shapes.session.config)
-    found.heed(check_types(shapes, base, levels))
+    levels = Levels(binder.session.config)
+    found.add(check_types(binder, base, levels))
     if not project or not (with_files := checked & project.models.keys()):
         return
-    found.heed(unknown_rules(project, with_files, levels))
+    found.add(unknown_rules(project, with_files, levels))
     if request.run_linter:
-        found.heed(lint(project, with_files, levels))
+        found.add(lint(project, with_files, levels))
     if request.run_tests:
         _run_tests(project, with_files, found)
 
@@ -172,9 +176,9 @@ def _past_a_limit(model: Model, wanted: Span, longest_name: int | None) -> str:
     )
 
 
-def _moved_start(catalog: Catalog, name: str, base: Lineup, wanted: Span) -> str:
-    model, loaded = catalog.model(name), catalog.ledger(name).loaded
-    is_moved = model.start != catalog.state.model(base[name].definition).start
+def _moved_start(graph: ModelGraph, name: str, base: Snapshots, wanted: Span) -> str:
+    model, loaded = graph.model(name), graph.table_state(name).loaded
+    is_moved = model.start != graph.state.model(base[name].definition).start
     if model.can_replay or not (model.windowed and is_moved and loaded) or wanted.start >= loaded[0].start:
         return ""
     rebuild = "" if model.keeps_history else " To build it again from the new start, also give it a new stamp."
@@ -184,14 +188,14 @@ def _moved_start(catalog: Catalog, name: str, base: Lineup, wanted: Span) -> str
     )
 
 
-def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: Review) -> str:
-    model, version, state = catalog.model(name), catalog.version(name), catalog.state
-    is_staged = not catalog.session.config.connection.keeps_state
-    if isinstance(model.kind, Unmanaged) and not (is_staged or catalog.warehouse.commits_with_state(name)):
+def _review_table(graph: ModelGraph, run: Run, name: str, binder: QueryBinder, found: Review) -> str:
+    model, version, state = graph.model(name), graph.version(name), graph.state
+    is_staged = not graph.session.config.connection.keeps_state
+    if isinstance(model.kind, Unmanaged) and not (is_staged or graph.warehouse.commits_with_state(name)):
         return "an append-only model must be in the default catalog, where its rows commit with the record of them."
-    if not (live := state.published(names.PROD).get(name)):
-        return _review_return(catalog, run, name)
-    if not state.ledger(name, live.version).created:
+    if not (live := state.published(PROD).get(name)):
+        return _review_return(graph, run, name)
+    if not state.table_state(name, live.version).created:
         return ""
     old = state.model(live.definition)
     if version.id != live.version and not version.preview_of:
@@ -212,8 +216,10 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
         return ""
     if not model.kind.stores_rows:
         return ""
-    stored = catalog.warehouse.columns(names.table(names.physical(name, live.version)))
-    if (mismatch := misfit(old, model, stored, state.ledger(name, live.version))) and name not in run.allow_destructive:
+    stored = graph.warehouse.columns(names.table(names.physical(name, live.version)))
+    if (
+        mismatch := misfit(old, model, stored, state.table_state(name, live.version))
+    ) and name not in run.allow_destructive:
         problem = f"{name} keeps its table, and {mismatch}, so rows could be doubled, left out or deleted."
         if model.on_destructive_change == "error":
             return (
@@ -221,26 +227,26 @@ def _review_table(catalog: Catalog, run: Run, name: str, shapes: Shapes, found: 
                 f"give `mesh plan` or `mesh rollback` the option --allow-destructive-model {name}"
             )
         found.notes += [problem] if model.on_destructive_change == "warn" else []
-    if name not in shapes.found:
+    if name not in binder.found:
         return ""
-    alteration = Alteration.between(stored, shapes.found[name], catalog.warehouse.dialect).heeded_by(model)
-    if alteration.added or alteration.losses():
-        found.altered[name] = shapes.found[name]
-        found.notes += alteration.warnings(model)
-    return alteration.refusal(
+    diff = SchemaDiff.between(stored, binder.found[name], graph.warehouse.dialect).as_allowed_by(model)
+    if diff.added or diff.losses():
+        found.altered[name] = binder.found[name]
+        found.notes += diff.warnings(model)
+    return diff.refusal(
         model, allow_destructive=name in run.allow_destructive, allow_additive=name in run.allow_additive
     )
 
 
-def _review_return(catalog: Catalog, run: Run, name: str) -> str:
+def _review_return(graph: ModelGraph, run: Run, name: str) -> str:
     """A model that was removed, and comes back with another query."""
-    state = catalog.state
+    state = graph.state
     earlier = [
         one
         for one in state.versions.within(name).values()
         if one.was_live and _has_history(state.model(one.definition))
     ]
-    if not earlier or catalog.version(name).was_live or name in run.allow_destructive:
+    if not earlier or graph.version(name).was_live or name in run.allow_destructive:
         return ""
     return (
         f"{name} was published before, and this would start it again without its history in {earlier[-1].table}. "
@@ -253,12 +259,12 @@ def _has_history(model: Model) -> bool:
     return model.kind.stores_rows and (model.keeps_history or model.forward_only)
 
 
-def _name_conflicts(catalog: Catalog, run: Run, shapes: Shapes) -> dict[str, str]:
-    taken = taken_names(catalog, views_of(catalog, include_unmodified=run.include_unmodified))
+def _name_conflicts(graph: ModelGraph, run: Run, binder: QueryBinder) -> dict[str, str]:
+    taken = taken_names(graph, views_of(graph, include_unmodified=run.include_unmodified))
     if not taken:
         return {}
     keys = {name: names.published(name, run.environment) for name in taken}
-    others = catalog.state.views_of_other_projects(run.environment)
+    others = graph.state.views_of_other_projects(run.environment)
     refused = {
         name: f"{keys[name]} belongs to the project '{others[name]}'. Rename this model, "
         f"or if this is that project, keep its name in the config: project: {others[name]}"
@@ -266,46 +272,46 @@ def _name_conflicts(catalog: Catalog, run: Run, shapes: Shapes) -> dict[str, str
         if name in others
     }
     for name in taken.keys() - refused.keys():
-        model = catalog.model(name)
+        model = graph.model(name)
         if not run.take_over:
             refused[name] = (
                 f"the {taken[name].lower()} {keys[name]} exists and was not made here, so it is not replaced. "
                 f"To move it aside to {names.moved_aside(keys[name])}, run: mesh plan --take-over"
             )
         elif _has_history(model):
-            _start_from_copy(catalog, name, keys[name])
-            if name in shapes.found and (refusal := _review_copy(catalog, run, name, shapes.found[name])):
+            _start_from_copy(graph, name, keys[name])
+            if name in binder.found and (refusal := _review_copy(graph, run, name, binder.found[name])):
                 refused[name] = f"{model.at}: {refusal}"
     return dict(sorted(refused.items()))
 
 
-def _start_from_copy(catalog: Catalog, name: str, source: str) -> None:
+def _start_from_copy(graph: ModelGraph, name: str, source: str) -> None:
     """What a preview, or a take-over that failed, has put into the table gives way to the rows of `source`."""
-    version = catalog.version(name)
+    version = graph.version(name)
     if not version.was_live:
-        catalog.state.update_version(name, version.id, copy_of=source)
-        catalog.amend(name, lambda _: Ledger())
-        mark_readers(catalog.state, version, catalog.model(name), RowChanges(written=(ALWAYS,), rewritten=(ALWAYS,)))
+        graph.state.update_version(name, version.id, copy_of=source)
+        graph.amend(name, lambda _: TableState())
+        mark_readers(graph.state, version, graph.model(name), RowChanges(written=(ALWAYS,), rewritten=(ALWAYS,)))
 
 
-def _review_copy(catalog: Catalog, run: Run, name: str, columns: sql.Columns) -> str:
-    model, theirs = catalog.model(name), catalog.warehouse.columns(names.table(catalog.version(name).copy_of or name))
-    alteration = Alteration.between(theirs, columns, catalog.warehouse.dialect)
-    if isinstance(model.kind, Scd2) and alteration.added.keys() & {model.kind.valid_from, model.kind.valid_to}:
+def _review_copy(graph: ModelGraph, run: Run, name: str, columns: sql.Columns) -> str:
+    model, theirs = graph.model(name), graph.warehouse.columns(names.table(graph.version(name).copy_of or name))
+    diff = SchemaDiff.between(theirs, columns, graph.warehouse.dialect)
+    if isinstance(model.kind, Scd2) and diff.added.keys() & {model.kind.valid_from, model.kind.valid_to}:
         return (
             f"the table to take over has no {model.kind.valid_from} and {model.kind.valid_to}. "
             "Name its own columns with valid_from_name and valid_to_name."
         )
-    dropping = Alteration(alteration.added, alteration.dropped, {}).heeded_by(model)
+    dropping = SchemaDiff(diff.added, diff.dropped, {}).as_allowed_by(model)
     return dropping.refusal(model, allow_destructive=name in run.allow_destructive, allow_additive=True)
 
 
-def _notes(catalog: Catalog, run: Run, project: Project) -> list[str]:
-    if run.dag and (orphans := sorted(catalog.lineup.keys() - project.models.keys() - project.problems.keys())):
+def _notes(graph: ModelGraph, run: Run, project: Project) -> list[str]:
+    if run.dag and (orphans := sorted(graph.snapshots.keys() - project.models.keys() - project.problems.keys())):
         return [f"Without a file, and kept until `mesh plan` removes them: {', '.join(orphans)}."]
-    live = catalog.state.published(run.environment)
+    live = graph.state.published(run.environment)
     return [
         f"The history of {name} stays in {names.physical(name, live[name].version)}, which no view will show."
-        for name in sorted(live.keys() - catalog.lineup.keys())
-        if run.environment == names.PROD and _has_history(catalog.state.model(live[name].definition))
+        for name in sorted(live.keys() - graph.snapshots.keys())
+        if run.environment == PROD and _has_history(graph.state.model(live[name].definition))
     ]

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import graph, names
-from airflow_provider_mesh.core.catalog import Catalog
-from airflow_provider_mesh.core.model import Model
+from airflow_provider_mesh.core.audits.results import EXPIRY
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.time.spans import hull, intersect, union
+from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.planning.staleness import mark_stale
 from airflow_provider_mesh.core.planning.versions import Effect
-from airflow_provider_mesh.core.state.records import EXPIRY, REFRESH, Ledger
-from airflow_provider_mesh.core.time.spans import hull, intersect, union
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import REFRESH, TableState
 
 
 class Rollout(NamedTuple):
@@ -22,78 +24,78 @@ class Rollout(NamedTuple):
     tried: tuple[str, ...]
 
 
-def plan_rollout(catalog: Catalog, effects: Mapping[str, Effect]) -> Rollout:
+def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
     """Finds the tables of prod that the lineup would fill differently, and the models to try on copies first."""
-    live, lineup = catalog.state.published(names.PROD), catalog.lineup
-    if catalog.environment != names.PROD or lineup == live:
+    live, snapshots = graph.state.published(PROD), graph.snapshots
+    if graph.environment != PROD or snapshots == live:
         return Rollout((), {}, ())
-    kept, children = set(filter(catalog.is_live, lineup)), graph.reverse(catalog.parents)
-    changed = {name for name in kept if lineup[name].stamp != live[name].stamp}
+    kept, children = set(filter(graph.is_live, snapshots)), reverse(graph.parents)
+    changed = {name for name in kept if snapshots[name].fingerprint != live[name].fingerprint}
     edited = {
         name
         for name in kept
-        if lineup[name].definition != live[name].definition
-        and _loading_rules(catalog.model(name)) != _loading_rules(catalog.state.model(live[name].definition))
+        if snapshots[name].definition != live[name].definition
+        and _loading_rules(graph.model(name)) != _loading_rules(graph.state.model(live[name].definition))
     }
     # A source that is declared only now brings its audits with it.
-    gated = {name for name in lineup.keys() - live.keys() if catalog.model(name).audits}
-    stored = sorted(name for name in changed if catalog.model(name).kind.stores_rows)
+    gated = {name for name in snapshots.keys() - live.keys() if graph.model(name).audits}
+    stored = sorted(name for name in changed if graph.model(name).kind.stores_rows)
     forward = {
-        name: _unfollowed(catalog, name, effects) for name in stored if effects.get(name) is Effect.NEW_FROM_NOW_ON
+        name: _unfollowed(graph, name, effects) for name in stored if effects.get(name) is Effect.NEW_FROM_NOW_ON
     }
-    history = [name for name in stored if not catalog.model(name).can_replay]
+    history = [name for name in stored if not graph.model(name).can_replay]
     return Rollout(
-        deferred=tuple(sorted(graph.reach(children, changed | edited | gated) & kept)),
+        deferred=tuple(sorted(reach(children, changed | edited | gated) & kept)),
         forward=forward,
-        tried=tuple(sorted(graph.reach(children, [*forward, *history]))),
+        tried=tuple(sorted(reach(children, [*forward, *history]))),
     )
 
 
-def _unfollowed(catalog: Catalog, name: str, effects: Mapping[str, Effect]) -> tuple[str, ...]:
+def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> tuple[str, ...]:
     """The parents that are new to the model, or whose new tables are meant to have other rows."""
-    known = catalog.version(name).upstream
+    known = graph.version(name).upstream
     return tuple(
         parent
-        for parent in catalog.stored_parents(name)
+        for parent in graph.stored_parents(name)
         if parent not in known
-        or (effects.get(parent, Effect.NONE) >= Effect.NEW_FROM_NOW_ON and not catalog.is_live(parent))
+        or (effects.get(parent, Effect.NONE) >= Effect.NEW_FROM_NOW_ON and not graph.is_live(parent))
     )
 
 
-def recheck_previews(catalog: Catalog) -> None:
+def recheck_previews(graph: ModelGraph) -> None:
     """What another environment was told of a version, or let through, counts for nothing in prod."""
-    for name in catalog.lineup if catalog.environment == names.PROD else ():
-        ledger = catalog.ledger(name)
-        if (ledger.failing or ledger.accepted) and not catalog.is_live(name):
-            catalog.amend(name, _unjudged)
+    for name in graph.snapshots if graph.environment == PROD else ():
+        table = graph.table_state(name)
+        if (table.failing or table.accepted) and not graph.is_live(name):
+            graph.amend(name, _unjudged)
 
 
-def retry_losses(catalog: Catalog) -> None:
+def retry_losses(graph: ModelGraph) -> None:
     """The new tables above one that is held for an expired source were built without the source's rows too."""
-    for held in catalog.lineup if catalog.environment == names.PROD else ():
-        ledger = catalog.ledger(held)
-        if catalog.is_live(held) or not any(verdict.key == EXPIRY for verdict in ledger.failing):
+    for held in graph.snapshots if graph.environment == PROD else ():
+        table = graph.table_state(held)
+        if graph.is_live(held) or not any(result.key == EXPIRY for result in table.failing):
             continue
-        for name in graph.reach(catalog.parents, [held]):
-            model = catalog.model(name)
-            if catalog.is_live(name) or not model.kind.stores_rows or model.seed or model.keeps_history:
+        for name in reach(graph.parents, [held]):
+            model = graph.model(name)
+            if graph.is_live(name) or not model.kind.stores_rows or model.seed or model.keeps_history:
                 continue
             if model.can_replay:
-                mark_stale(catalog.state, catalog.version(name), ledger.stale if model.windowed else REFRESH)
+                mark_stale(graph.state, graph.version(name), table.stale if model.windowed else REFRESH)
             else:
-                catalog.amend(name, lambda old: replace(old, provisional=old.loaded))
+                graph.amend(name, lambda old: replace(old, provisional=old.loaded))
 
 
-def _unjudged(ledger: Ledger) -> Ledger:
-    foreign = [acceptance for acceptance in ledger.accepted if acceptance.environment != names.PROD]
-    everything = (hull(ledger.loaded),) if ledger.loaded else ()
-    reported = {verdict.key: verdict.parts or everything for verdict in ledger.failing if not verdict.blocking}
+def _unjudged(table: TableState) -> TableState:
+    foreign = [acceptance for acceptance in table.accepted if acceptance.environment != PROD]
+    everything = (hull(table.loaded),) if table.loaded else ()
+    reported = {result.key: result.parts or everything for result in table.failing if not result.blocking}
     excused = {each.key: intersect([each.span], everything) for each in foreign if each.spent}
     return replace(
-        ledger,
-        accepted=tuple(acceptance for acceptance in ledger.accepted if acceptance not in foreign),
-        provisional=union(ledger.provisional, intersect([each.span for each in foreign if each.spent], ledger.loaded)),
-        unchecked=excused | reported | ledger.unchecked,
+        table,
+        accepted=tuple(acceptance for acceptance in table.accepted if acceptance not in foreign),
+        provisional=union(table.provisional, intersect([each.span for each in foreign if each.spent], table.loaded)),
+        unchecked=excused | reported | table.unchecked,
     )
 
 

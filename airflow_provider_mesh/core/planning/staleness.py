@@ -5,13 +5,22 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.kinds import TimeRange
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.state.records import REFRESH, Ledger, Lineup, Read, Version
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.time import cron
+from airflow_provider_mesh.core.common.time.spans import (
+    ALWAYS,
+    EARLIEST,
+    LATEST,
+    Span,
+    Spans,
+    intersect,
+    subtract,
+    union,
+)
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import TimeRange
+from airflow_provider_mesh.core.state.records import REFRESH, Read, Snapshots, TableState, Version
 from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.time import cron
-from airflow_provider_mesh.core.time.spans import ALWAYS, EARLIEST, LATEST, Span, Spans, intersect, subtract, union
 
 ANY_COLUMN = "*"
 
@@ -39,7 +48,7 @@ def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
     model = state.model(version.definition)
     spans = model.unit.widen(spans) if model.windowed else tuple(spans)
 
-    def marked(old: Ledger) -> Ledger:
+    def marked(old: TableState) -> TableState:
         # A whole table read all that there was when it ran, however far behind its own cron's horizon lies.
         read = old.loaded if model.windowed or not old.loaded else [ALWAYS]
         return replace(old, stale=union(old.stale, intersect(spans, read)), marks=old.marks + 1)
@@ -48,12 +57,12 @@ def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
         state.amend(model.name, version.id, marked)
 
 
-def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use: Lineup) -> None:
+def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use: Snapshots) -> None:
     """Prod has read these sources again, and a table that is published later must not bring their old rows back.
 
     A model whose published version reads the source too is left out: it is marked when that version is reloaded.
     """
-    live = state.published(names.PROD)
+    live = state.published(PROD)
     for source in sources:
         readers = state.readers_of(source)
         published = {one.model for one in readers if one.model in live and live[one.model].version == one.id}
@@ -65,13 +74,13 @@ def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use:
 
 def redo_provisional(state: State, version: Version) -> None:
     """Turns what was good enough for a preview into work for prod."""
-    model, ledger = state.model(version.definition), state.ledger(version.model, version.id)
-    if not ledger.provisional:
+    model, table = state.model(version.definition), state.table_state(version.model, version.id)
+    if not table.provisional:
         return
     if model.can_replay:
-        mark_stale(state, version, with_lookback(model, ledger.provisional) if model.windowed else (ALWAYS,))
+        mark_stale(state, version, with_lookback(model, table.provisional) if model.windowed else (ALWAYS,))
     elif not version.was_live:
-        state.amend(model.name, version.id, Ledger.emptied)
+        state.amend(model.name, version.id, TableState.emptied)
     state.amend(model.name, version.id, lambda old: replace(old, provisional=()))
 
 
@@ -89,11 +98,11 @@ def mark_readers(state: State, version: Version, parent: Model, changes: RowChan
 
 def follow(state: State, reader: Version, parent: Model, changes: RowChanges) -> bool:
     """Marks what one reader has to redo. False if it has read rows that changed, and cannot be recomputed."""
-    model, ledger = state.model(reader.definition), state.ledger(reader.model, reader.id)
-    if not ledger.loaded:
+    model, table = state.model(reader.definition), state.table_state(reader.model, reader.id)
+    if not table.loaded:
         return True
     reads = reader.upstream[parent.name].reads if parent.name in reader.upstream else (Read(how="everything"),)
-    spans = stale_in(model, ledger, reads, parent, changes)
+    spans = stale_in(model, table, reads, parent, changes)
     if not spans:
         if not model.windowed and model.kind.stores_rows and changes.by_column.get(ANY_COLUMN, True):
             state.amend(reader.model, reader.id, lambda old: replace(old, outdated=True))
@@ -106,15 +115,15 @@ def follow(state: State, reader: Version, parent: Model, changes: RowChanges) ->
     return model.can_recompute
 
 
-def stale_in(reader: Model, ledger: Ledger, reads: Iterable[Read], parent: Model, changes: RowChanges) -> Spans:
+def stale_in(reader: Model, table: TableState, reads: Iterable[Read], parent: Model, changes: RowChanges) -> Spans:
     """The intervals that a reader has loaded and that have read rows which changed."""
     if not reader.windowed:
-        if not _missed(ledger, parent, changes):
+        if not _missed(table, parent, changes):
             return changes.rewritten
         # Its own readers have gone as far as it took the parent for complete, as after an `end` that is now lifted.
-        trusted = parent.unit.floor(ledger.lagging.get(parent.name, ledger.executed_at))
+        trusted = parent.unit.floor(table.lagging.get(parent.name, table.executed_at))
         return union(changes.rewritten, intersect(changes.filled, [Span(EARLIEST, trusted)])) or REFRESH
-    return intersect(union(changes.rewritten, *(_affected(read, parent, changes) for read in reads)), ledger.loaded)
+    return intersect(union(changes.rewritten, *(_affected(read, parent, changes) for read in reads)), table.loaded)
 
 
 def why_not_recomputed(model: Model) -> str:
@@ -132,7 +141,7 @@ def columns_to_compare(state: State, version: Version, parent: Model) -> set[str
         return set()
     found = set()
     for reader in state.readers_of(version.table):
-        if state.model(reader.definition).windowed and state.ledger(reader.model, reader.id).loaded:
+        if state.model(reader.definition).windowed and state.table_state(reader.model, reader.id).loaded:
             found |= {column_of(read) for read in reader.upstream[parent.name].reads if read.how != "as_of"}
     # A time-range batch says by itself which of its own intervals it has replaced.
     return found - {"", parent.kind.time_column, ANY_COLUMN} if isinstance(parent.kind, TimeRange) else found - {""}
@@ -162,7 +171,7 @@ def _affected(read: Read, parent: Model, changes: RowChanges) -> Spans:
     )
 
 
-def _missed(reader: Ledger, parent: Model, changes: RowChanges) -> bool:
+def _missed(reader: TableState, parent: Model, changes: RowChanges) -> bool:
     """Whether a whole table ran without these rows although they were due. Otherwise it keeps to its own cron."""
     if not changes.by_column.get(ANY_COLUMN, True):
         return False

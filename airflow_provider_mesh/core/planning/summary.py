@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from airflow_provider_mesh.core import names
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.time.spans import Spans, describe, instant
 from airflow_provider_mesh.core.planning.plan import Plan
-from airflow_provider_mesh.core.time.spans import Spans, describe, instant
 
 _HEADINGS = {"added": "Added", "removed": "Removed", "direct": "Directly modified", "indirect": "Indirectly modified"}
 
@@ -14,7 +14,7 @@ def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     """Each line with its role: heading, added, removed, warning or nothing."""
     run = plan.run
     if not plan.changes:
-        is_new = not run.revision and run.environment != names.PROD
+        is_new = not run.revision and run.environment != PROD
         yield (
             "",
             f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}.",

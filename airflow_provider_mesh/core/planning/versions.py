@@ -8,17 +8,19 @@ from itertools import count
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import graph, names, references
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.kinds import External, Seed, TimeRange, Unmanaged
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.ordering import AuditOrder, order_audits
-from airflow_provider_mesh.core.planning.changes import Category, Essence, categorise, difference
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import cycles, in_order, reach
+from airflow_provider_mesh.core.common.time.spans import LATEST, Span, subtract
+from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.model.audit_order import AuditOrder, order_audits
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import External, Seed, TimeRange, Unmanaged
+from airflow_provider_mesh.core.planning.changes import Category, NormalizedModel, categorise, difference
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.session import Session
-from airflow_provider_mesh.core.state.records import Binding, Ledger, Lineup, Version
-from airflow_provider_mesh.core.time.spans import LATEST, Span, subtract
+from airflow_provider_mesh.core.sql import names, references
+from airflow_provider_mesh.core.state.records import Snapshot, Snapshots, TableState, Version
 
 
 class Effect(IntEnum):
@@ -48,24 +50,24 @@ class Versioner:
 
     def __init__(self, session: Session, request: Request, definitions: Mapping[str, str]) -> None:
         self._session, self._state, self._request = session, session.state, request
-        self._is_prod = request.environment == names.PROD
-        self._prod = self._state.published(names.PROD)
-        self._essences: dict[str, Essence] = {}
+        self._is_prod = request.environment == PROD
+        self._prod = self._state.published(PROD)
+        self._normalized_models: dict[str, NormalizedModel] = {}
         self._added: dict[str, set[str]] = {}
         self._models = {name: self._state.model(definition) for name, definition in definitions.items()}
         self.effects: dict[str, Effect] = {}
-        self.lineup: Lineup = {}
+        self.snapshots: Snapshots = {}
         self.changes: list[Change] = []
         parents = {name: model.parents for name, model in self._models.items()}
-        for cycle in graph.cycles(parents):
+        for cycle in cycles(parents):
             raise MeshError(f"with what is published, these models would read each other: {' -> '.join(cycle)}.")
         orders = order_audits(self._models)
-        for name in graph.in_order(parents):
-            self.lineup[name] = self._bind(self._models[name], definitions[name], orders[name])
+        for name in in_order(parents):
+            self.snapshots[name] = self._bind(self._models[name], definitions[name], orders[name])
 
-    def _bind(self, model: Model, definition: str, order: AuditOrder) -> Binding:
+    def _bind(self, model: Model, definition: str, order: AuditOrder) -> Snapshot:
         name, old = model.name, self._prod.get(model.name)
-        reads = {parent: self._stamp_of(parent, model) for parent in model.parents if parent in self.lineup}
+        reads = {parent: self._fingerprint_of(parent, model) for parent in model.parents if parent in self.snapshots}
         own = self._categorise(old.definition, definition) if old else Category.BREAKING
         keeps, effect = self._decide(model, definition, own, reads) if old else (False, Effect.OTHER_ROWS)
         if old and own is Category.NONE and not self._is_prod:
@@ -75,23 +77,30 @@ class Versioner:
         else:
             version = self._find_version(model, definition, reads, previewed=old if keeps else None)
         self.effects[name] = effect
-        stamp = old.stamp if old and effect is Effect.NONE else digest([version, definition if keeps else "", reads])
+        fingerprint = (
+            old.fingerprint if old and effect is Effect.NONE else digest([version, definition if keeps else "", reads])
+        )
         self._note(name, old, definition, own, effect)
-        return Binding(
-            version=version, definition=definition, stamp=stamp, reads=reads, after=order.after, late=order.late
+        return Snapshot(
+            version=version,
+            definition=definition,
+            fingerprint=fingerprint,
+            reads=reads,
+            after=order.after,
+            late=order.late,
         )
 
-    def _stamp_of(self, parent: str, reader: Model) -> str:
+    def _fingerprint_of(self, parent: str, reader: Model) -> str:
         """What is declared of a source matters only to a `*` over it."""
         model = self._models[parent]
         if isinstance(model.kind, External) and not (model.columns and parent in reader.starred):
             return ""
-        return self.lineup[parent].stamp
+        return self.snapshots[parent].fingerprint
 
     def _decide(self, model: Model, definition: str, own: Category, reads: Mapping[str, str]) -> tuple[bool, Effect]:
         """Whether the model keeps prod's table, and what its readers feel."""
         old = self._prod[model.name]
-        moved = [parent for parent, stamp in reads.items() if stamp != old.reads.get(parent, "")]
+        moved = [parent for parent, fingerprint in reads.items() if fingerprint != old.reads.get(parent, "")]
         effect = {Category.BREAKING: Effect.OTHER_ROWS, Category.NON_BREAKING: Effect.MORE_COLUMNS}.get(
             own, Effect.NONE
         )
@@ -100,7 +109,7 @@ class Versioner:
         effect = max([effect, *felt])
         if not rebuilds:
             reads_new_tables = any(
-                p not in self._prod or self.lineup[p].version != self._prod[p].version for p in moved
+                p not in self._prod or self.snapshots[p].version != self._prod[p].version for p in moved
             )
             return model.kind.stores_rows or not reads_new_tables, effect
         asked = self._request.forward_only or self._was_previewed_forward_only(model, definition)
@@ -126,7 +135,7 @@ class Versioner:
             return Effect.OTHER_ROWS
         if parent not in model.starred:
             return Effect.SAME_ROWS
-        query = self._essence(definition).query
+        query = self._normalized(definition).query
         return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
 
     def _felt_of_source(self, model: Model, definition: str, source: str) -> Effect:
@@ -139,14 +148,14 @@ class Versioner:
             )
         except MeshError:
             return Effect.OTHER_ROWS
-        query = self._essence(definition).query
+        query = self._normalized(definition).query
         by_position = bool(query and references.rows_depend_on_columns(query))
         return Effect.NONE if before == now or (set(before) == set(now) and not by_position) else Effect.OTHER_ROWS
 
     def _added_columns(self, name: str) -> set[str]:
         """Its own, and those that reach it through a `*`."""
         if name not in self._added:
-            before, now = (self._essence(one[name].definition).query for one in (self._prod, self.lineup))
+            before, now = (self._normalized(one[name].definition).query for one in (self._prod, self.snapshots))
             own = (
                 set(now.named_selects) - set(before.named_selects)
                 if isinstance(now, exp.Query) and isinstance(before, exp.Query)
@@ -157,13 +166,13 @@ class Versioner:
         return self._added[name]
 
     def _bare_names(self, definition: str) -> set[str]:
-        query = self._essence(definition).query
+        query = self._normalized(definition).query
         return {column.name.lower() for column in query.find_all(exp.Column) if not column.table} if query else set()
 
-    def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Binding | None) -> str:
-        inputs = {parent: self.lineup[parent].version for parent, stamp in reads.items() if stamp}
+    def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Snapshot | None) -> str:
+        inputs = {parent: self.snapshots[parent].version for parent, fingerprint in reads.items() if fingerprint}
         preview = "it is a copy" if previewed else self._why_prod_cannot_use(model, definition, inputs)
-        preview_of = previewed.stamp if previewed else ""
+        preview_of = previewed.fingerprint if previewed else ""
         stored = self._state.versions.within(model.name)
         fitting = [
             version
@@ -192,28 +201,28 @@ class Versioner:
     def _why_prod_cannot_use(self, model: Model, definition: str, inputs: Mapping[str, str]) -> str:
         if self._is_prod:
             return ""
-        if self._essence(definition).reads_environment:
+        if self._normalized(definition).reads_environment:
             return f"computed for {self._request.environment}"
         if model.auto_restatement_cron or any(self._state.version(*parent).preview for parent in inputs.items()):
             return "restated or previewed"
         fills_its_gaps = isinstance(model.kind, TimeRange) or not model.kind.stores_rows
         if self._request.window and not fills_its_gaps:
-            ancestors = graph.reach({name: binding.reads for name, binding in self.lineup.items()}, inputs)
+            ancestors = reach({name: snapshot.reads for name, snapshot in self.snapshots.items()}, inputs)
             changed = [name for name in ancestors if self.effects[name] >= Effect.MORE_COLUMNS]
             if not model.can_replay or any(self._models[name].windowed for name in changed):
                 return f"from {tuple(self._request.window)}"
         return ""
 
-    def _as_preview(self, model: Model, version: Version, live: Binding) -> Version:
+    def _as_preview(self, model: Model, version: Version, live: Snapshot) -> Version:
         """A copy of prod's table, whose latest intervals the new query loads again."""
-        ledger, window = self._state.ledger(model.name, live.version), self._request.window
-        start = model.unit.shift(ledger.end, -1)
+        table, window = self._state.table_state(model.name, live.version), self._request.window
+        start = model.unit.shift(table.end, -1)
         if window and window.start > 0:
             start = min(model.unit.floor(window.start), start) if not model.windowed else model.unit.floor(window.start)
-        loaded = subtract(ledger.loaded, [Span(start, LATEST)])
-        self._state.ledgers.put(model.name, version.id, Ledger(loaded=loaded, audited=ledger.audited))
+        loaded = subtract(table.loaded, [Span(start, LATEST)])
+        self._state.table_states.put(model.name, version.id, TableState(loaded=loaded, audited=table.audited))
         # Appending to a copy would show each of those intervals twice.
-        copied = ledger.created and not (isinstance(model.kind, Unmanaged) or (model.accumulates and model.windowed))
+        copied = table.created and not (isinstance(model.kind, Unmanaged) or (model.accumulates and model.windowed))
         return replace(version, copy_of=names.physical(model.name, live.version) if copied else "")
 
     def _was_previewed_forward_only(self, model: Model, definition: str) -> bool:
@@ -221,24 +230,28 @@ class Versioner:
         return any(
             self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA)
             for version in self._state.versions.within(model.name).values()
-            if version.previews_forward_only and version.preview_of == live.stamp and definition != live.definition
+            if version.previews_forward_only
+            and version.preview_of == live.fingerprint
+            and definition != live.definition
         )
 
-    def _note(self, name: str, old: Binding | None, definition: str, own: Category, effect: Effect) -> None:
+    def _note(self, name: str, old: Snapshot | None, definition: str, own: Category, effect: Effect) -> None:
         category = _CATEGORIES.get(effect, Category.NON_BREAKING) if effect else own
         if old is None:
             self.changes.append(Change(name, "added", Category.BREAKING))
         elif own is not Category.NONE:
-            diff = difference(self._essence(old.definition), self._essence(definition))
+            diff = difference(self._normalized(old.definition), self._normalized(definition))
             self.changes.append(Change(name, "direct", category, diff))
         elif effect:
             self.changes.append(Change(name, "indirect", category))
 
     def _categorise(self, old: str, new: str) -> Category:
-        return Category.NONE if old == new else categorise(self._essence(old), self._essence(new))
+        return Category.NONE if old == new else categorise(self._normalized(old), self._normalized(new))
 
-    def _essence(self, definition: str) -> Essence:
-        if definition not in self._essences:
+    def _normalized(self, definition: str) -> NormalizedModel:
+        if definition not in self._normalized_models:
             model = self._state.model(definition)
-            self._essences[definition] = Essence(model, self._session.library, self._session.warehouse.dialect)
-        return self._essences[definition]
+            self._normalized_models[definition] = NormalizedModel(
+                model, self._session.files, self._session.warehouse.dialect
+            )
+        return self._normalized_models[definition]

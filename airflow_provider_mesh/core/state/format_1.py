@@ -2,9 +2,10 @@
 
 from msgspec.structs import asdict, replace
 
-from airflow_provider_mesh.core import graph, names
-from airflow_provider_mesh.core.kinds import External
-from airflow_provider_mesh.core.state.records import Acceptance, Hold, Input, Ledger, Lineup, Read, Run
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.graph import traverse
+from airflow_provider_mesh.core.model.kinds import External
+from airflow_provider_mesh.core.state.records import Acceptance, HeldBatch, Input, Read, Run, Snapshots, TableState
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.state.store import Collection
 
@@ -12,62 +13,64 @@ from airflow_provider_mesh.core.state.store import Collection
 _EVERY_EARLIER_INTERVAL = (Read(how="by_time", back=None),)
 
 
-class _OldLedger(Ledger, frozen=True, kw_only=True):
-    hold: Hold | None = None
+class _OldTableState(TableState, frozen=True, kw_only=True):
+    hold: HeldBatch | None = None
 
 
 def upgrade(state: State) -> None:
     """Puts the new records into the state, for the caller to commit or only to read."""
     state.reserve()
     state.read_models()
-    for (model, version), old in Collection(state, "ledgers", _OldLedger).all().items():
+    for (model, version), old in Collection(state, "ledgers", _OldTableState).all().items():
         fields = asdict(old)
         if (hold := fields.pop("hold")) and (run := state.runs.get("", hold.run)):
             hold = replace(hold, environments=(run.environment,))
         accepted = tuple(_tied_to(hold, acceptance) for acceptance in old.accepted)
-        ledger = replace(Ledger(**fields), holds=(hold,) if hold else (), accepted=accepted)
+        table = replace(TableState(**fields), holds=(hold,) if hold else (), accepted=accepted)
         record = state.versions.get(model, version)
-        state.ledgers.put(model, version, ledger.under(state.model(record.definition)) if record else ledger)
-    environments = sorted(state.environments.within("").values(), key=lambda found: found.name != names.PROD)
+        state.table_states.put(model, version, table.under(state.model(record.definition)) if record else table)
+    environments = sorted(state.environments.within("").values(), key=lambda found: found.name != PROD)
     runs = sorted(state.runs.within("").values(), key=lambda run: -run.created_at)
     for run in reversed(runs):
-        if run.lineup != run.base:
-            kept = _with_kept_tables(run, state.lineup(run.base), state.lineup(run.lineup))
-            upgraded = replace(kept if run.environment == names.PROD else run, is_apply=not run.dag)
+        if run.snapshots_id != run.base:
+            kept = _with_kept_tables(run, state.snapshots(run.base), state.snapshots(run.snapshots_id))
+            upgraded = replace(kept if run.environment == PROD else run, is_apply=not run.dag)
             state.runs.put("", run.id, upgraded)
             state.note_apply(upgraded)
     # A version may be in several lineups. The first of them says best what it was last built from.
-    lineups = [found.lineup for found in environments] + [run.lineup for run in runs]
-    for lineup in dict.fromkeys(lineups + [found.previous for found in environments]):
-        _note_upstream(state, state.lineup(lineup))
+    snapshot_sets = [found.snapshots_id for found in environments] + [run.snapshots_id for run in runs]
+    for snapshots in dict.fromkeys(snapshot_sets + [found.previous for found in environments]):
+        _note_upstream(state, state.snapshots(snapshots))
 
 
-def _with_kept_tables(run: Run, base: Lineup, lineup: Lineup) -> Run:
+def _with_kept_tables(run: Run, base: Snapshots, snapshots: Snapshots) -> Run:
     """A deploy that is still under way leaves prod's tables alone from here on."""
-    kept = [name for name in sorted(base.keys() & lineup.keys()) if base[name].version == lineup[name].version]
-    changed = tuple(name for name in kept if base[name].stamp != lineup[name].stamp)
-    return replace(run, deferred=changed, forward={name: tuple(lineup) for name in changed})
+    kept = [name for name in sorted(base.keys() & snapshots.keys()) if base[name].version == snapshots[name].version]
+    changed = tuple(name for name in kept if base[name].fingerprint != snapshots[name].fingerprint)
+    return replace(run, deferred=changed, forward={name: tuple(snapshots) for name in changed})
 
 
-def _tied_to(hold: Hold | None, acceptance: Acceptance) -> Acceptance:
+def _tied_to(hold: HeldBatch | None, acceptance: Acceptance) -> Acceptance:
     """An acceptance used to cover its intervals for good. One whose batch has been let in is spent."""
-    for verdict in hold.verdicts if hold and hold.span == acceptance.span else ():
-        if verdict.key == acceptance.key:
-            return replace(acceptance, rows=verdict.rows, cannot_run=bool(verdict.error))
+    for result in hold.results if hold and hold.span == acceptance.span else ():
+        if result.key == acceptance.key:
+            return replace(acceptance, rows=result.rows, cannot_run=bool(result.error))
     return replace(acceptance, spent=True)
 
 
-def _note_upstream(state: State, lineup: Lineup) -> None:
-    stored = {name for name, binding in lineup.items() if state.model(binding.definition).kind.stores_rows}
-    for name, binding in lineup.items():
-        version = state.versions.get(name, binding.version)
+def _note_upstream(state: State, snapshots: Snapshots) -> None:
+    stored = {name for name, snapshot in snapshots.items() if state.model(snapshot.definition).kind.stores_rows}
+    for name, snapshot in snapshots.items():
+        version = state.versions.get(name, snapshot.version)
         if version and not version.upstream:
-            above = graph.follow(lambda parent: () if parent in stored else lineup[parent].reads, binding.reads)
+            above = traverse(lambda parent: () if parent in stored else snapshots[parent].reads, snapshot.reads)
             inputs = {
-                parent: Input(version=lineup[parent].version, reads=_EVERY_EARLIER_INTERVAL)
+                parent: Input(version=snapshots[parent].version, reads=_EVERY_EARLIER_INTERVAL)
                 for parent in sorted(above & stored)
             }
             state.set_upstream(version, inputs)
-            read = {table for one in (name, *above - stored) for table in state.model(lineup[one].definition).parents}
-            ours = {one for one in above if not isinstance(state.model(lineup[one].definition).kind, External)}
+            read = {
+                table for one in (name, *above - stored) for table in state.model(snapshots[one].definition).parents
+            }
+            ours = {one for one in above if not isinstance(state.model(snapshots[one].definition).kind, External)}
             state.set_sources(version, tuple(sorted(read - ours - {name})) if name in stored else ())

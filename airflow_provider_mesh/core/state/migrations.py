@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state import format_1
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.state.store import COLUMNS, SCHEMA, state_table

@@ -2,13 +2,15 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.time.spans import EARLIEST, Span, Spans, subtract
+from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.time.spans import EARLIEST, Span, Spans, subtract
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.sql import names
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -72,44 +74,19 @@ class Version(Record, frozen=True, kw_only=True):
         return names.physical(self.model, self.id)
 
 
-EXPIRY = "source_expired"
-"""Stands for an audit in the verdict of the guard against expired sources."""
-
-
-class Verdict(Record, frozen=True, kw_only=True):
-    """An audit that failed."""
-
-    audit: str
-    key: str
-    blocking: bool = True
-    span: Span | None = None
-    parts: Spans = ()
-    """Of stored rows: the parts of the span that fail."""
-    rows: int = 0
-    digests: tuple[str, ...] = ()
-    """One for each failing row, if they are few and would be the same next time."""
-    sql: str = ""
-    sample: tuple[dict[str, str | None], ...] = ()
-    error: str = ""
-
-    def __str__(self) -> str:
-        outcome = f"failed: {self.error}" if self.error else f"found {self.rows:,} bad row{'s' * (self.rows != 1)}"
-        return f"{'' if self.blocking else 'non-blocking '}audit {self.audit} {outcome}"
-
-
-class Hold(Record, frozen=True, kw_only=True):
+class HeldBatch(Record, frozen=True, kw_only=True):
     """A batch that was rolled back, and why."""
 
     span: Span
-    verdicts: tuple[Verdict, ...]
+    results: tuple[AuditResult, ...] = field(name="verdicts")
     run: str
-    environments: tuple[str, ...] = (names.PROD,)
+    environments: tuple[str, ...] = (PROD,)
     """Those that have tried it. They may share a version that none of them has published."""
     reported: tuple[str, ...] = ()
 
     @property
     def is_for_expiry(self) -> bool:
-        return any(verdict.key == EXPIRY for verdict in self.verdicts)
+        return any(result.key == EXPIRY for result in self.results)
 
 
 class Acceptance(Record, frozen=True, kw_only=True):
@@ -120,7 +97,7 @@ class Acceptance(Record, frozen=True, kw_only=True):
     span: Span
     by: str
     at: int
-    environment: str = names.PROD
+    environment: str = PROD
     rows: int = 0
     digests: tuple[str, ...] = ()
     cannot_run: bool = False
@@ -136,7 +113,7 @@ REFRESH = (Span(EARLIEST, EARLIEST + 1),)
 """Makes a whole table stale, and names no interval that its own readers would have to redo."""
 
 
-class Ledger(Record, frozen=True, kw_only=True):
+class TableState(Record, frozen=True, kw_only=True):
     """What a version's table holds. It commits with the rows."""
 
     created: bool = False
@@ -160,14 +137,14 @@ class Ledger(Record, frozen=True, kw_only=True):
     """The next batch starts from an empty table."""
     reset_by_name: bool = False
     """A person named this very model to be emptied."""
-    holds: tuple[Hold, ...] = ()
+    holds: tuple[HeldBatch, ...] = ()
     """Oldest first."""
     accepted: tuple[Acceptance, ...] = ()
     audited: tuple[str, ...] = ()
     """The audits that have passed all loaded rows, except those in `unchecked`."""
     unchecked: dict[str, tuple[Span, ...]] = {}
     """By audit, the batches that its sensor has yet to pass."""
-    failing: tuple[Verdict, ...] = ()
+    failing: tuple[AuditResult, ...] = ()
     """The audits that its stored rows are known to fail."""
     passed_in: str = ""
     """Of a view or a source: the latest run in which all of its blocking audits passed."""
@@ -184,25 +161,25 @@ class Ledger(Record, frozen=True, kw_only=True):
     def done(self) -> Spans:
         return subtract(self.loaded, self.stale)
 
-    def under(self, model: Model) -> "Ledger":
+    def under(self, model: Model) -> "TableState":
         """Without the work that this definition would never do, and the findings of audits that it does not have."""
         own = {EXPIRY, *(audit.key for audit in model.audits)}
-        ledger = replace(self, failing=tuple(verdict for verdict in self.failing if verdict.key in own))
+        table = replace(self, failing=tuple(result for result in self.failing if result.key in own))
         if model.can_replay or self.reset or not self.stale:
-            return ledger
-        return replace(ledger, stale=(), holds=tuple(hold for hold in self.holds if hold.span.start >= self.end))
+            return table
+        return replace(table, stale=(), holds=tuple(hold for hold in self.holds if hold.span.start >= self.end))
 
-    def emptied(self) -> "Ledger":
+    def emptied(self) -> "TableState":
         """As it is when the next batch is to start from an empty table."""
         return replace(self, stale=self.loaded, reset=bool(self.loaded), marks=self.marks + 1)
 
 
-class Binding(Record, frozen=True, kw_only=True):
+class Snapshot(Record, frozen=True, kw_only=True):
     """Which version and definition of a model an environment or a run uses."""
 
     version: str
     definition: str
-    stamp: str
+    fingerprint: str = field(name="stamp")
     """Changes whenever its query, or that of any ancestor, does."""
     reads: dict[str, str] = {}
     """The stamp of each parent that is a model."""
@@ -212,18 +189,18 @@ class Binding(Record, frozen=True, kw_only=True):
     """The audits that read a descendant, with the models that each waits for."""
 
     @property
-    def on_copy(self) -> "Binding":
+    def on_copy(self) -> "Snapshot":
         """The binding of the copy on which it is tried before it is published."""
-        return replace(self, version=digest(["trial", self.version, self.stamp, self.definition])[:12])
+        return replace(self, version=digest(["trial", self.version, self.fingerprint, self.definition])[:12])
 
 
-Lineup = dict[str, Binding]
+Snapshots = dict[str, Snapshot]
 
 
 class Environment(Record, frozen=True, kw_only=True):
     name: str
     revision: int = 0
-    lineup: str = ""
+    snapshots_id: str = field(default="", name="lineup")
     previous: str = ""
     views: tuple[str, ...] = ()
     """The models that have a view here."""
@@ -235,9 +212,9 @@ class Environment(Record, frozen=True, kw_only=True):
     used_at: int = 0
     invalidated: bool = False
 
-    def is_as(self, lineup: str, window: Span | None, include_unmodified: bool) -> bool:
-        wanted = (lineup, window, include_unmodified)
-        return not self.invalidated and wanted == (self.lineup, self.window, self.include_unmodified)
+    def is_as(self, snapshots_id: str, window: Span | None, include_unmodified: bool) -> bool:
+        wanted = (snapshots_id, window, include_unmodified)
+        return not self.invalidated and wanted == (self.snapshots_id, self.window, self.include_unmodified)
 
 
 class Run(Record, frozen=True, kw_only=True):
@@ -247,7 +224,7 @@ class Run(Record, frozen=True, kw_only=True):
     environment: str
     revision: int
     """The environment's, when this was planned or last promoted."""
-    lineup: str
+    snapshots_id: str = field(name="lineup")
     base: str
     created_at: float
     now: int

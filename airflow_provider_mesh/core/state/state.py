@@ -7,11 +7,20 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.state.records import Binding, Environment, Input, Ledger, Lineup, Run, Step, Version
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.records import (
+    Environment,
+    Input,
+    Run,
+    Snapshot,
+    Snapshots,
+    Step,
+    TableState,
+    Version,
+)
 from airflow_provider_mesh.core.state.store import Collection, Store
 from airflow_provider_mesh.core.warehouse import Warehouse
 
@@ -25,13 +34,13 @@ class State(Store):
         super().__init__(warehouse, project, exists=exists)
         self.definitions = Collection(self, "definitions", Model, by_content=True)
         self.files = Collection(self, "files", str, by_content=True)
-        self.lineups = Collection(self, "lineups", dict[str, Binding], by_content=True)
+        self.snapshot_sets = Collection(self, "lineups", dict[str, Snapshot], by_content=True)
         self.environments = Collection(self, "environments", Environment)
         self.runs = Collection(self, "runs", Run)
         self.notes = Collection(self, "notes", str)
         # These two are scoped by model and named by version; steps are scoped by run and named by model.
         self.versions = Collection(self, "versions", Version)
-        self.ledgers = Collection(self, "ledgers", Ledger)
+        self.table_states = Collection(self, "ledgers", TableState)
         self.steps = Collection(self, "steps", Step)
         # Scoped by the table that is read, and named by the reader's version. Each holds the reader's model.
         self.readers = Collection(self, "readers", str)
@@ -43,7 +52,7 @@ class State(Store):
 
     def read_models(self) -> None:
         """A few queries now, in place of a few for each model."""
-        for collection in (self.versions, self.ledgers, self.readers):
+        for collection in (self.versions, self.table_states, self.readers):
             collection.all()
         if not self._has_definitions:
             self.definitions.all()
@@ -66,13 +75,13 @@ class State(Store):
     def file(self, name: str) -> bytes:
         return zlib.decompress(base64.b64decode(_present(self.files.get("", name), "file", name)))
 
-    def lineup(self, name: str) -> Lineup:
-        return _present(self.lineups.get("", name), "lineup", name) if name else {}
+    def snapshots(self, name: str) -> Snapshots:
+        return _present(self.snapshot_sets.get("", name), "lineup", name) if name else {}
 
-    def put_lineup(self, lineup: Lineup) -> str:
-        name = digest(ordered := dict(sorted(lineup.items())))
-        if self.lineups.get("", name) is None:
-            self.lineups.put("", name, ordered)
+    def put_snapshots(self, snapshots: Snapshots) -> str:
+        name = digest(ordered := dict(sorted(snapshots.items())))
+        if self.snapshot_sets.get("", name) is None:
+            self.snapshot_sets.put("", name, ordered)
         return name
 
     def environment(self, name: str) -> Environment:
@@ -84,8 +93,8 @@ class State(Store):
         others = self.environments.in_all_projects("", environment).items()
         return {view: project for project, found in others if project != self.project for view in found.views}
 
-    def published(self, environment: str) -> Lineup:
-        return self.lineup(self.environment(environment).lineup)
+    def published(self, environment: str) -> Snapshots:
+        return self.snapshots(self.environment(environment).snapshots_id)
 
     def runs_of(self, environment: str) -> list[Run]:
         """The latest first."""
@@ -106,7 +115,7 @@ class State(Store):
     def unfinished_apply(self, environment: str) -> Run | None:
         """The latest plan that a person has applied, if it has failed and could still be published."""
         run = self.runs.get("", self.notes.get(environment, _LATEST_APPLY) or "")
-        is_open = run and not self.is_superseded(run) and run.lineup != self.environment(environment).lineup
+        is_open = run and not self.is_superseded(run) and run.snapshots_id != self.environment(environment).snapshots_id
         return run if is_open else None
 
     def is_superseded(self, run: Run) -> bool:
@@ -114,7 +123,7 @@ class State(Store):
         environment = self.environment(run.environment)
         if environment.revision != run.revision:
             return True
-        if not run.files or run.lineup == environment.lineup:
+        if not run.files or run.snapshots_id == environment.snapshots_id:
             return False
         return self.notes.get(run.environment, _files_note(run)) not in (None, digest(run.files))
 
@@ -148,14 +157,14 @@ class State(Store):
         self.set_upstream(version, {})
         self.set_sources(version, ())
         self.versions.put(version.model, version.id, None)
-        self.ledgers.put(version.model, version.id, None)
+        self.table_states.put(version.model, version.id, None)
 
-    def ledger(self, model: str, version: str) -> Ledger:
-        return self.ledgers.get(model, version) or Ledger()
+    def table_state(self, model: str, version: str) -> TableState:
+        return self.table_states.get(model, version) or TableState()
 
-    def amend(self, model: str, version: str, change: Callable[[Ledger], Ledger]) -> None:
+    def amend(self, model: str, version: str, change: Callable[[TableState], TableState]) -> None:
         self.reserve()
-        self.ledgers.put(model, version, change(self.ledger(model, version)))
+        self.table_states.put(model, version, change(self.table_state(model, version)))
 
 
 def _files_note(run: Run) -> str:

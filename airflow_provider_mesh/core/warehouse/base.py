@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 
 from sqlglot import ErrorLevel, exp
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.errors import MeshError
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.warehouse.read_only import writes
 
 Row = tuple[Any, ...]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import did_you_mean
+from airflow_provider_mesh.core.common.errors import did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 MEMORY = ":memory:"

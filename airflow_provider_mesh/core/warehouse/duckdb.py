@@ -12,8 +12,9 @@ import duckdb
 import sqlglot.dialects.duckdb  # noqa: F401 - loaded now, and not while others wait for the file
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.warehouse.base import Row, Statement, Warehouse, WarehouseError
 from airflow_provider_mesh.core.warehouse.connection import MEMORY, Attachment, DuckDBConnection
 from airflow_provider_mesh.core.warehouse.signals import interrupting

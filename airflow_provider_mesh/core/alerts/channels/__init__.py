@@ -10,8 +10,8 @@ from airflow_provider_mesh.core.alerts.channels.local import Console, Generic
 from airflow_provider_mesh.core.alerts.channels.slack import SlackApi, SlackWebhook
 from airflow_provider_mesh.core.alerts.channels.smtp import Smtp
 from airflow_provider_mesh.core.alerts.channels.webhook import Webhook
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import did_you_mean
+from airflow_provider_mesh.core.common.errors import did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section
 
 CHANNELS: dict[str, type[Channel]] = {
     channel.type: channel for channel in (Smtp, SlackWebhook, SlackApi, Webhook, Apprise, Console, Generic)

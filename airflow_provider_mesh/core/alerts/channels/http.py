@@ -10,7 +10,7 @@ import httpx
 from airflow_provider_mesh.core.alerts.channels.base import DeliveryError, Unavailable
 from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of
 from airflow_provider_mesh.core.alerts.text import clean, one_line
-from airflow_provider_mesh.core.secrets import remember
+from airflow_provider_mesh.core.common.secrets import remember
 
 LONGEST_WAIT = 3600
 

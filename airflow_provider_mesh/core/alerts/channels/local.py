@@ -10,7 +10,7 @@ from msgspec import field
 from airflow_provider_mesh.core.alerts.channels.base import Channel, SettingError
 from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import compose
-from airflow_provider_mesh.core.secrets import names_a_secret, remember
+from airflow_provider_mesh.core.common.secrets import names_a_secret, remember
 
 
 class Console(Channel, frozen=True, kw_only=True):

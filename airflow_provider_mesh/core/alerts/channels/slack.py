@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.alerts.channels.urls import check_url, host_of, 
 from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.text import defuse
-from airflow_provider_mesh.core.secrets import remember
+from airflow_provider_mesh.core.common.secrets import remember
 
 LONGEST_TEXT = 3000
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError
 from airflow_provider_mesh.core.alerts.events import Alert
-from airflow_provider_mesh.core.secrets import remember
+from airflow_provider_mesh.core.common.secrets import remember
 
 _MAILBOX = r"[^\s@<>,;]+@[^\s@<>,;]+"
 _ADDRESS = re.compile(rf'{_MAILBOX}|("[^"\r\n]*" *|[^"<>,;@\r\n]*)<{_MAILBOX}>')

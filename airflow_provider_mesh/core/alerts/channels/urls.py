@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from airflow_provider_mesh.core.alerts.channels.base import SettingError
-from airflow_provider_mesh.core.secrets import mask, remember
+from airflow_provider_mesh.core.common.secrets import mask, remember
 
 _TOKEN = re.compile(r"[\w%+-]{16,}")
 

@@ -14,7 +14,7 @@ from airflow_provider_mesh.core.alerts.channels.urls import check_url, host_of, 
 from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.samples import sample_event
-from airflow_provider_mesh.core.secrets import names_a_secret, remember
+from airflow_provider_mesh.core.common.secrets import names_a_secret, remember
 
 
 class Webhook(RemoteChannel, frozen=True, kw_only=True):

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from airflow_provider_mesh.core import names
-from airflow_provider_mesh.core.documents import Section, read_yaml
-from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean
-from airflow_provider_mesh.core.macros.lexer import Fragment
-from airflow_provider_mesh.core.project import files
-from airflow_provider_mesh.core.project.loader import Project
+from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section, read_yaml
+from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.sql.lexer import Fragment
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def models_mentioned(project: Project, path: str) -> set[str]:
 
 def table_key(project: Project, written: str, section: Section) -> str:
     """A name without a schema may mean a model, as it does in a query."""
-    key = names.read_key(written, project.config.dialect, project.library.catalog, section.at)
+    key = names.read_key(written, project.config.dialect, project.files.catalog, section.at)
     if names.split(key)[1]:
         return key
     alike = [name for name in project.models if names.split(name)[2] == names.split(key)[2]]
@@ -83,7 +83,7 @@ def table_key(project: Project, written: str, section: Section) -> str:
 
 def _read(project: Project, text: str, path: str) -> Section:
     if "{{" in text or "{%" in text:
-        from airflow_provider_mesh.core.macros.jinja import ENVIRONMENT, render_template
+        from airflow_provider_mesh.core.render.macros.jinja import ENVIRONMENT, render_template
 
         values = {
             "var": lambda name, default=None: project.config.variables.get(name.lower(), default),

@@ -13,7 +13,7 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks.unit.fixtures import Fixture
 from airflow_provider_mesh.core.checks.unit.scratch import Scratch
 from airflow_provider_mesh.core.checks.unit.values import literal
-from airflow_provider_mesh.core.errors import located
+from airflow_provider_mesh.core.common.errors import located
 
 Row = tuple[Any, ...]
 _MOST_ROWS_SHOWN = 20

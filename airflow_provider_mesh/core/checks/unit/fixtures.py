@@ -12,13 +12,13 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks.unit.known_columns import Types
 from airflow_provider_mesh.core.checks.unit.scratch import Scratch
 from airflow_provider_mesh.core.checks.unit.values import DIALECT, literal, type_of, value_of
-from airflow_provider_mesh.core.documents import Section, read_yaml
-from airflow_provider_mesh.core.errors import Location, MeshError, did_you_mean, located
-from airflow_provider_mesh.core.kinds import Seed
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.project import files
-from airflow_provider_mesh.core.rendering import Library
-from airflow_provider_mesh.core.seeds import seed_columns, seed_query
+from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean, located
+from airflow_provider_mesh.core.common.yaml import Section, read_yaml
+from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import Seed
+from airflow_provider_mesh.core.render.renderer import ProjectFiles
+from airflow_provider_mesh.core.render.seeds import seed_columns, seed_query
 
 Record = dict[str, Any]
 """By the column's name in lower case."""
@@ -106,14 +106,14 @@ def _with_csv(fixture: Fixture, section: Section, root: Path, scratch: Scratch) 
     kind, path = _csv_settings(section["csv_settings"]), section["path"].read(str, "")
     text = files.decode(files.read_bytes(root, path), path, kind.encoding) if path else section["rows"].read(str)
     name = path or section.at.path
-    library = Library(root, scratch.catalog, lambda _: text.encode())
+    project_files = ProjectFiles(root, scratch.catalog, lambda _: text.encode())
     untyped = Model(name=name, at=section.at, dialect=DIALECT, kind=kind, seed=name, files={name: name})
     try:
         columns = {
             column: "TEXT" if _keeps_text(fixture.types.get(column.lower())) else guess
-            for column, guess in seed_columns(untyped, library, scratch).items()
+            for column, guess in seed_columns(untyped, project_files, scratch).items()
         }
-        with seed_query(structs.replace(untyped, columns=columns), library) as query:
+        with seed_query(structs.replace(untyped, columns=columns), project_files) as query:
             rows = [dict(zip(map(str.lower, columns), row, strict=True)) for row in scratch.fetch(query)]
     except MeshError as error:
         raise MeshError(

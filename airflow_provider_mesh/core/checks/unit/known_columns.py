@@ -7,12 +7,14 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.annotate_types import annotate_types
 from sqlglot.optimizer.qualify import qualify
 
-from airflow_provider_mesh.core import graph, references, sql
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.rendering import Rendering, Tables
-from airflow_provider_mesh.core.seeds import seed_columns
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.graph import in_order, reach
+from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
+from airflow_provider_mesh.core.render.seeds import seed_columns
+from airflow_provider_mesh.core.sql import references
 from airflow_provider_mesh.core.warehouse import Warehouse
 
 Types = dict[str, exp.DataType | None]
@@ -21,7 +23,7 @@ Types = dict[str, exp.DataType | None]
 _UNKNOWN = exp.DataType.build("unknown")
 
 
-class KnownColumns(Tables):
+class KnownColumns(TableResolver):
     def __init__(self, project: Project, scratch: Warehouse) -> None:
         self._project, self._scratch = project, scratch
         self._parents = {name: model.parents for name, model in project.models.items()}
@@ -32,7 +34,7 @@ class KnownColumns(Tables):
         if name not in self._found:
             # Parents first, as a long chain of models is deeper than Python may recurse.
             needs = {key: () if self._declares(key) else parents for key, parents in self._parents.items()}
-            for key in graph.in_order({key: needs[key] for key in graph.reach(needs, [name]) if key in needs}):
+            for key in in_order({key: needs[key] for key in reach(needs, [name]) if key in needs}):
                 if key not in self._found:
                     self._found[key] = self._read(self._project.models[key])
         return self._found.get(name, {})
@@ -53,10 +55,10 @@ class KnownColumns(Tables):
         if model.columns:
             found: Types = {name: sql.data_type(kind, model.dialect) for name, kind in model.columns.items()}
         elif model.seed:
-            columns = seed_columns(model, self._project.library, self._scratch)
+            columns = seed_columns(model, self._project.files, self._scratch)
             found = {name: sql.data_type(kind, dialect) for name, kind in columns.items()}
         else:
-            found = self._infer(Rendering(model, self._project.library, self)) if model.has_sql else {}
+            found = self._infer(Rendering(model, self._project.files, self)) if model.has_sql else {}
         added = model.kind.stored_columns({}, dialect) if found and model.kind.keeps_history else {}
         found = found | {name: sql.data_type(kind, dialect) for name, kind in added.items()}
         return {name.lower(): kind for name, kind in found.items()}

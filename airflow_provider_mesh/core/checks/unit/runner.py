@@ -10,21 +10,21 @@ from msgspec import structs
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.checks.binder import explained
+from airflow_provider_mesh.core.checks.types.explain import explained
 from airflow_provider_mesh.core.checks.unit.cases import Case, table_key
 from airflow_provider_mesh.core.checks.unit.comparison import difference
 from airflow_provider_mesh.core.checks.unit.fixtures import read_fixture
 from airflow_provider_mesh.core.checks.unit.known_columns import KnownColumns
 from airflow_provider_mesh.core.checks.unit.scratch import Scratch
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import MeshError, did_you_mean, located
-from airflow_provider_mesh.core.kinds import Embedded
-from airflow_provider_mesh.core.model import Model
-from airflow_provider_mesh.core.project.loader import Project
-from airflow_provider_mesh.core.python.models import python_rows
-from airflow_provider_mesh.core.rendering import Rendering, Tables
-from airflow_provider_mesh.core.time.moments import read_end, read_start
-from airflow_provider_mesh.core.time.spans import DAY, Span
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean, located
+from airflow_provider_mesh.core.common.time.moments import read_end, read_start
+from airflow_provider_mesh.core.common.time.spans import DAY, Span
+from airflow_provider_mesh.core.common.yaml import Section
+from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import Embedded
+from airflow_provider_mesh.core.render.python_models import python_rows
+from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
 
 _TIME_VARIABLES = ("start", "end", "execution_time", "latest")
 
@@ -57,7 +57,7 @@ def run_cases(project: Project, cases: Iterable[Case]) -> Iterator[Result]:
                     yield Result(case, str(error))
 
 
-class _Test(Tables):
+class _Test(TableResolver):
     def __init__(self, project: Project, case: Case, scratch: Scratch, known: KnownColumns) -> None:
         self._project, self._body, self._scratch, self._known = project, case.body, scratch, known
         self._model = project.models[case.model]
@@ -108,7 +108,7 @@ class _Test(Tables):
 
     def _key(self, written: str, section: Section) -> str:
         with located(section.at):
-            key = Rendering(self._model, self._project.library).key(written)
+            key = Rendering(self._model, self._project.files).key(written)
         return key if key in self._model.parents else table_key(self._project, written, section)
 
     def _needed(self, reader: Model, given: dict[str, Section]) -> Iterator[str]:
@@ -150,7 +150,7 @@ class _Test(Tables):
     def _render(self, model: Model) -> Rendering:
         secret = tuple(name for name in model.secret_variables if name not in self._variables)
         model = structs.replace(model, variables=model.variables | self._variables, secret_variables=secret)
-        rendering = Rendering(model, self._project.library, self, self._span, self._stopped_at or 0, "testing")
+        rendering = Rendering(model, self._project.files, self, self._span, self._stopped_at or 0, "testing")
         # A test may also set what is otherwise derived, such as start_ds.
         rendering.expander.scope.variables.update(self._variables)
         return rendering

@@ -10,8 +10,8 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.project.config import Config
-from airflow_provider_mesh.core.time.spans import instant
+from airflow_provider_mesh.core.common.time.spans import instant
+from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.warehouse.base import Statement
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY, DuckDBConnection
 from airflow_provider_mesh.core.warehouse.duckdb import DuckDB

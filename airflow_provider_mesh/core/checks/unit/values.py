@@ -8,8 +8,8 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section
 
 DIALECT = "duckdb"
 _MOMENT = re.compile(r"\d{4}-\d\d?-\d\d?(?P<time>[Tt ]+\d\d?:\d\d:\d\d(\.\d*)?(?P<zone> *(Z|[-+]\d\d?(:\d\d)?))?)?")

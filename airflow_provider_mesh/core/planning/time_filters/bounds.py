@@ -8,8 +8,8 @@ from enum import IntEnum
 from math import gcd, inf, isinf
 from typing import NamedTuple, Protocol
 
-from airflow_provider_mesh.core.time.spans import Span, instant
-from airflow_provider_mesh.core.time.units import Unit
+from airflow_provider_mesh.core.common.time.spans import Span, instant
+from airflow_provider_mesh.core.common.time.units import Unit
 
 MILLI = 1000
 SECOND = 1000 * MILLI

@@ -8,7 +8,7 @@ from math import ceil, inf, isinf
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, references
+from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.planning.time_filters.bounds import (
     DAY,
     OPEN,
@@ -42,8 +42,8 @@ from airflow_provider_mesh.core.planning.time_filters.scopes import (
     in_order,
 )
 from airflow_provider_mesh.core.planning.time_filters.terms import number
+from airflow_provider_mesh.core.sql import names, references
 from airflow_provider_mesh.core.state.records import Read
-from airflow_provider_mesh.core.time.spans import Span
 
 Wanted = dict[Key, Bound]
 """Only the rows of a query whose output columns are within all of these bounds matter to its reader."""

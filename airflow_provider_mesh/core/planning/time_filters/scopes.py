@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names
 from airflow_provider_mesh.core.planning.time_filters.terms import Steps, peel
-from airflow_provider_mesh.core.references import cte_named_by, is_file
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.sql.references import cte_named_by, is_file
 
 Key = str | int
 """An output column, by name or by position."""

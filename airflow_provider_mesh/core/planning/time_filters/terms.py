@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
+from airflow_provider_mesh.core.common.time.units import Unit
 from airflow_provider_mesh.core.planning.time_filters.bounds import (
     DAY,
     HOUR,
@@ -27,7 +28,6 @@ from airflow_provider_mesh.core.planning.time_filters.bounds import (
     Truncate,
     sample_batch,
 )
-from airflow_provider_mesh.core.time.units import Unit
 
 Steps = tuple[Step, ...]
 _Layer = tuple[exp.Expr, Steps] | None

@@ -63,7 +63,7 @@ class _View:
     query: str
     comment: str | None
     options: str
-    trimmings: list[str]
+    grants_and_comments: list[str]
     """The statements that give back its grants, comments, triggers and owner."""
     is_ours: bool
 
@@ -137,9 +137,9 @@ class Views:
         self._down = {view.name: view for view in views} | self._down
 
     def _read(self, oid: int) -> _View:
-        [(name, schema, query, comment, options, trimmings)] = self._warehouse.fetch(_VIEW, [oid])
+        [(name, schema, query, comment, options, grants_and_comments)] = self._warehouse.fetch(_VIEW, [oid])
         _, mark, own_query = (comment or "").partition(_OURS)
-        return _View(name, schema, own_query or query, comment, options, trimmings, is_ours=bool(mark))
+        return _View(name, schema, own_query or query, comment, options, grants_and_comments, is_ours=bool(mark))
 
     def _restore(self) -> None:
         """Puts up each view that fits again. The others may fit after a later step of the same transaction."""
@@ -150,7 +150,7 @@ class Views:
     def _put_up(self, view: _View) -> bool:
         own = [_comment(view.name, view.query, view.comment)] if view.is_ours else []
         create = f"CREATE VIEW {view.name} {view.options} AS {view.query}"
-        self._causes[view.name] = self._attempt(create, *view.trimmings, *own)
+        self._causes[view.name] = self._attempt(create, *view.grants_and_comments, *own)
         return not self._causes[view.name]
 
     def _attempt(self, *statements: str) -> str:

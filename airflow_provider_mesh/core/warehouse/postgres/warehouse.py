@@ -8,9 +8,10 @@ from typing import Any
 import psycopg
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.digests import digest
-from airflow_provider_mesh.core.secrets import log
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.warehouse.base import (
     JOINS_KEYS,
     Busy,

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_mesh.core import secrets
-from airflow_provider_mesh.core.documents import Section
-from airflow_provider_mesh.core.errors import did_you_mean
+from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common.errors import did_you_mean
+from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.core.warehouse.base import Warehouse
 from airflow_provider_mesh.core.warehouse.connection import TUNING, Locate
 

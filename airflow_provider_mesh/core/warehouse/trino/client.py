@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core.errors import MeshError
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.warehouse.base import Row, WarehouseError
 from airflow_provider_mesh.core.warehouse.trino import TrinoConnection
 

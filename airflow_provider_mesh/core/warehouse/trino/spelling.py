@@ -25,10 +25,10 @@ def stored_type(kind: str) -> str:
     return kind
 
 
-def respelt(statement: exp.Expr) -> exp.Expr:
+def for_iceberg(statement: exp.Expr) -> exp.Expr:
     """Changes the tree in place.
 
-    >>> respelt(sql.parse("SELECT GREATEST(a, b::TIMESTAMP)", "duckdb")).sql("trino")
+    >>> for_iceberg(sql.parse("SELECT GREATEST(a, b::TIMESTAMP)", "duckdb")).sql("trino")
     'SELECT GREATEST(COALESCE(a, CAST(b AS TIMESTAMP(6))), COALESCE(CAST(b AS TIMESTAMP(6)), a))'
     """
     for node in reversed(list(statement.find_all(exp.DataType, exp.Greatest, exp.Least, exp.NullSafeEQ))):

@@ -8,8 +8,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core import names, sql
-from airflow_provider_mesh.core.digests import digest
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.warehouse.base import Draft, Row, Statement, Warehouse, WarehouseError, frame_of
 from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
 from airflow_provider_mesh.core.warehouse.trino import TrinoConnection
@@ -17,7 +18,7 @@ from airflow_provider_mesh.core.warehouse.trino.checksum import checksum
 from airflow_provider_mesh.core.warehouse.trino.client import Client, Result
 from airflow_provider_mesh.core.warehouse.trino.draft import IcebergDraft
 from airflow_provider_mesh.core.warehouse.trino.local_rows import as_literals
-from airflow_provider_mesh.core.warehouse.trino.spelling import partition_field, respelt, stored_type
+from airflow_provider_mesh.core.warehouse.trino.spelling import for_iceberg, partition_field, stored_type
 
 SCRATCH = "mesh_scratch"
 _WRAPPED = "_made_by_mesh"
@@ -39,7 +40,7 @@ class Trino(Warehouse):
         self._numbers = count()
 
     def text(self, statement: Statement) -> str:
-        return super().text(statement if isinstance(statement, str) else respelt(statement.copy()))
+        return super().text(statement if isinstance(statement, str) else for_iceberg(statement.copy()))
 
     def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]:
         return self._run(self._drafted(statement), parameters).rows
@@ -59,7 +60,7 @@ class Trino(Warehouse):
         if isinstance(statement, exp.Create) and isinstance(statement.expression, exp.Query):
             statement = statement.copy()
             if isinstance(statement.this, exp.Table):
-                statement.set("expression", self._spelt_out(statement.expression, statement.kind == "TABLE"))
+                statement.set("expression", self._with_named_columns(statement.expression, statement.kind == "TABLE"))
             statement = self.laid_out(statement)
         return self._run(self._drafted(statement), parameters).written
 
@@ -145,7 +146,7 @@ class Trino(Warehouse):
         key = names.join(SCRATCH, f"{self._owner()}_{self.client.id}_{next(self._numbers)}")
         self.create_schema_of(key)
         self._scratch.append(table := names.table(key))
-        create = sql.create("TABLE", table, self._spelt_out(query, is_stored=True))
+        create = sql.create("TABLE", table, self._with_named_columns(query, is_stored=True))
         return table, self._run(self._drafted(create)).written
 
     def snapshot(self, table: exp.Table) -> str:
@@ -176,7 +177,7 @@ class Trino(Warehouse):
             with suppress(WarehouseError):
                 self.send(sql.drop("TABLE", self._scratch.pop()))
 
-    def _spelt_out(self, query: exp.Expr, is_stored: bool) -> exp.Query:
+    def _with_named_columns(self, query: exp.Expr, is_stored: bool) -> exp.Query:
         """A view with a `*` breaks when its table gains a column, and Iceberg lacks some of Trino's types."""
         columns = [
             sql.cast(sql.column(name), sql.data_type(kind, self.dialect)).as_(name, quoted=True)

@@ -1,0 +1,29 @@
+"""What an audit found."""
+
+from msgspec import Struct
+
+from airflow_provider_mesh.core.common.time.spans import Span, Spans
+
+EXPIRY = "source_expired"
+"""Stands for an audit in the verdict of the guard against expired sources."""
+
+
+class AuditResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An audit that failed."""
+
+    audit: str
+    key: str
+    blocking: bool = True
+    span: Span | None = None
+    parts: Spans = ()
+    """Of stored rows: the parts of the span that fail."""
+    rows: int = 0
+    digests: tuple[str, ...] = ()
+    """One for each failing row, if they are few and would be the same next time."""
+    sql: str = ""
+    sample: tuple[dict[str, str | None], ...] = ()
+    error: str = ""
+
+    def __str__(self) -> str:
+        outcome = f"failed: {self.error}" if self.error else f"found {self.rows:,} bad row{'s' * (self.rows != 1)}"
+        return f"{'' if self.blocking else 'non-blocking '}audit {self.audit} {outcome}"

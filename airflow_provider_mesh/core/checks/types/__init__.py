@@ -1,0 +1,1 @@
+"""Checks columns and types by having the warehouse bind each query."""

@@ -1,0 +1,84 @@
+"""Notices that a query which was not edited gives other columns than its table has, so its upstream has changed."""
+
+from collections.abc import Iterator
+
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.checks import rules
+from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
+from airflow_provider_mesh.core.checks.levels import Levels
+from airflow_provider_mesh.core.checks.places import place_of
+from airflow_provider_mesh.core.checks.types.binder import QueryBinder
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import External, Full
+from airflow_provider_mesh.core.render.columns import SchemaDiff, fits
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import Snapshot
+
+_DRIFT_RULES = (rules.UPSTREAM_TYPE_CHANGED, rules.UPSTREAM_COLUMN_DROPPED)
+
+
+def drift(graph: ModelGraph, name: str, live: Snapshot, columns: sql.Columns) -> Iterator[Diagnostic]:
+    """Compares the columns that the query gives now with those of the live version's table."""
+    model, state, dialect = graph.model(name), graph.state, graph.warehouse.dialect
+    is_unedited = live.fingerprint == graph.snapshots[name].fingerprint or _source(
+        state.model(live.definition)
+    ) == _source(model)
+    if not (is_unedited and model.has_sql and state.table_state(name, live.version).created):
+        return
+    try:
+        stored = graph.warehouse.columns(names.table(names.physical(name, live.version)))
+    except MeshError:
+        return
+    diff = SchemaDiff.between(stored, columns, dialect).as_allowed_by(model)
+    keeps_its_table = model.kind.stores_rows and (model.forward_only or not isinstance(model.kind, Full))
+    for column, (old, new) in diff.retyped.items():
+        if not (keeps_its_table and fits(new, old, dialect)):
+            yield Diagnostic(
+                rules.UPSTREAM_TYPE_CHANGED,
+                name,
+                place_of(model, column, as_output=True),
+                f"the column '{column}' was {old} and is now {new}, because of a change upstream.",
+                "The new type holds all that the old one did. Check that what reads this model can take it."
+                if fits(old, new, dialect)
+                else f"If that is meant, a table that is kept needs `mesh plan --allow-destructive-model {name}`. "
+                f"If not, CAST({column} AS {old}) restores the type, but may round or cut the new values.",
+            )
+    for column in diff.dropped if model.starred else ():
+        yield Diagnostic(
+            rules.UPSTREAM_COLUMN_DROPPED,
+            name,
+            place_of(model, "*"),
+            f"the * no longer gives the column '{column}', because it was dropped upstream.",
+            "Restore it there, or list the columns that this model should have.",
+        )
+
+
+def check_drift(graph: ModelGraph, name: str, now: int) -> None:
+    """Just before a build: logs what has drifted, or raises it where that is denied."""
+    model, levels = graph.model(name), Levels(graph.session.config, strict=False)
+    if not model.has_sql or not graph.table_state(name).created:
+        return
+    is_denied = any(levels.of(rule, model) is rules.Level.ERROR for rule in _DRIFT_RULES)
+    # Drift enters where a source is read. Further down, only those that deny it pay for looking.
+    if not (is_denied or _reads_a_source(graph, model)):
+        return
+    if not (columns := QueryBinder(graph, now).bind((), unchanged=[name]).found.get(name)):
+        return
+    live = graph.state.published(graph.environment).get(name)
+    for found in levels.apply(drift(graph, name, live, columns), model) if live == graph.snapshots[name] else ():
+        if found.level is rules.Level.ERROR:
+            raise found.as_error()
+        log.warning("%s", found)
+
+
+def _reads_a_source(graph: ModelGraph, model: Model) -> bool:
+    ours = [key for key in model.parents if key in graph.snapshots and not isinstance(graph.model(key).kind, External)]
+    return not ours or len(ours) < len(model.parents)
+
+
+def _source(model: Model) -> tuple[object, ...]:
+    query = model.query and model.query.text
+    return query, model.kind, model.columns, model.variables, model.blueprint, model.jinja_macros, model.files

@@ -1,0 +1,59 @@
+"""The one error that users see, so that the terminal, a task's log and an alert read alike."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from airflow_provider_mesh.core.common.secrets import mask
+
+
+class Location(Struct, frozen=True, order=True):
+    """A place in a project: a path from its folder, and a line counted from 1."""
+
+    path: str
+    line: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    def below(self, lines: int) -> "Location":
+        return Location(self.path, self.line + lines)
+
+
+class MeshError(Exception):
+    """A mistake that the user can mend. The message gives the cause and, where there is one, the fix."""
+
+    def __init__(self, message: str, at: Location | None = None) -> None:
+        super().__init__(mask(message), at)
+        self.message = mask(message)
+        self.at = at
+
+    def __str__(self) -> str:
+        return f"{self.at}: {self.message}" if self.at else self.message
+
+
+@contextmanager
+def located(at: Location) -> Iterator[None]:
+    """Gives a place to the errors that have none."""
+    try:
+        yield
+    except MeshError as error:
+        error.at = error.at if error.at and error.at.path else at
+        raise
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The sentence that follows "unknown x 'word'."
+
+    >>> did_you_mean("lookbak", ["lookback", "batch_size"])
+    "Did you mean 'lookback'?"
+    >>> did_you_mean("zzz", ["b", "a"])
+    'Choose from: a, b.'
+    """
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[close[0]]}'?"
+    names = sorted(by_lower.values())
+    return f"Choose from: {', '.join(names[:40])}{', ...' if len(names) > 40 else '.'}" if names else ""

@@ -1,0 +1,77 @@
+"""Which runs go on after an acceptance. Accepting a batch publishes no change but the one that it held back."""
+
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+from airflow_provider_mesh.core.planning.acceptance import HeldModel
+from airflow_provider_mesh.core.planning.horizons import wanted_spans
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import Run
+
+
+def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -> dict[str, list[str]]:
+    """The id of each, with the models whose changes it is to publish."""
+    runs: dict[str, list[str]] = {}
+    for holding in accepted:
+        run, live = holding.run, session.state.published(holding.run.environment)
+        planned = session.state.snapshots(run.snapshots_id)
+        if holding.is_published:
+            is_plain = planned == live or session.state.is_superseded(run)
+            runs.setdefault(run.id if is_plain else _without_changes(session, run, f"{new_id}/{run.id}").id, [])
+        else:
+            edited = {name for name in planned if name not in live or planned[name].definition != live[name].definition}
+            _require_same_files(session, run, edited)
+            runs[run.id] = sorted(edited | (live.keys() - planned.keys()))
+    return runs
+
+
+def _without_changes(session: Session, run: Run, run_id: str) -> Run:
+    """A run of the published versions, which goes as far as that one did."""
+    state = session.state
+    environment = state.environment(run.environment)
+    plain = Run(
+        id=run_id,
+        environment=run.environment,
+        revision=environment.revision,
+        snapshots_id=environment.snapshots_id,
+        base=environment.snapshots_id,
+        created_at=time.time(),
+        now=run.now,
+        until=run.until,
+        ignore_cron=run.ignore_cron,
+        advance=run.advance,
+        selected=run.selected,
+        narrowed_to=environment.window,
+        prod_reached=run.prod_reached,
+        cosmetic=True,
+        window=environment.window,
+        include_unmodified=environment.include_unmodified,
+        all_or_nothing=True,
+    )
+    graph = ModelGraph(session, state.snapshots(plain.snapshots_id), run.environment)
+    state.put_run(plain := replace(plain, wanted=wanted_spans(graph, plain)))
+    return plain
+
+
+def _require_same_files(session: Session, run: Run, edited: set[str]) -> None:
+    """A rollback has no files, and a DAG's run gives way by itself when that DAG next reads its own."""
+    if not run.is_apply or run.snapshots_id == session.state.environment(run.environment).previous:
+        return
+    planned, files = session.state.snapshots(run.snapshots_id), load_project(session.config).models
+    # Another environment takes prod's definition of each model that it has not edited.
+    prod = session.state.published(PROD)
+    for name in sorted(
+        name for name in edited if name not in prod or prod[name].definition != planned[name].definition
+    ):
+        if name not in files or digest(files[name]) != planned[name].definition:
+            raise MeshError(
+                f"the file of {name} has changed since the plan that is held, so nothing was accepted. "
+                "Run `mesh plan` again, and accept what that shows."
+            )

@@ -1,1 +1,0 @@
-"""Questions about a project or an environment, answered as plain data. Nothing here writes to the warehouse."""

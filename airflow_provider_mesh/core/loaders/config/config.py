@@ -1,0 +1,253 @@
+"""A project's settings: its config file, the user's own, and `SQLMESH__` variables, for one gateway."""
+
+import os
+import shutil
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Any
+
+from airflow_provider_mesh.core.alerts import settings as alert_settings
+from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.common.time.moments import read_duration
+from airflow_provider_mesh.core.common.yaml import Section, read_yaml
+from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader, merged, scalar
+from airflow_provider_mesh.core.render.python.environment import read_dotenv
+from airflow_provider_mesh.core.warehouse.connection import Connection, read_connection
+
+_USED = (
+    *("gateways", "default_gateway", "default_connection", "project", "model_defaults", "model_naming", "variables"),
+    *("before_all", "after_all", "linter", "ignore_patterns", "time_column_format", "plan"),
+    *("snapshot_ttl", "environment_ttl", "pinned_environments", "default_target_environment", *alert_settings.KEYS),
+)
+_WITHOUT_EFFECT = (
+    *("default_test_connection", "default_scheduler", "physical_schema_mapping", "physical_schema_override", "run"),
+    *("physical_table_naming_convention", "infer_python_dependencies", "log_limit", "cicd_bot", "format", "ui", "dbt"),
+    *("migration", "disable_anonymized_analytics", "janitor", "cache_dir", "feature_flags", "include_unmodified"),
+    "env_vars",
+)
+_ONLY_AS = {
+    "environment_suffix_target": "schema",
+    "virtual_environment_mode": "full",
+    "gateway_managed_virtual_layer": False,
+    "environment_catalog_mapping": {},
+    "loader": None,
+    "loader_kwargs": {},
+}
+_GATEWAY_KEYS = (
+    "connection",
+    "state_connection",
+    "test_connection",
+    "scheduler",
+    "state_schema",
+    "variables",
+    "model_defaults",
+)
+_OVERRIDE_PREFIX = "SQLMESH__"
+
+
+@dataclass(frozen=True)
+class Config:
+    root: Path
+    gateway: str
+    connection: Connection
+    settings: Section
+    """With the gateway's variables and model defaults merged in."""
+    data_home: Path | None
+    environment_variables: frozenset[str]
+    state_connection: Connection | None = None
+
+    @property
+    def state_store(self) -> Connection:
+        state_warehouse = self.state_connection or self.connection
+        if not state_warehouse.keeps_state:
+            raise self.settings.error(
+                f"{state_warehouse.dialect} cannot keep the state. "
+                "Give the gateway a state_connection, to Postgres or DuckDB."
+            )
+        return state_warehouse
+
+    @property
+    def name(self) -> str:
+        """Keys the project's state. A warehouse of the project's own needs none, so its folder may be renamed."""
+        file = self.connection.file
+        is_own = file and file.is_relative_to(self.data_home or self.root)
+        return self.settings["project"].read(str, "") or ("default" if is_own else self.root.name)
+
+    @property
+    def title(self) -> str:
+        return self.settings["project"].read(str, "") or self.root.name
+
+    @property
+    def dialect(self) -> str:
+        return self.settings["model_defaults"]["dialect"].read(str, self.connection.dialect).lower()
+
+    @cached_property
+    def variables(self) -> dict[str, Any]:
+        given = self.settings["variables"].read(dict[str, Any], {})
+        return {"gateway": self.gateway} | {name.lower(): value for name, value in given.items()}
+
+    @cached_property
+    def secret_variables(self) -> dict[str, Any]:
+        def is_secret(value: Any) -> bool:
+            if isinstance(value, dict | list):
+                return any(map(is_secret, value.values() if isinstance(value, dict) else value))
+            return isinstance(value, str) and secrets.mask(value) != value
+
+        return {name: value for name, value in self.variables.items() if is_secret(value)}
+
+    @cached_property
+    def alerts(self) -> alert_settings.AlertSettings:
+        return alert_settings.read_alerts(self.settings)
+
+    @property
+    def ignored(self) -> list[str]:
+        return self.settings["ignore_patterns"].read(list[str], [])
+
+    def duration(self, setting: str) -> int | None:
+        section = self.settings[setting]
+        try:
+            return read_duration(section.read(str)) if section.value else None
+        except MeshError as error:
+            raise section.error(error.message) from None
+
+
+def load_config(
+    root: Path,
+    gateway: str | None = None,
+    *,
+    connection: dict[str, Any] | None = None,
+    state_connection: dict[str, Any] | None = None,
+    data_home: Path | None = None,
+    for_shape: bool = False,
+) -> Config:
+    """The connections replace the gateway's. `data_home` holds a relative warehouse when the project's folder cannot.
+
+    `for_shape` is for parsing a DAG, perhaps on a machine that lacks the workers' secrets.
+    """
+    root = root.resolve()
+    reader = ConfigReader(unset="unset" if for_shape else None)
+    document = read_document(root, reader)
+    _refuse_unsupported(document, reader)
+    gateway, chosen = _choose_gateway(document, reader, gateway)
+    settings = _settings_for(chosen, document, reader)
+
+    def locate(path: str, is_main: bool) -> Path:
+        place = root / Path(path).expanduser()
+        return _moved(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
+
+    def read(own: Section, instead: dict[str, Any] | None) -> Connection:
+        section = Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
+        return read_connection(section, locate)
+
+    given = chosen["connection"] if chosen["connection"].value else document["default_connection"]
+    warehouse, for_state = read(given, connection), chosen["state_connection"]
+    has_state_connection = not warehouse.keeps_state and (state_connection or for_state.value)
+    state_warehouse = read(for_state, state_connection) if has_state_connection else None
+    config = Config(root, gateway, warehouse, settings, data_home, frozenset(reader.variables_read), state_warehouse)
+    for lifetime in ("snapshot_ttl", "environment_ttl"):
+        config.duration(lifetime)
+    if not for_shape:
+        config.alerts  # noqa: B018 - a wrong target is found now, and its secrets are known before anything is logged
+    return config
+
+
+def _refuse_unsupported(document: Section, reader: ConfigReader) -> None:
+    document.allow_only(*_USED, *_WITHOUT_EFFECT, *_ONLY_AS)
+    for key, supported in _ONLY_AS.items():
+        if (value := reader.filled(document[key]).value) and str(value).lower() != str(supported).lower():
+            raise document[key].error("this setting is not supported. Remove it.")
+
+
+def _settings_for(gateway: Section, document: Section, reader: ConfigReader) -> Section:
+    def combined(key: str) -> dict[str, Any]:
+        layers = [reader.filled(one[key], typed=key == "variables") for one in (document, gateway)]
+        return {name.lower(): value for layer in layers for name, value in layer.read(dict[str, Any], {}).items()}
+
+    per_gateway = {key: combined(key) for key in ("variables", "model_defaults")}
+    shared = [key for key in _USED if key not in ("gateways", "default_connection", *per_gateway)]
+    return replace(document, value={key: reader.filled(document[key]).value for key in shared} | per_gateway)
+
+
+def read_document(root: Path, reader: ConfigReader) -> Section:
+    if not root.is_dir():
+        raise MeshError(f"the project's folder {root} does not exist.")
+    reader.environment.own.update(read_dotenv(root))
+    personal = _read_personal(reader)
+    own = _read_own(root, reader)
+    return replace(own, value=reduce(merged, [own.value, personal.value, *_overrides(own, reader)], {}))
+
+
+def _read_own(root: Path, reader: ConfigReader) -> Section:
+    found = [name for name in files.CONFIG_NAMES if (root / name).is_file()]
+    if len(found) > 1:
+        raise MeshError(f"both {found[0]} and {found[1]} exist. Keep one.", Location(found[1]))
+    if not found:
+        return Section(None, Location(files.CONFIG_NAMES[0]))
+    if found[0].endswith(".py"):
+        from airflow_provider_mesh.core.loaders.config.from_python import read_python_config
+
+        return read_python_config(root, found[0], reader.environment)
+    return reader.read(files.read_text(root, found[0]), found[0])
+
+
+def _read_personal(reader: ConfigReader) -> Section:
+    """The user's own config. Its `env_vars` are set while the project's is read."""
+    home = Path(reader.environment.get("SQLMESH_HOME") or Path.home() / ".sqlmesh")
+    for path in (home / name for name in files.CONFIG_NAMES if not name.endswith(".py")):
+        if path.is_file():
+            document = reader.read(files.read_text(home, str(path)), str(path))
+            given = reader.filled(document["env_vars"])
+            reader.environment.own.update({name: str(one.value) for name, one in given.items()})
+            return document
+    return Section(None, Location(str(home)))
+
+
+def _overrides(own: Section, reader: ConfigReader) -> list[Any]:
+    found = []
+    for name in sorted(name for name in reader.environment if name.startswith(_OVERRIDE_PREFIX)):
+        keys = name.removeprefix(_OVERRIDE_PREFIX).lower().split("__")
+        if keys[0] in (*_USED, *_ONLY_AS):
+            if keys[0] == "gateways" and len(keys) > 1:
+                keys[1] = next((key for key, _ in own["gateways"].items() if key.lower() == keys[1]), keys[1])
+            value = _override_value(keys, reader.environment[name], name)
+            found.append(reduce(lambda inner, key: {key: inner}, reversed(keys), value))
+    return found
+
+
+def _override_value(keys: list[str], text: str, name: str) -> Any:
+    if secrets.is_secret_setting(keys[-1]):
+        return text
+    if text[:1] + text[-1:] in ("[]", "{}"):
+        return read_yaml(text, name).value
+    return scalar(text) if "variables" in keys else text
+
+
+def _choose_gateway(document: Section, reader: ConfigReader, wanted: str | None) -> tuple[str, Section]:
+    section = document["gateways"]
+    is_lone = "connection" in section.read(dict[Any, Any], {})
+    gateways = ({"": section} if is_lone else {name.lower(): one for name, one in section.items()}) or {"": section}
+    default = reader.filled(document["default_gateway"])
+    name = (wanted or default.read(str, "") or next(iter(gateways))).lower()
+    if name not in gateways:
+        raise MeshError(
+            f"no gateway is named '{name}'. {did_you_mean(name, gateways)}", (section if wanted else default).at
+        )
+    gateways[name].allow_only(*_GATEWAY_KEYS)
+    return name, gateways[name]
+
+
+def _moved(shipped: Path, place: Path) -> Path:
+    """A warehouse that came with the project is where the one that outlives it begins."""
+    if shipped.is_file() and not place.exists():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        copy = Path(shutil.copyfile(shipped, f"{place}.{os.getpid()}"))
+        try:
+            place.hardlink_to(copy)
+        except FileExistsError:
+            pass
+        finally:
+            copy.unlink()
+    return place

@@ -1,0 +1,1 @@
+"""The loader for SQLMesh projects and for folders of plain SELECTs."""

@@ -1,0 +1,1 @@
+"""What a model is: its definition, its kind and its audits."""

@@ -1,0 +1,145 @@
+"""A model as plain data. It holds all that a build needs, so that state can run it when its file is gone."""
+
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from airflow_provider_mesh.core.common.errors import Location
+from airflow_provider_mesh.core.common.time.units import Unit
+from airflow_provider_mesh.core.model.kinds import AnyKind, TimeRange
+from airflow_provider_mesh.core.sql.lexer import Fragment
+
+
+class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One use of an audit by one model."""
+
+    name: str
+    label: str
+    """The name, numbered if the model uses it more than once."""
+    key: str = ""
+    """Changes when the rule does, so that the stored rows are checked again."""
+    at: Location
+    dialect: str
+    arguments: dict[str, str] = {}
+    blocking: bool = True
+    query: Fragment | None = None
+    """None for a built-in."""
+    preamble: tuple[Fragment, ...] = ()
+    reads: tuple[str, ...] = ()
+
+    @property
+    def uses_window(self) -> bool:
+        """It may look at the batch's rows alone, whatever the model's kind."""
+        texts = [*self.arguments.values(), *(part.text for part in (self.query, *self.preamble) if part)]
+        return any(re.search(r"[@{]\s*(start|end)_", text, re.IGNORECASE) for text in texts)
+
+
+class Signal(Struct, frozen=True):
+    name: str
+    arguments: dict[str, str]
+
+
+class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    at: Location
+    dialect: str
+    kind: AnyKind
+
+    query: Fragment | None = None
+    function: str = ""
+    """For a Python model, its function in the file `at.path`."""
+    declaration: int = 0
+    """Which of that file's models it is. Their functions may share a name."""
+    function_returns_sql: bool = False
+    seed: str = ""
+    """For a seed, the path of its CSV in `files`."""
+    before: tuple[Fragment, ...] = ()
+    after: tuple[Fragment, ...] = ()
+    on_publish: tuple[Fragment, ...] = ()
+    columns: dict[str, str] = {}
+    stamp: str = ""
+    partitioned_by: tuple[str, ...] = ()
+
+    variables: dict[str, Any] = {}
+    secret_variables: tuple[str, ...] = ()
+    """Names only. Their values come from the config at each run."""
+    blueprint: dict[str, str] = {}
+    jinja_macros: dict[str, str] = {}
+    files: dict[str, str] = {}
+    """The digest of each Python or CSV file that it needs."""
+
+    parents: tuple[str, ...] = ()
+    """Every other table that it reads, model or not."""
+    starred: tuple[str, ...] = ()
+    """The parents whose new columns would show in its own."""
+    aliases: dict[str, str] = {}
+    """The model that a name without a schema means."""
+    reads_itself: bool = False
+    uses_window: bool = False
+
+    cron: str = "@daily"
+    cron_tz: str = "UTC"
+    unit: Unit = Unit.DAY
+    start: str = ""
+    end: str = ""
+    lookback: int = 0
+    batch_size: int | None = None
+    allow_partials: bool = False
+    signals: tuple[Signal, ...] = ()
+
+    forward_only: bool = False
+    disable_restatement: bool = False
+    on_destructive_change: str = "error"
+    on_additive_change: str = "allow"
+    auto_restatement_cron: str = ""
+    auto_restatement_intervals: int | None = None
+
+    audits: tuple[Audit, ...] = ()
+    display_name: str = ""
+    owner: str = ""
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    grains: tuple[tuple[str, ...], ...] = ()
+    lint: dict[str, str] = {}
+    """`allow`, `deny` or `ignore`, by the code or name of a rule in lower case."""
+    plain: bool = False
+    """It comes from a file with a SELECT and no MODEL block."""
+
+    @property
+    def has_sql(self) -> bool:
+        return self.query is not None or self.function_returns_sql
+
+    @property
+    def windowed(self) -> bool:
+        """A batch gives the rows of its own span. Otherwise one batch gives them all."""
+        return isinstance(self.kind, TimeRange) or (self.kind.incremental and self.uses_window)
+
+    @property
+    def accumulates(self) -> bool:
+        """A batch builds on the rows that it replaces, so the same batch twice would count twice."""
+        return self.kind.accumulates or (self.reads_itself and not isinstance(self.kind, TimeRange))
+
+    @property
+    def keeps_history(self) -> bool:
+        """Even a rebuild from its start cannot bring its rows back."""
+        return self.kind.keeps_history or (self.accumulates and not self.windowed)
+
+    @property
+    def can_replay(self) -> bool:
+        """An interval may be loaded again. Otherwise the model gets each once, oldest first."""
+        return not (self.kind.keeps_history or self.accumulates)
+
+    @property
+    def can_recompute(self) -> bool:
+        """It follows its parents, and a backfill."""
+        return self.can_replay and not self.disable_restatement
+
+    @property
+    def order_matters(self) -> bool:
+        return self.windowed and (self.kind.order_matters or self.reads_itself or not self.can_replay)
+
+    @property
+    def replays_at_once(self) -> bool:
+        """Between two of its replayed batches, readers would see old values in place of new ones."""
+        return self.windowed and self.kind.order_matters and self.can_replay

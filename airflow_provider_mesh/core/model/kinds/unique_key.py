@@ -1,0 +1,96 @@
+"""Each batch replaces the rows with its keys and adds the rest. Nothing is deleted."""
+
+from functools import lru_cache
+from typing import ClassVar, Self
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.loaders.sqlmesh.properties import Properties
+from airflow_provider_mesh.core.model.kinds.base import SOURCE, TARGET, Kind, Load
+
+
+class UniqueKey(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_UNIQUE_KEY"):
+    incremental: ClassVar[bool] = True
+    order_matters: ClassVar[bool] = True
+
+    unique_key: tuple[str, ...]
+    when_matched: str = ""
+    merge_filter: str = ""
+
+    @classmethod
+    def read(cls, options: Properties) -> Self:
+        options.require("unique_key", "id")
+        when_matched, merge_filter = options.raw("when_matched"), options.raw("merge_filter")
+        return cls(
+            unique_key=options.expressions("unique_key"),
+            when_matched=(options.lexer.inside(when_matched) or when_matched).text if when_matched else "",
+            merge_filter=merge_filter.text if merge_filter else "",
+        )
+
+    @property
+    def unique_by(self) -> tuple[str, ...]:
+        return self.unique_key
+
+    @property
+    def accumulates(self) -> bool:
+        return bool(self.when_matched) and _builds_on_target(self.when_matched)
+
+    def statements(self, load: Load) -> list[exp.Expr]:
+        match = load.matching(self.unique_key)
+        if self.merge_filter:
+            match = exp.and_(match, load.parse(self.merge_filter))
+        values = exp.Tuple(expressions=[sql.column(name, SOURCE) for name in load.columns])
+        add = exp.Insert(this=exp.Tuple(expressions=[*map(sql.column, load.columns)]), expression=values)
+        whens = exp.Whens(expressions=[*self._updates(load), exp.When(matched=False, then=add)])
+        target, source = sql.source(load.target, TARGET), sql.source(load.rows, SOURCE)
+        return [exp.Merge(this=target, using=source, on=match, whens=whens)]
+
+    def _updates(self, load: Load) -> list[exp.Expr]:
+        if not self.when_matched:
+            changes = [sql.column(name).eq(sql.column(name, SOURCE)) for name in load.columns]
+            return [exp.When(matched=True, then=exp.Update(expressions=changes))]
+        whens = load.parse(f"MERGE INTO target USING source ON TRUE {self.when_matched}").args["whens"]
+        for update in whens.find_all(exp.Update):
+            for change in update.expressions:
+                change.this.set("table", None)
+        return list(whens.expressions)
+
+
+@lru_cache(maxsize=256)
+def _builds_on_target(when_matched: str) -> bool:
+    """Whether merging the same rows twice may give another result than merging them once. In doubt, yes.
+
+    >>> [
+    ...     _builds_on_target(f"WHEN MATCHED THEN UPDATE SET target.n = {value}")
+    ...     for value in ("source.n", "GREATEST(target.n, source.n)", "target.n + source.n", "target.other")
+    ... ]
+    [False, False, True, True]
+    """
+    try:
+        whens = sql.parse(f"MERGE INTO target USING source ON TRUE {when_matched}", "duckdb").args["whens"]
+    except MeshError:
+        return True
+    actions = [when.args["then"] for when in whens.expressions]
+    if any(action.name.upper() == "DELETE" for action in actions) or "@" in when_matched:
+        return True
+    changes = [change for action in actions if isinstance(action, exp.Update) for change in action.expressions]
+    return not all(
+        isinstance(change, exp.EQ) and _only_chooses(change.expression, change.this.name.lower()) for change in changes
+    )
+
+
+def _only_chooses(value: exp.Expr, column: str) -> bool:
+    """True if the value is either what the column holds already, or owes nothing to the target."""
+    if isinstance(value, exp.Column) and value.name.lower() == column:
+        return True
+    if isinstance(value, exp.Coalesce | exp.Greatest | exp.Least | exp.Paren):
+        options = [value.this, *value.expressions]
+    elif isinstance(value, exp.Case):
+        options = [*value.args["ifs"], value.args.get("default")]
+    elif isinstance(value, exp.If):
+        options = [value.args["true"], value.args.get("false")]
+    else:
+        return all(read.table.lower() == SOURCE for read in value.find_all(exp.Column))
+    return all(_only_chooses(option, column) for option in options if option)

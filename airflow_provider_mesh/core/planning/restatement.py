@@ -1,0 +1,92 @@
+"""What a backfill, a restatement or a manual trigger marks as stale."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.graph import reverse
+from airflow_provider_mesh.core.common.time import cron
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.model.kinds import TimeRange
+from airflow_provider_mesh.core.planning.horizons import horizon, never_changes
+from airflow_provider_mesh.core.planning.run_graph import RunGraph
+from airflow_provider_mesh.core.planning.staleness import mark_stale, mark_unpublished
+
+
+def recompute(graph: RunGraph, chosen: Iterable[str], window: Span, *, from_nothing: bool) -> set[str]:
+    """Marks a window of these tables as stale. Returns the models that are left alone."""
+    children = reverse({name: graph.model(name).parents for name in graph.snapshots})
+    chosen, left_alone = set(chosen), set()
+    if graph.environment == PROD:
+        mark_unpublished(graph.state, chosen, (window,), graph.snapshots)
+    waiting, seen = [(name, True) for name in chosen], set()
+    while waiting:
+        name, is_marked = step = waiting.pop()
+        if step in seen:
+            continue
+        seen.add(step)
+        model = graph.model(name) if name in graph.snapshots else None
+        if model is None or not model.kind.stores_rows:
+            waiting += [(child, is_marked) for child in children.get(name, ())]
+        elif graph.is_shared_with_prod(name):
+            left_alone |= {name} & chosen
+        elif not model.can_recompute and not _is_emptied(model, from_nothing, is_named=name in chosen):
+            left_alone.add(name)
+        else:
+            _mark(graph, name, window if is_marked else None, from_nothing, is_named=name in chosen)
+            waiting += [(child, False) for child in children[name] if from_nothing]
+    return left_alone
+
+
+def _is_emptied(model: Model, from_nothing: bool, *, is_named: bool) -> bool:
+    """Whether a restatement starts the model's table afresh."""
+    if not from_nothing or model.disable_restatement or isinstance(model.kind, TimeRange):
+        return False
+    # A plain file's key is its way of keeping history, as is a total over no intervals. Only naming these empties them.
+    is_history = model.plain or (model.keeps_history and not model.kind.keeps_history)
+    return (model.kind.incremental or model.reads_itself) and (is_named or not is_history)
+
+
+def _mark(graph: RunGraph, name: str, window: Span | None, from_nothing: bool, *, is_named: bool) -> None:
+    state, start = graph.state, graph.wanted[name].start
+    # In prod, every version: one that is promoted later must not bring the old rows back.
+    versions = state.versions.within(name).values() if graph.environment == PROD else [graph.version(name)]
+    for version in versions:
+        stored = state.model(version.definition)
+        if _is_emptied(stored, from_nothing, is_named=is_named):
+            state.amend(
+                name,
+                version.id,
+                lambda old: replace(old.emptied(), reset_by_name=is_named),
+            )
+        elif window and stored.can_recompute:
+            mark_stale(state, version, [Span(max(window.start, start), window.end) if stored.windowed else window])
+
+
+def repeat_latest(graph: RunGraph, chosen: Iterable[str]) -> None:
+    """Marks each model's latest interval, with its lookback."""
+    for name in chosen:
+        model = _filled_by(graph, name)
+        can_repeat = model.can_recompute and model.kind.has_relation and not never_changes(model)
+        if can_repeat and not graph.is_shared_with_prod(name):
+            end = model.unit.floor(horizon(model, graph.run))
+            mark_stale(graph.state, graph.version(name), [Span(model.unit.shift(end, -1 - model.lookback), end)])
+
+
+def auto_restate(graph: RunGraph, chosen: Iterable[str]) -> None:
+    """Marks what each model's `auto_restatement_cron` asks for, if that has ticked."""
+    for name in chosen:
+        model, table, now = _filled_by(graph, name), graph.table_state(name), graph.now
+        if not model.auto_restatement_cron or not table.loaded or graph.is_shared_with_prod(name):
+            continue
+        if cron.latest_tick(model.auto_restatement_cron, model.cron_tz, now) > table.restated_at:
+            count = model.auto_restatement_intervals
+            _mark(graph, name, Span(model.unit.shift(now, -count), LATEST) if count else ALWAYS, True, is_named=True)
+            graph.amend(name, lambda old: replace(old, restated_at=graph.now))
+
+
+def _filled_by(graph: RunGraph, name: str) -> Model:
+    """Until a change is published, a table of prod's goes by its published definition."""
+    return graph.state.model(graph.version(name).definition) if name in graph.deferred else graph.model(name)

@@ -1,0 +1,1 @@
+"""Turns a model's source into SQL that can run."""

@@ -1,0 +1,184 @@
+"""The first argument of every Python macro. Its names are those that SQLMesh projects use."""
+
+from collections.abc import Iterator, MutableMapping
+from typing import Any, Protocol
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.render.macros.scope import Scope, Sql
+from airflow_provider_mesh.core.sql.lexer import Fragment, Lexer
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+from airflow_provider_mesh.core.warehouse.read_only import writes
+
+
+class Expanding(Protocol):
+    """The expander, as the macros that it calls see it."""
+
+    scope: Scope
+    lexer: Lexer
+
+    def expand(self, fragment: Fragment) -> str: ...
+
+    def expand_result(self, text: str) -> str: ...
+
+    def value(self, fragment: Fragment) -> Any: ...
+
+
+def literal_value(node: exp.Expr) -> Any:
+    """The Python value of a constant; any other expression as it is."""
+    if isinstance(node, exp.Cast) and node.this.is_string:
+        return node.this.name
+    if node.is_number:
+        return node.to_py() if node.is_int else float(node.to_py())
+    return node.to_py() if isinstance(node, exp.Literal | exp.Boolean | exp.Null) else node
+
+
+class EngineAdapter:
+    """A macro's way to the warehouse. It changes nothing while a query is only being checked."""
+
+    def __init__(self, warehouse: Warehouse | None, scope: Scope) -> None:
+        self._warehouse, self._scope = warehouse, scope
+        self.dialect = warehouse.dialect if warehouse else scope.dialect
+
+    def execute(self, statement: exp.Expr | str, **_options: Any) -> None:
+        if self._scope.only_checks or (self._opened().is_read_only and writes(statement, self.dialect)):
+            self._scope.trace.skipped_a_statement = True
+        else:
+            self._opened().execute(self._allowed(statement))
+
+    def fetchall(self, query: exp.Expr | str, **_options: Any) -> list[tuple[Any, ...]]:
+        return self._opened().fetch(self._allowed(query))
+
+    def fetchone(self, query: exp.Expr | str, **_options: Any) -> tuple[Any, ...] | None:
+        return next(iter(self.fetchall(query)), None)
+
+    def fetchdf(self, query: exp.Expr | str, **_options: Any) -> Any:
+        return self._opened().fetch_frame(self._allowed(query))
+
+    def _opened(self) -> Warehouse:
+        if self._warehouse is None:
+            raise MeshError("this command opens no warehouse for macros, so they cannot fetch rows.")
+        return self._warehouse
+
+    def _allowed(self, query: exp.Expr | str) -> exp.Expr | str:
+        if self._scope.only_checks and writes(query, self.dialect):
+            self._scope.trace.skipped_a_statement = True
+            raise MeshError("a macro fetches from a statement that writes, which is not run while a query is checked.")
+        self._scope.trace.sent.append(query)
+        return query
+
+
+class Evaluator:
+    def __init__(self, expander: Expanding) -> None:
+        self._expander = expander
+        self.scope = expander.scope
+        self.dialect = self.scope.dialect
+        self.default_catalog = self.scope.variables.get("default_catalog")
+        self._warehouse = self.scope.warehouse
+
+    @property
+    def engine_adapter(self) -> EngineAdapter:
+        if self._warehouse is None and not self.scope.only_checks:
+            raise MeshError("no warehouse is open while a project loads. Test evaluator.runtime_stage != 'loading'.")
+        return EngineAdapter(self._warehouse, self.scope)
+
+    @property
+    def locals(self) -> MutableMapping[str, Any]:
+        return _Locals(self)
+
+    @property
+    def runtime_stage(self) -> str:
+        return str(self.scope.get("runtime_stage"))
+
+    @property
+    def gateway(self) -> str:
+        return str(self.scope.get("gateway"))
+
+    @property
+    def this_model(self) -> str:
+        return str(self.scope.get("this_model"))
+
+    @property
+    def this_model_fqn(self) -> str:
+        return str(self.scope.get("this_model_fqn"))
+
+    @property
+    def this_env(self) -> str:
+        return str(self.scope.get("this_env"))
+
+    @property
+    def schemas(self) -> list[str]:
+        return list(self.scope.get("schemas", ()))
+
+    @property
+    def views(self) -> list[str]:
+        return list(self.scope.get("views", ()))
+
+    def var(self, name: str, default: Any = None) -> Any:
+        return self._as_python(self.scope.get(name, default))
+
+    def blueprint_var(self, name: str, default: Any = None) -> Any:
+        return self._as_python(self.scope.blueprint.get(name.lower(), default))
+
+    def columns_to_types(self, table: str | exp.Expr) -> dict[str, exp.DataType]:
+        return self.scope.columns(self._name(table)) or {
+            "__schema_unavailable_at_load__": exp.DataType.build("unknown")
+        }
+
+    def resolve_table(self, table: str | exp.Expr) -> str:
+        return self.scope.locate(self._name(table))
+
+    def parse_one(self, text: str, into: Any = None) -> exp.Expr:
+        parsed: exp.Expr = exp.maybe_parse(text, into=into, dialect=self.dialect)
+        return parsed
+
+    def eval_expression(self, node: Any) -> Any:
+        return (
+            self._expander.value(Fragment(node.sql(self.dialect), Location(""))) if isinstance(node, exp.Expr) else node
+        )
+
+    def transform(self, node: exp.Expr) -> exp.Expr:
+        return sql.parse(self._expander.expand_result(node.sql(self.dialect)), self.dialect)
+
+    def _name(self, table: str | exp.Expr) -> str:
+        return table if isinstance(table, str) else table.name if table.is_string else table.sql(self.dialect)
+
+    def _as_python(self, value: Any) -> Any:
+        return sql.parse(value, self.dialect) if isinstance(value, Sql) and value else value
+
+
+class _Locals(MutableMapping[str, Any]):
+    """What a macro stores here is a variable for the rest of the model."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._variables = evaluator, evaluator.scope.variables
+
+    def __getitem__(self, name: str) -> Any:
+        if name.lower() not in self._variables:
+            raise KeyError(name)
+        return self._evaluator.var(name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._variables[name.lower()] = value
+
+    def __delitem__(self, name: str) -> None:
+        del self._variables[name.lower()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+
+class ExecutionContext(Evaluator):
+    """The first argument of a Python model or signal."""
+
+    def __init__(self, expander: Expanding, warehouse: Warehouse) -> None:
+        super().__init__(expander)
+        self._warehouse = warehouse
+        self.fetchdf = self.engine_adapter.fetchdf
+        self.table = self.resolve_table
+        self.default_dialect = self.dialect

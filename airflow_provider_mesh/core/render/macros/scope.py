@@ -1,0 +1,110 @@
+"""What a macro can see while one model is rendered."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core.common.time.spans import Span, instant
+from airflow_provider_mesh.core.sql.lexer import unquote
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+
+
+class Sql(str):
+    """Text that is already SQL. Any other string is a value, and is quoted when it is written."""
+
+
+@dataclass
+class Trace:
+    """What a rendering met, so that a change to any of it can be found."""
+
+    variables: set[str] = field(default_factory=set)
+    python_macros: set[str] = field(default_factory=set)
+    described: set[str] = field(default_factory=set)
+    """Tables whose columns were asked for."""
+    located: set[str] = field(default_factory=set)
+    """Tables whose physical names were asked for."""
+    choices: list[str] = field(default_factory=list)
+    """Source that may render differently at another time or stage."""
+    skipped_a_statement: bool = False
+    """A macro asked to run one, but the query was only being checked."""
+    sent: list[exp.Expr | str] = field(default_factory=list)
+    """The SQL that Python has sent to the warehouse, or returned as a model's rows."""
+    kept: dict[str, exp.Query] = field(default_factory=dict)
+    """Queries that would not survive being written in the model's dialect, by the name that stands in for each."""
+
+
+@dataclass
+class Scope:
+    dialect: str
+    variables: dict[str, Any]
+    """By lower-case name."""
+    blueprint: Mapping[str, Any] = field(default_factory=dict)
+    jinja_macros: Mapping[str, str] = field(default_factory=dict)
+    python_macro: Callable[[str], Callable[..., Any] | None] = lambda _name: None
+    describe: Callable[[str], dict[str, exp.DataType] | None] = lambda _table: None
+    """A table's columns, or None while the project loads."""
+    locate: Callable[[str], str] = lambda table: table
+    """The physical table behind a model's name."""
+    warehouse: Warehouse | None = None
+    only_checks: bool = False
+    """Nothing is being built, so a macro must not change the warehouse."""
+    trace: Trace = field(default_factory=Trace)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        self.trace.variables.add(name.lower())
+        return self.variables.get(name.lower(), default)
+
+    def kept_whole(self, query: exp.Query) -> exp.Table:
+        self.trace.kept[name := f"_kept_{len(self.trace.kept)}"] = query
+        return exp.table_(name)
+
+    def columns(self, table: str) -> dict[str, exp.DataType] | None:
+        self.trace.described.add(table)
+        return self.describe(table)
+
+    def as_sql(self, value: Any) -> str:
+        if isinstance(value, Sql):
+            return value
+        return exp.convert(tuple(value) if isinstance(value, list) else value).sql(self.dialect)
+
+    def as_text(self, value: Any) -> str:
+        if isinstance(value, exp.Literal | exp.Identifier):
+            return value.name
+        return unquote(self.as_sql(value)) if isinstance(value, Sql | exp.Expr) else str(value)
+
+
+def mentioned_names(text: str) -> set[str]:
+    """The variables and macros that a piece of SQL names.
+
+    >>> sorted(mentioned_names("@f(a, @b, t_@{c}, @VAR('d'))"))
+    ['b', 'c', 'd', 'f']
+    """
+    return set(re.findall(r"""@(?:var\(\s*['"]?|\{)?(\w+)""", text.lower()))
+
+
+def time_variables(span: Span | None, now: int) -> dict[str, Any]:
+    """`@execution_*`, and for a span `@start_*` and `@end_*`. The end is inclusive."""
+    moments = {"execution": instant(now), "latest": instant(now)}
+    if span:
+        moments |= {"start": instant(span.start), "end": instant(span.end) - timedelta(microseconds=1)}
+    return {f"{name}_{suffix}": value for name, at in moments.items() for suffix, value in _spellings(at).items()}
+
+
+def _spellings(at: datetime) -> dict[str, str | date | float]:
+    millis = (at - instant(0)) // timedelta(milliseconds=1)
+    naive = at.replace(tzinfo=None)
+    return {
+        "ds": at.date().isoformat(),
+        "date": at.date(),
+        "ts": naive.isoformat(" "),
+        "dtntz": naive,
+        "tstz": at.isoformat(" "),
+        "dt": at,
+        "epoch": millis / 1000,
+        "millis": millis,
+        "hour": at.hour,
+    }

@@ -1,0 +1,1 @@
+"""Imports and runs a project's own Python."""

@@ -1,0 +1,195 @@
+"""A project's Python files, imported from their stored text and kept apart from the rest of the process."""
+
+import ast
+import importlib
+import importlib.abc
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import chdir, contextmanager
+from functools import cached_property, wraps
+from importlib.machinery import ModuleSpec
+from pathlib import Path, PurePosixPath
+from types import ModuleType
+from typing import Any
+
+from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.render.python.environment import Environment, read_dotenv
+from airflow_provider_mesh.core.render.python.registry import Declaration, Registry
+from airflow_provider_mesh.core.render.python.sqlmesh_shim import SqlMeshShim
+
+_loaded: dict[tuple[Path, tuple[tuple[str, str], ...]], "Code"] = {}
+
+
+def code_for(root: Path, files: Mapping[str, str], read: Callable[[str], bytes]) -> "Code":
+    """`files` gives the digest of each path. The same files are imported once."""
+    key = root, tuple(sorted(files.items()))
+    if key not in _loaded:
+        _loaded[key] = Code(root, {path: read(name).decode("utf-8-sig") for path, name in files.items()})
+    return _loaded[key]
+
+
+def module_name(path: str) -> str:
+    return ".".join(PurePosixPath(path).with_suffix("").parts).removesuffix(".__init__")
+
+
+class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    def __init__(self, root: Path, sources: Mapping[str, str], environment: Environment | None = None) -> None:
+        self.root, self.sources, self._environment = root, sources, environment
+        self.registry = Registry()
+        self._paths = {module_name(path): path for path in sources}
+        self._packages = {
+            ".".join(parts[:n]) for parts in (PurePosixPath(p).parts for p in sources) for n in range(1, len(parts))
+        }
+        self._modules: dict[str, ModuleType] = {}
+        self._active = False
+
+    def macro(self, name: str) -> Callable[..., Any] | None:
+        return self._find(self.registry.macros, "macros/", name)
+
+    def macro_names(self) -> set[str]:
+        self.macro("")
+        return set(self.registry.macros)
+
+    def signal(self, name: str) -> Callable[..., Any] | None:
+        return self._find(self.registry.signals, "signals/", name)
+
+    def load(self, path: str) -> ModuleType:
+        with self.running():
+            return importlib.import_module(module_name(path))
+
+    def declarations(self, path: str) -> list[Declaration]:
+        """A file's models, in the order in which it declares them."""
+        self.load(path)
+        return [one for one in self.registry.models if one.module == module_name(path)]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """While this lasts, `import sqlmesh` and the project's imports, paths and `.env` are answered here."""
+        if self._active:
+            yield
+            return
+        environment = Environment(read_dotenv(self.root)) if self._environment is None else self._environment
+        finders: list[Any] = [self, SqlMeshShim(self.registry)]
+        tops = {"sqlmesh", *(name.partition(".")[0] for name in self._paths)}
+        others = _take_modules(tops)
+        sys.modules.update(self._modules)
+        sys.meta_path[:0] = finders
+        self._active = True
+        try:
+            with chdir(self.root), environment.installed():
+                yield
+        except (Exception, SystemExit) as error:
+            raise self._located(error) from error
+        finally:
+            self._active = False
+            for finder in finders:
+                sys.meta_path.remove(finder)
+            self._modules = _take_modules(tops)
+            sys.modules.update(others)
+
+    def normalized_source(self, functions: Iterable[str]) -> list[str]:
+        """The code that the functions may reach, without layout, comments and docstrings."""
+        return sorted({ast.dump(statement) for statement in self.reachable(functions)})
+
+    def definition_of(self, function: Callable[..., Any]) -> ast.AST:
+        """The body of one function, even if others share its name."""
+        source = self.sources.get(self._paths.get(function.__module__, ""), "")
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.FunctionDef):
+                first_line = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+                if first_line == function.__code__.co_firstlineno:
+                    return ast.Module(node.body, [])
+        return ast.Module([], [])
+
+    def with_helpers(self, function: Callable[..., Any]) -> list[ast.AST]:
+        """The body of a function, and the top-level statements that define what it names."""
+        function = inspect.unwrap(function)
+        body = self.definition_of(function)
+        attributes = {node.attr for node in ast.walk(body) if isinstance(node, ast.Attribute)}
+        named = {*_words(body)} - {*function.__code__.co_varnames} | attributes
+        # `engine_adapter.execute` is not the function of another model, which so often has that name.
+        others = {declaration.function.__name__ for declaration in self.registry.models} & attributes
+        enclosed = [value for value in inspect.getclosurevars(function).nonlocals.values() if inspect.isfunction(value)]
+        return [body, *self.reachable(named - others - {function.__name__}), *map(self.definition_of, enclosed)]
+
+    def reachable(self, functions: Iterable[str], *, functions_only: bool = False) -> list[ast.stmt]:
+        found: dict[str, list[ast.stmt]] = {}
+        waiting = list(functions)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                statements = self._definitions.get(name, [])
+                found[name] = [one for one in statements if not functions_only or getattr(one, "name", "") == name]
+                waiting += [word for statement in found[name] for word in _words(statement)]
+        return [statement for statements in found.values() for statement in statements]
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if fullname not in self._paths and fullname not in self._packages:
+            return None
+        return importlib.util.spec_from_loader(fullname, self, is_package=fullname in self._packages)
+
+    def exec_module(self, module: ModuleType) -> None:
+        if path := self._paths.get(module.__name__):
+            module.__file__ = str(self.root / path)
+            exec(compile(self.sources[path], module.__file__, "exec", dont_inherit=True), vars(module))
+
+    def _find(self, registered: Mapping[str, Callable[..., Any]], folder: str, name: str) -> Callable[..., Any] | None:
+        for path in self.sources:
+            if path.startswith(folder) and module_name(path) not in (sys.modules if self._active else self._modules):
+                self.load(path)
+        if not (function := registered.get(name.lower())):
+            return None
+
+        @wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            with self.running():
+                return function(*arguments, **keywords)
+
+        return call
+
+    def _located(self, error: BaseException) -> MeshError:
+        places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+        if isinstance(error, SyntaxError):
+            places.append((error.filename or "", error.lineno))
+        paths = {str(self.root / path): path for path in self.sources}
+        at = next((Location(paths[file], line or 1) for file, line in reversed(places) if file in paths), None)
+        if isinstance(error, MeshError):
+            return MeshError(error.message, error.at or at)
+        return MeshError(f"{type(error).__name__}: {error}", at)
+
+    @cached_property
+    def _definitions(self) -> dict[str, list[ast.stmt]]:
+        """The top-level statements of all files, by each name that they define or change."""
+        definitions: dict[str, list[ast.stmt]] = {}
+        for source in self.sources.values():
+            for statement in ast.parse(source).body:
+                if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                    statement.body = statement.body[ast.get_docstring(statement) is not None :]
+                    statement.decorator_list = [d for d in statement.decorator_list if not _registers(d)]
+                    defined = [statement.name]
+                elif isinstance(statement, ast.Import | ast.ImportFrom):
+                    defined = [alias.asname for alias in statement.names if alias.asname]
+                else:
+                    defined = [node.id for node in ast.walk(statement) if isinstance(node, ast.Name)]
+                # A loop or a factory defines its models further in.
+                inner = [node for node in ast.walk(statement) if isinstance(node, ast.FunctionDef)]
+                for name in {*defined, *(node.name for node in inner if any(map(_registers, node.decorator_list)))}:
+                    definitions.setdefault(name, []).append(statement)
+        return definitions
+
+
+def _registers(decorator: ast.expr) -> bool:
+    return bool({"model", "macro"} & set(_words(decorator.func if isinstance(decorator, ast.Call) else decorator)))
+
+
+def _words(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(id=word) | ast.Attribute(attr=word) | ast.alias(name=word) | ast.FunctionDef(name=word):
+                yield word
+
+
+def _take_modules(tops: set[str]) -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}

@@ -1,0 +1,95 @@
+"""Runs a Python model, and a model's signals."""
+
+import inspect
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import Span, Spans, instant, intersect, union
+from airflow_provider_mesh.core.render.macros.evaluator import ExecutionContext, literal_value
+from airflow_provider_mesh.core.render.renderer import Rendering
+from airflow_provider_mesh.core.warehouse import Warehouse
+
+
+def python_rows(rendering: Rendering, warehouse: Warehouse, new_table: Callable[[], exp.Table]) -> exp.Expr:
+    """Stages each frame that the function returns or yields, and gives a query for them all."""
+    model, span, now = rendering.model, rendering.span, instant(rendering.now)
+    context = ExecutionContext(rendering.expander, warehouse)
+    times = {
+        "start": instant(span.start),
+        "end": instant(span.end) - timedelta(microseconds=1),
+        "execution_time": now,
+        "latest": now,
+    }
+    given = {name: context.var(name) for name in (*model.variables, *model.secret_variables, *model.blueprint)}
+    code = rendering.files.code(model)
+    staged = None
+    with code.running():
+        result = _call(rendering.function, given | times | {"context": context}, "context")
+        for part in result if inspect.isgenerator(result) else [result]:
+            if part is None:
+                raise MeshError("the function returned nothing. Return a frame, or `yield from ()` for no rows.")
+            table = _stage(part, rendering, warehouse, new_table())
+            if staged is None:
+                staged = table
+            else:
+                columns = warehouse.columns(table)
+                warehouse.execute(sql.insert(staged, columns, sql.everything(table)))
+    if staged is None and not model.columns:
+        raise MeshError("the function gave no frame, and the model declares no columns. Add columns={...}.")
+    return staged or sql.empty_table(model.columns, model.dialect)
+
+
+def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Table) -> exp.Table:
+    model = rendering.model
+    if isinstance(part, str | exp.Expr):
+        query = rendering.parse(part if isinstance(part, str) else part.sql(model.dialect))
+        rendering.trace.sent.append(query)
+        warehouse.execute(sql.create("TABLE", table, query, temporary=True))
+        return table
+    present = {str(name).lower() for name in getattr(part, "columns", ())}
+
+    def staged(name: str, value: exp.Expr) -> exp.Expr:
+        """Declared types are applied to each frame, as pandas may guess them differently from one to the next."""
+        return sql.cast(value, sql.staged_as(sql.data_type(model.columns[name], model.dialect))).as_(name, quoted=True)
+
+    if not present and model.columns:
+        warehouse.stage(table, exp.select(*(staged(name, exp.null()) for name in model.columns)).where(exp.false()))
+    else:
+        casts = [staged(name, sql.column(name)) for name in model.columns if name.lower() in present]
+        warehouse.stage(table, sql.select(casts or [exp.Star()], exp.table_("_frame")), {"_frame": part})
+    return table
+
+
+def signalled(rendering: Rendering, warehouse: Warehouse, spans: Spans) -> Spans:
+    """Those of the spans for which every signal says that the data is ready."""
+    model, code = rendering.model, rendering.files.code(rendering.model)
+    for signal in model.signals:
+        function = code.signal(signal.name)
+        if not function or not spans:
+            return ()
+        pieces = [one for span in spans for one in model.unit.cut(span, 1)] if model.windowed else [spans[-1]]
+        batch = [(instant(piece.start), instant(piece.end)) for piece in pieces]
+        given = {name: literal_value(rendering.parse(text)) for name, text in signal.arguments.items()}
+        ready = _call(
+            function, given | {"batch": batch, "context": ExecutionContext(rendering.expander, warehouse)}, "batch"
+        )
+        if isinstance(ready, list) and model.windowed:
+            spans = intersect(spans, union(Span(int(start.timestamp()), int(end.timestamp())) for start, end in ready))
+        elif not ready:
+            return ()
+    return spans
+
+
+def _call(function: Callable[..., Any], offered: dict[str, Any], lead: str) -> Any:
+    """Passes by name what the function asks for. Its first parameter may have a name of its own for `lead`."""
+    parameters = inspect.signature(function).parameters
+    named = [name for name, one in parameters.items() if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+    if named and lead not in named and named[0] not in offered:
+        offered = {named[0] if name == lead else name: value for name, value in offered.items()}
+    takes_all = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    return function(**{name: value for name, value in offered.items() if takes_all or name in named})

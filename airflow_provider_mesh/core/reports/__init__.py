@@ -1,0 +1,1 @@
+"""Answers questions about a project or an environment, as plain data."""

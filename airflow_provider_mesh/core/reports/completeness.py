@@ -1,0 +1,36 @@
+"""Whether a published model may be read."""
+
+from airflow_provider_mesh.core.common.time.cron import horizon
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, describe, intersect, subtract
+from airflow_provider_mesh.core.planning import intervals
+from airflow_provider_mesh.core.planning.acceptance import blockers
+from airflow_provider_mesh.core.planning.horizons import never_changes
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+
+
+def is_audited(graph: ModelGraph, name: str, span: Span = ALWAYS) -> bool:
+    """No blocking audit has failed, or has yet to run, on any of that time."""
+    model = graph.model(name)
+    pending = intervals.unchecked(model, graph.table_state(name))
+    doubted = [one.span or ALWAYS for one in blockers(graph, name)]
+    doubted += [one for audit in model.audits if audit.blocking for one in pending.get(audit.label, ())]
+    return not intersect(doubted, [span if model.windowed else ALWAYS])
+
+
+def why_incomplete(graph: ModelGraph, name: str, span: Span) -> str:
+    """Nothing if it is complete. An empty span stands for the last interval by then that the model's cron loads."""
+    model, table = graph.model(name), graph.table_state(name)
+    unit = model.unit
+    due = unit.floor(horizon(model.cron, model.cron_tz, unit, unit.shift(span.end, 1) - 1, whole=not model.windowed))
+    needed = unit.widen([span])[0] if span.start < span.end else Span(unit.shift(due, -1), due)
+    if not is_audited(graph, name, needed):
+        return f"a blocking audit of {name} has not passed"
+    if model.kind.has_relation and not table.created:
+        return f"{name} is not built yet"
+    if not model.kind.stores_rows:
+        return next(filter(None, (why_incomplete(graph, parent, span) for parent in graph.parents[name])), "")
+    if model.windowed:
+        lacking = subtract([needed], table.done)
+        return f"{name} lacks {describe(lacking)}" if lacking else ""
+    is_fresh = not table.stale and (table.end >= needed.end or never_changes(model))
+    return "" if is_fresh else f"{name} has not been refreshed for {needed}"

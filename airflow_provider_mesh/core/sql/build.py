@@ -1,0 +1,151 @@
+"""Parsing, and the few shapes of statement that every layer builds."""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+
+from airflow_provider_mesh.core.common.errors import Location, MeshError
+
+Columns = dict[str, str]
+"""Each column's type, as the warehouse spells it."""
+
+# sqlglot warns of each statement that it passes on as text, which is what pre- and post-statements rely on.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+def parse(text: str, dialect: str, at: Location | None = None) -> exp.Expr:
+    statements = parse_all(text, dialect, at)
+    if len(statements) != 1:
+        raise MeshError(f"expected one piece of SQL, but found {len(statements)}.", at)
+    return statements[0]
+
+
+def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.Expr]:
+    try:
+        return [statement.copy() for statement in _parsed(text, dialect)]
+    except ParseError as error:
+        detail = error.errors[0] if error.errors else {}
+        cause = re.sub(r" but got <Token.*| for <class.*", "", detail.get("description") or str(error)).rstrip(".")
+        near = f" near '{detail['highlight']}'" if detail.get("highlight") else ""
+        raise MeshError(f"syntax error{near}: {cause}.", at and at.below((detail.get("line") or 1) - 1)) from None
+    except RecursionError:
+        raise MeshError("the SQL is nested too deeply. Move the inner parts into CTEs.", at) from None
+    except (SqlglotError, ValueError, TypeError, AttributeError, IndexError, KeyError) as error:
+        # sqlglot's builders of functions raise these built-in errors when an argument is missing.
+        raise MeshError(f"syntax error: {error}. Check the quotes and the arguments of functions.", at) from None
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str, dialect: str) -> list[exp.Expr]:
+    """A copy costs a quarter of a parse, and the same text comes up again in loading, checking and building."""
+    return [statement for statement in sqlglot.parse(text, read=dialect) if statement is not None]
+
+
+def data_type(text: str, dialect: str) -> exp.DataType:
+    return _data_type(text, dialect).copy()
+
+
+@lru_cache(maxsize=1024)
+def _data_type(text: str, dialect: str) -> exp.DataType:
+    try:
+        return exp.DataType.build(text, dialect=dialect, udt=True)
+    except (SqlglotError, ValueError):
+        raise MeshError(f"'{text}' is not a type.") from None
+
+
+def translated(columns: Mapping[str, str], read: str, write: str) -> Columns:
+    return {name: data_type(kind, read).sql(write) for name, kind in columns.items()}
+
+
+def column(name: str, table: str | None = None) -> exp.Column:
+    return exp.column(name, table, quoted=True)
+
+
+def cast(value: exp.Expr, to: exp.DataType) -> exp.Cast:
+    return exp.Cast(this=value, to=to)
+
+
+def staged_as(kind: exp.DataType) -> exp.DataType:
+    """The type in which DuckDB can carry a value to the warehouse whole: text, where only the warehouse knows it."""
+    is_unbounded = kind.is_type("decimal") and (not kind.expressions or int(kind.expressions[0].name) > 38)
+    return exp.DataType.build("text") if is_unbounded or kind.this is exp.DType.USERDEFINED else kind
+
+
+def comparable(value: exp.Expr, kind: exp.DataType) -> exp.Expr:
+    """Postgres cannot compare JSON."""
+    return cast(value, exp.DataType.build("text")) if kind.is_type("json") else value
+
+
+def source(rows: exp.Expr, alias: str) -> exp.Expr:
+    """A table or a query, ready to stand after FROM."""
+    named = exp.TableAlias(this=exp.to_identifier(alias, quoted=True))
+    if isinstance(rows, exp.Table):
+        table = rows.copy()
+        table.set("alias", named)
+        return table
+    return exp.Subquery(this=rows.copy(), alias=named)
+
+
+def select(projections: Iterable[exp.Expr], rows: exp.Expr, alias: str = "_rows") -> exp.Select:
+    return exp.Select(expressions=list(projections)).from_(source(rows, alias), copy=False)
+
+
+def everything(rows: exp.Expr, alias: str = "_rows") -> exp.Select:
+    return select([exp.Star()], rows, alias)
+
+
+def count() -> exp.Count:
+    return exp.Count(this=exp.Star())
+
+
+def total(value: exp.Expr) -> exp.Expr:
+    """The sum, which for no rows is 0."""
+    return exp.Coalesce(this=exp.Sum(this=value), expressions=[exp.convert(0)])
+
+
+def call(function: str, *arguments: exp.Expr) -> exp.Expr:
+    """A call of one warehouse's own function, which sqlglot leaves as it is."""
+    return exp.Anonymous(this=function, expressions=list(arguments))
+
+
+def empty_table(columns: Mapping[str, str], dialect: str) -> exp.Select:
+    nulls = [cast(exp.null(), data_type(kind, dialect)).as_(name, quoted=True) for name, kind in columns.items()]
+    return exp.Select(expressions=nulls).where(exp.false(), copy=False)
+
+
+def create(
+    kind: str, name: exp.Table, query: exp.Expr, *, replace: bool = False, temporary: bool = False
+) -> exp.Create:
+    properties = exp.Properties(expressions=[exp.TemporaryProperty()]) if temporary else None
+    return exp.Create(this=name.copy(), kind=kind, expression=query, replace=replace, properties=properties)
+
+
+def drop(kind: str, name: exp.Table) -> exp.Expr:
+    statement = sqlglot.parse_one(f"DROP {kind} IF EXISTS _")
+    return statement.transform(lambda node: name.copy() if isinstance(node, exp.Table) else node, copy=False)
+
+
+def insert(table: exp.Table, columns: Iterable[str], query: exp.Expr) -> exp.Insert:
+    names = [exp.to_identifier(name, quoted=True) for name in columns]
+    return exp.Insert(this=exp.Schema(this=table.copy(), expressions=names), expression=query)
+
+
+def delete(table: exp.Expr, condition: exp.Expr | None = None) -> exp.Delete:
+    return exp.Delete(this=table.copy(), where=exp.Where(this=condition) if condition else None)
+
+
+def alter(kind: str, name: exp.Table, action: exp.Expr) -> exp.Alter:
+    return exp.Alter(this=name.copy(), kind=kind, actions=[action])
+
+
+def drop_column(name: str) -> exp.Expr:
+    """An action for `alter`."""
+    action: exp.Expr = sqlglot.parse_one("ALTER TABLE t DROP COLUMN c").args["actions"][0].pop()
+    for identifier in list(action.find_all(exp.Identifier)):
+        identifier.replace(exp.to_identifier(name, quoted=True))
+    return action

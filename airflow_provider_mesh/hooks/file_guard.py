@@ -1,0 +1,41 @@
+"""Notices when `plan` finds another DuckDB file than last time, because it has landed on another machine."""
+
+import logging
+import socket
+from typing import TYPE_CHECKING
+
+from airflow.sdk import Context, Variable
+
+from airflow_provider_mesh.core.common.errors import MeshError
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core.execution.session import Session
+
+log = logging.getLogger(__name__)
+
+
+def require_same_file(session: "Session", spec: str, context: Context) -> None:
+    """The file and an Airflow Variable both count the DAG's plans. A file that has missed one is not the same.
+
+    The host's name only tells a file that was deleted or restored from one that is elsewhere.
+    """
+    if not (file := session.config.state_store.file):
+        return
+    key, note = f"mesh.{spec}.warehouse", f"plans of {spec}"
+    host = getattr(context["ti"], "hostname", None) or socket.gethostname()
+    here = {"gateway": session.config.gateway, "file": file.name}
+    last = Variable.get(key, default={}, deserialize_json=True)
+    plans = int(session.state.notes.get("", note) or 0)
+    if here.items() <= last.items() and plans < last["plans"]:
+        if host != last["host"]:
+            raise MeshError(
+                f"{file} on {host} is not the file that the last run used on {last['host']}. Workers on several "
+                "machines cannot share a DuckDB file: use Postgres, or keep this DAG's tasks on one machine and its "
+                f"file on a volume that lasts. To go on with this file instead, delete the Airflow Variable {key}."
+            )
+        log.warning("%s was deleted or replaced since the last run. Going on with it as it is.", file)
+    plans = max(plans, last.get("plans", 0)) + 1
+    with session.state.transaction():
+        session.state.notes.put("", note, str(plans))
+    purpose = "Notices a second copy of a DuckDB file. Delete it to accept one."
+    Variable.set(key, here | {"host": host, "plans": plans}, description=purpose, serialize_json=True)
