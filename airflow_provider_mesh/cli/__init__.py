@@ -4,7 +4,7 @@ import sys
 
 
 def main(argv: list[str] | None = None) -> int:
-    from airflow_provider_mesh.cli import building, checking, comparing, inspecting
+    from airflow_provider_mesh.cli import building, checking, comparing, housekeeping, inspecting, starter  # noqa: F401
     from airflow_provider_mesh.cli.app import app
     from airflow_provider_mesh.cli.output import say
     from airflow_provider_mesh.core.common.errors import MeshError
