@@ -183,7 +183,7 @@ class TaskBuilder:
         group = self._schema_group(node) if self._layout.group_by_schema else self._group
         args = {"trigger_rule": "none_failed", **({"owner": node.owner} if node.owner else {}), **own}
         args |= {**self._layout.operator_args, **self._own_args.get(node.name, {})}
-        return args | {"deployment": self._spec, "subject": node.name, "dag": group.dag, "task_group": group}
+        return args | {"spec": self._spec, "subject": node.name, "dag": group.dag, "task_group": group}
 
     def _schema_group(self, node: Node) -> TaskGroup:
         schema = re.sub(r"\W", "_", node.name.rpartition(".")[0])

@@ -262,7 +262,7 @@ def test_planning_a_tick_books_each_model_once_however_many_gaps_it_has(shop, mo
     shop.plan(20)
     booked, record = [], intervals.record
     monkeypatch.setattr(
-        intervals, "record", lambda scope, name, *rest: booked.append(name) or record(scope, name, *rest)
+        intervals, "record", lambda graph, name, *rest: booked.append(name) or record(graph, name, *rest)
     )
     shop.load(20)
     assert booked == ["s.a", "s.b"]
