@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0.dev0"
 __all__ = ["MeshDag", "MeshModelSensor", "MeshTaskGroup", "model_asset"]
-_MODULES = {"MeshModelSensor": "sensors.model", "model_asset": "assets"}
+_MODULES = {"MeshModelSensor": "sensors.model", "model_asset": "dag.assets"}
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.dag.assets import model_asset

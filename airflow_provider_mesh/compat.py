@@ -1,4 +1,10 @@
-"""The names that have moved between Airflow 3 releases."""
+"""Every use of Airflow's internals, and the names that have moved between its releases."""
+
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import (
     AirflowException,
@@ -7,7 +13,11 @@ from airflow.providers.common.compat.sdk import (
     AirflowTaskTimeout,
     SkipMixin,
     conf,
+    redact,
 )
+
+if TYPE_CHECKING:
+    from airflow.sdk import BaseOperator, Context, TaskGroup
 
 __all__ = [
     "AirflowException",
@@ -16,10 +26,93 @@ __all__ = [
     "AirflowTaskTimeout",
     "SkipMixin",
     "conf",
-    "timetable_setting",
+    "redact",
 ]
 
 
 def timetable_setting(timetable: object, name: str) -> object:
-    """Airflow 3.1 has an underscore before it."""
+    """Reads a setting of one of Airflow's timetables. Airflow 3.1 has an underscore before it."""
     return getattr(timetable, name, getattr(timetable, f"_{name}", None))
+
+
+def attempt_of(context: "Context") -> int:
+    """Returns a number that rises when a person clears the task. A retry raises the try number, but not max_tries."""
+    return int((context["ti"].max_tries or 0) - (context["task"].retries or 0))
+
+
+def set_upstream(task: "BaseOperator", upstream: Sequence["BaseOperator"]) -> None:
+    """As `task.set_upstream`, which hashes the whole DAG at each call and so is quadratic."""
+    for earlier in upstream:
+        task.upstream_task_ids.add(earlier.task_id)
+        earlier.downstream_task_ids.add(task.task_id)
+
+
+def add_tasks_lazily(group: "TaskGroup", make: Callable[[str], None]) -> None:
+    """Has `make` called with each task id that is looked up in the group or its DAG, and is absent."""
+    group.dag.task_dict, group.children = _LazyTasks(group.dag.task_dict, make), _LazyTasks(group.children, make)
+
+
+def show_as_rendered(task: "BaseOperator", field: str, text: str) -> None:
+    """Fills the Rendered Templates tab. A field declared this late is never read as a template, and is sent once."""
+    setattr(task, field, text)
+    task.template_fields = (field,)
+
+
+def has_lineage_listener() -> bool:
+    """Tells whether OpenLineage listens. Its provider imports the listener only if it has somewhere to send events."""
+    return "airflow.providers.openlineage.plugins.listener" in sys.modules
+
+
+def job_command(component: object) -> str:
+    """Returns the `airflow` command that a starting job belongs to. The job itself does not know yet."""
+    return "".join(sys.argv[1:2]) if hasattr(component, "job_type") else ""
+
+
+def is_in_checkout(folder: Path) -> bool:
+    """Tells whether the folder lies in a DAG bundle's checkout, which Airflow may delete."""
+    default = Path(tempfile.gettempdir(), "airflow", "dag_bundles")
+    return folder.is_relative_to(
+        Path(conf.get("dag_processor", "dag_bundle_storage_path", fallback=None) or default).resolve()
+    )
+
+
+def lasting_name(folder: Path) -> str:
+    """Returns the folder's name. A checkout's own folder is named for its commit, so that goes by the bundle's."""
+    if folder.name == "tracking_repo":
+        return folder.parent.name
+    return folder.parent.parent.name if folder.parent.name == "versions" else folder.name
+
+
+def stored_variables(key: str, *, is_pattern: bool = False) -> list[str]:
+    """Reads Variables in the API server. Not as objects: loading one may add its value to the log filter."""
+    from airflow.models import Variable
+    from airflow.models.crypto import get_fernet
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    columns = Variable.__table__.c
+    query = select(columns.val, columns.is_encrypted).where(columns.key.like(key) if is_pattern else columns.key == key)
+    with create_session() as session:
+        rows = session.execute(query.order_by(columns.key)).all()
+    return [get_fernet().decrypt(text.encode()).decode() if is_encrypted else text for text, is_encrypted in rows]
+
+
+class _LazyTasks(dict[str, Any]):
+    """Tasks by id. `make` is given each id that is looked up and absent, and may add its task."""
+
+    def __init__(self, existing: Mapping[str, Any], make: Callable[[str], None]) -> None:
+        super().__init__(existing)
+        self._make = make
+
+    def __contains__(self, task_id: object) -> bool:
+        if isinstance(task_id, str) and not super().__contains__(task_id):
+            self._make(task_id)
+        return super().__contains__(task_id)
+
+    def __missing__(self, task_id: str) -> Any:
+        if task_id not in self:
+            raise KeyError(task_id)
+        return self[task_id]
+
+    def get(self, task_id: str, default: Any = None) -> Any:
+        return self[task_id] if task_id in self else default

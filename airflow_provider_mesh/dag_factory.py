@@ -2,21 +2,22 @@
 
 import inspect
 import re
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from airflow.sdk import DAG, Param, TaskGroup
 
-from airflow_provider_mesh.core.loaders.manifest import read_manifest
-from airflow_provider_mesh.dag.builder import Layout, TaskBuilder, chosen_nodes
+from airflow_provider_mesh.core.common.environments import read_environment
+from airflow_provider_mesh.core.loaders.manifest import PLAIN_MODELS_AT_ONCE
+from airflow_provider_mesh.core.loaders.manifest_cache import read_manifest
+from airflow_provider_mesh.dag.builder import TaskBuilder
 from airflow_provider_mesh.dag.spec import ProjectSpec, name_of
 from airflow_provider_mesh.hooks.mesh import mesh_home
 from airflow_provider_mesh.notifications.callbacks import RunFailed
 from airflow_provider_mesh.timetable import MeshTimetable
 
-PLAIN_MODELS_AT_ONCE = 4
+Selectors = str | Sequence[str]
 _TRIGGER_FORM = {
     "start": ("Start", "Recompute from this day or time, such as 2024-01-31."),
     "end": ("End", "Recompute up to and including this day."),
@@ -26,15 +27,63 @@ _TRIGGER_FORM = {
 
 
 class MeshDag(DAG):
-    """A DAG for the project in the folder `project`, which counts from the file that makes the DAG.
+    """A DAG that builds, audits and publishes a project's models, on the schedule of their crons.
 
-    It takes a DAG's own arguments, those of `_deploy`, and the fields of `Layout`.
+    :param dag_id: The DAG's id.
+    :param project: The project's folder. A relative path counts from the file that makes the DAG.
+    :param environment: The environment to build.
+    :param gateway: The gateway to use, in place of the config's default.
+    :param conn_id: An Airflow connection, in place of the gateway's.
+    :param select: Selectors for the models to run, such as `"tag:finance"` or `"+shop.orders+"`. By default all.
+    :param exclude: Selectors for the models to leave out.
+    :param auto_apply: Whether each run applies the files that have changed. Otherwise only `mesh plan` does.
+    :param operator_args: Arguments for every task. `timeout`, `poke_interval` and `mode` go to the sensors alone.
+    :param model_args: Arguments by selector, such as `{"tag:large": {"pool": "heavy"}}`.
+    :param sensor_per_audit: Whether each audit gets a sensor, in place of one for each model.
+    :param group_by_schema: Whether each schema gets a task group.
+    :param mode: `"tasks"` for a task for each model, or `"single"` for one task that builds them all.
+    :param assets: Which models emit an asset: selectors, `True` for all or `False` for none.
+    :param kwargs: Any other argument of `DAG`. With `schedule`, the DAG runs on that and not on the crons.
     """
 
-    def __init__(self, dag_id: str, project: str | Path, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        dag_id: str,
+        project: str | Path,
+        *,
+        environment: str = "prod",
+        gateway: str | None = None,
+        conn_id: str | None = None,
+        select: Selectors | None = None,
+        exclude: Selectors | None = None,
+        auto_apply: bool = True,
+        operator_args: Mapping[str, Any] | None = None,
+        model_args: Mapping[str, Mapping[str, Any]] | None = None,
+        sensor_per_audit: bool = False,
+        group_by_schema: bool = False,
+        mode: Literal["tasks", "single"] = "tasks",
+        assets: bool | Selectors = True,
+        **kwargs: Any,
+    ) -> None:
         file = _calling_file()
-        spec, layout = _deploy(dag_id, None, file, project, **_take_ours(kwargs))
-        nodes = chosen_nodes(spec, spec.select, spec.exclude)
+        spec = _spec(
+            dag_id,
+            None,
+            file.parent / Path(project).expanduser(),
+            environment=environment,
+            gateway=gateway,
+            conn_id=conn_id,
+            select=_listed(select),
+            exclude=_listed(exclude),
+            auto_apply=auto_apply,
+            operator_args=operator_args or {},
+            model_args=model_args or {},
+            sensor_per_audit=sensor_per_audit,
+            group_by_schema=group_by_schema,
+            mode=mode,
+            assets=None if assets is True else _listed(assets or None),
+        )
+        nodes = spec.nodes
         if "schedule" not in kwargs:
             if kwargs.setdefault("catchup", False):
                 raise ValueError("A MeshDag needs no catchup: its next run loads every interval that is missing.")
@@ -49,67 +98,105 @@ class MeshDag(DAG):
         kwargs.setdefault("disable_bundle_versioning", True)
         super().__init__(dag_id, **kwargs)
         self.fileloc = str(file)
-        _populate(self.task_group, spec, layout)
+        _populate(self.task_group, spec)
         # Last, as each task would take three deep copies of them.
         self.params.update({name: field for name, field in _trigger_form().items() if name not in self.params})
 
 
 class MeshTaskGroup(TaskGroup):
-    """The same tasks inside a DAG of the user's, on that DAG's schedule."""
+    """The tasks of a `MeshDag` inside a DAG of your own, on that DAG's schedule.
 
-    def __init__(self, group_id: str = "mesh", *, project: str | Path, **kwargs: Any) -> None:
-        ours = _take_ours(kwargs)
+    :param group_id: The group's id.
+    :param project: The project's folder. A relative path counts from the file that makes the DAG.
+    :param environment: The environment to build.
+    :param gateway: The gateway to use, in place of the config's default.
+    :param conn_id: An Airflow connection, in place of the gateway's.
+    :param select: Selectors for the models to run, such as `"tag:finance"` or `"+shop.orders+"`. By default all.
+    :param exclude: Selectors for the models to leave out.
+    :param auto_apply: Whether each run applies the files that have changed. Otherwise only `mesh plan` does.
+    :param operator_args: Arguments for every task. `timeout`, `poke_interval` and `mode` go to the sensors alone.
+    :param model_args: Arguments by selector, such as `{"tag:large": {"pool": "heavy"}}`.
+    :param sensor_per_audit: Whether each audit gets a sensor, in place of one for each model.
+    :param group_by_schema: Whether each schema gets a task group.
+    :param mode: `"tasks"` for a task for each model, or `"single"` for one task that builds them all.
+    :param assets: Which models emit an asset: selectors, `True` for all or `False` for none.
+    :param kwargs: Any other argument of `TaskGroup`.
+    """
+
+    def __init__(
+        self,
+        group_id: str = "mesh",
+        *,
+        project: str | Path,
+        environment: str = "prod",
+        gateway: str | None = None,
+        conn_id: str | None = None,
+        select: Selectors | None = None,
+        exclude: Selectors | None = None,
+        auto_apply: bool = True,
+        operator_args: Mapping[str, Any] | None = None,
+        model_args: Mapping[str, Mapping[str, Any]] | None = None,
+        sensor_per_audit: bool = False,
+        group_by_schema: bool = False,
+        mode: Literal["tasks", "single"] = "tasks",
+        assets: bool | Selectors = True,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(group_id, **kwargs)
-        _populate(self, *_deploy(self.dag.dag_id, self.group_id, _calling_file(), project, **ours))
+        folder = _calling_file().parent / Path(project).expanduser()
+        _populate(
+            self,
+            _spec(
+                self.dag.dag_id,
+                self,
+                folder,
+                environment=environment,
+                gateway=gateway,
+                conn_id=conn_id,
+                select=_listed(select),
+                exclude=_listed(exclude),
+                auto_apply=auto_apply,
+                operator_args=operator_args or {},
+                model_args=model_args or {},
+                sensor_per_audit=sensor_per_audit,
+                group_by_schema=group_by_schema,
+                mode=mode,
+                assets=None if assets is True else _listed(assets or None),
+            ),
+        )
 
 
-def _deploy(
-    dag_id: str,
-    group_id: str | None,
-    file: Path,
-    project: str | Path,
-    *,
-    environment: str = "prod",
-    gateway: str | None = None,
-    conn_id: str | None = None,
-    select: str | Sequence[str] = (),
-    exclude: str | Sequence[str] = (),
-    auto_apply: bool = True,
-    **layout: Any,
-) -> tuple[ProjectSpec, Layout]:
+def _spec(
+    dag_id: str, group: TaskGroup | None, folder: Path, *, environment: str, gateway: str | None, **arguments: Any
+) -> ProjectSpec:
     if not re.fullmatch(r"[\w-]{1,40}", environment):
         raise ValueError(f"{environment!r} cannot name an environment. Use 1 to 40 letters, digits and underscores.")
-    root = (file.parent / Path(project).expanduser()).resolve()
+    if arguments["mode"] not in ("tasks", "single"):
+        raise ValueError(f"mode must be 'tasks' or 'single', not {arguments['mode']!r}.")
+    root, group_id = folder.resolve(), None if group is None else group.group_id
     manifest = read_manifest(root, gateway, mesh_home() / ".manifests" / name_of(dag_id, group_id))
     if not manifest.nodes and not root.is_dir():
         raise FileNotFoundError(
-            f"The project's folder {root} does not exist. A relative path counts from {file.parent}."
+            f"The project's folder {root} does not exist. A relative path counts from {_calling_file().parent}."
         )
-    spec = ProjectSpec(
+    return ProjectSpec(
         dag_id=dag_id,
+        group_id=group_id,
+        prefix=f"{group_id}." if group is not None and group.prefix_group_id else "",
         root=root,
         manifest=manifest,
-        environment=environment.lower().replace("-", "_"),
+        environment=read_environment(environment),
         gateway=gateway,
-        conn_id=conn_id,
-        select=(select,) if isinstance(select, str) else tuple(select),
-        exclude=(exclude,) if isinstance(exclude, str) else tuple(exclude),
-        auto_apply=auto_apply,
-        group_id=group_id,
+        **arguments,
     )
-    return spec, Layout(**layout)
 
 
-_OURS = {*(_deploy.__kwdefaults__ or ()), *(field.name for field in fields(Layout))}
+def _listed(selectors: Selectors | None) -> tuple[str, ...]:
+    return (selectors,) if isinstance(selectors, str) else tuple(selectors or ())
 
 
-def _take_ours(kwargs: dict[str, Any]) -> dict[str, Any]:
-    taken = {name: kwargs.pop(name) for name in _OURS & kwargs.keys()}
-    return {name: value for name, value in taken.items() if value is not None}
-
-
-def _populate(group: TaskGroup, spec: ProjectSpec, layout: Layout) -> None:
-    TaskBuilder(spec, layout, group).build()
+def _populate(group: TaskGroup, spec: ProjectSpec) -> None:
+    TaskBuilder(spec, group).build()
     dag, own = group.dag, group.dag.on_failure_callback or []
     dag.on_failure_callback = [RunFailed(spec), *(own if isinstance(own, list) else [own])]
     dag.has_on_failure_callback = True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from airflow_provider_mesh.core.loaders.config.config import load_config
-from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+from airflow_provider_mesh.core.loaders.registry import load_project
 from tests.conformance.player import DEFAULT_CONFIG, Player
 from tests.project.support import PLAN, write
 

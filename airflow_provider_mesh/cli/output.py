@@ -3,16 +3,13 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import typer
 
+from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common.secrets import mask
 from airflow_provider_mesh.core.common.time.spans import describe
-
-if TYPE_CHECKING:
-    from airflow_provider_mesh.core.alerts.events import Failure
-    from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.execution.results import Outcome
 
 _COLOURS = {"added": "green", "success": "green", "removed": "red", "failure": "red", "warning": "yellow"}
 
@@ -35,7 +32,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         say("\n".join(lines[1:]))
 
 
-def show_failure(failure: "Failure") -> None:
+def show_failure(failure: Failure) -> None:
     where = f" [{failure.interval}]" if failure.interval else ""
     say(
         f"{'FAILED' if failure.blocking else 'WARNING'} {failure.subject}{where}: {failure.cause}",
@@ -45,7 +42,7 @@ def show_failure(failure: "Failure") -> None:
         say("\n".join(f"    {line}" for line in detail.splitlines()))
 
 
-def show_outcome(outcome: "Outcome") -> None:
+def show_outcome(outcome: Outcome) -> None:
     if outcome.built:
         rows = f"{outcome.rows:,} row{'s' * (outcome.rows != 1)}" if outcome.rows or not outcome.whole else ""
         audits = f"{len(outcome.passed_audits)} audit(s) passed" if outcome.passed_audits else ""

@@ -9,8 +9,7 @@ from airflow.sdk import Asset, Context
 from airflow_provider_mesh.core.common.time.spans import hull, instant
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.execution.context import RunContext
-    from airflow_provider_mesh.core.reports.asset_updates import AssetUpdate
+    from airflow_provider_mesh.core import api
     from airflow_provider_mesh.dag.spec import ProjectSpec
 
 Extras = dict[str, dict[str, Any]]
@@ -23,12 +22,16 @@ def model_asset(project: str, model: str, environment: str = "prod") -> Asset:
     return Asset("mesh://" + "/".join(quote(part.lower(), safe="") for part in parts))
 
 
-def extras_of(spec: "ProjectSpec", job: "RunContext", told: Mapping[str, "AssetUpdate"]) -> Extras:
+def extras_of(spec: "ProjectSpec", run: "api.RunContext", updates: Mapping[str, "api.AssetUpdate"]) -> Extras:
     extras: Extras = {}
-    for name, news in told.items():
+    for name, update in updates.items():
         if name not in spec.without_asset:
-            start, end = (instant(at).isoformat() for at in hull(news.spans)) if news.spans else (None, None)
-            extras[name] = {"start": start, "end": end, "rows": news.rows if job.model(name).kind.stores_rows else None}
+            start, end = (instant(at).isoformat() for at in hull(update.spans)) if update.spans else (None, None)
+            extras[name] = {
+                "start": start,
+                "end": end,
+                "rows": update.rows if run.graph.model(name).kind.stores_rows else None,
+            }
     return extras
 
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_provider_mesh.compat import timetable_setting
+from airflow_provider_mesh.compat import attempt_of, timetable_setting
+from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.time.cron import latest_tick
 from airflow_provider_mesh.core.common.time.moments import read_window
 from airflow_provider_mesh.core.common.time.spans import Span
-from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.request import Deploy, RepeatLatest, Request, Restatement
 from airflow_provider_mesh.dag.spec import ProjectSpec
 
 
@@ -32,11 +33,12 @@ def request_of(context: Context, spec: ProjectSpec) -> Request:
         attempt=attempt_of(context),
         is_retry=context["ti"].try_number > attempt_of(context) + 1,
         environment=spec.environment,
+        policy=Policy.AUTOMATIC,
+        change=Deploy() if spec.auto_apply else None,
         dag=spec.name,
         user=getattr(run, "triggering_user_name", None) or "airflow",
         select=spec.select,
         exclude=spec.exclude,
-        recompute_select=_selectors(form, "select"),
         accept=_selectors(form, "accept"),
     )
     if run.run_type == "scheduled":
@@ -45,19 +47,16 @@ def request_of(context: Context, spec: ProjectSpec) -> Request:
     if run.run_type == "backfill":
         window = window or _backfilled(context, until)
     if window:
-        return recomputing(request, window, clock)
+        return restating(request, Restatement(window, _selectors(form, "select")), clock)
     moment = clock if run.run_type == "backfill" else min(_seconds(run.logical_date or run.run_after), clock)
-    return replace(request, now=max(moment, until), repeat_latest=not request.accept)
+    repeated = None if request.accept else RepeatLatest(_selectors(form, "select"))
+    return replace(request, now=max(moment, until), restatement=repeated)
 
 
-def attempt_of(context: Context) -> int:
-    """A retry and a clear both raise the try number, but only a clear raises max_tries."""
-    return int((context["ti"].max_tries or 0) - (context["task"].retries or 0))
-
-
-def recomputing(request: Request, window: Span, clock: int) -> Request:
-    # Crons are ignored only for a window that has ended: it names its intervals itself.
-    return replace(request, now=clock, until=min(window.end, clock), ignore_cron=window.end < clock, recompute=window)
+def restating(request: Request, restatement: Restatement, clock: int) -> Request:
+    """Returns the request with a restatement. Crons are ignored if its span has ended, as that names its intervals."""
+    end = restatement.span.end
+    return replace(request, now=clock, until=min(end, clock), ignore_cron=end < clock, restatement=restatement)
 
 
 def interval_of(context: Context) -> Span:

@@ -9,17 +9,17 @@ from airflow.sdk import Context, Variable
 from airflow_provider_mesh.core.common.errors import MeshError
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.execution.session import Session
+    from airflow_provider_mesh.core import api
 
 log = logging.getLogger(__name__)
 
 
-def require_same_file(session: "Session", spec: str, context: Context) -> None:
+def require_same_file(session: "api.Session", spec: str, context: Context) -> None:
     """The file and an Airflow Variable both count the DAG's plans. A file that has missed one is not the same.
 
     The host's name only tells a file that was deleted or restored from one that is elsewhere.
     """
-    if not (file := session.config.state_store.file):
+    if not (file := (session.config.state_connection or session.config.connection).file):
         return
     key, note = f"mesh.{spec}.warehouse", f"plans of {spec}"
     host = getattr(context["ti"], "hostname", None) or socket.gethostname()
@@ -35,7 +35,7 @@ def require_same_file(session: "Session", spec: str, context: Context) -> None:
             )
         log.warning("%s was deleted or replaced since the last run. Going on with it as it is.", file)
     plans = max(plans, last.get("plans", 0)) + 1
-    with session.state.transaction():
+    with session.store.update():
         session.state.notes.put("", note, str(plans))
     purpose = "Notices a second copy of a DuckDB file. Delete it to accept one."
     Variable.set(key, here | {"host": host, "plans": plans}, description=purpose, serialize_json=True)

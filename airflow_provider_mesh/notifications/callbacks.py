@@ -1,18 +1,19 @@
 """The callbacks through which tasks and DAGs hand their events to the router."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from airflow.sdk import Context
 
 from airflow_provider_mesh.compat import conf
 from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.alerts.router import Router
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.execution.report import Reporter
 from airflow_provider_mesh.dag.spec import ProjectSpec
-
-if TYPE_CHECKING:
-    from airflow_provider_mesh.core.alerts.router import Router
+from airflow_provider_mesh.hooks.connections import find_connection
+from airflow_provider_mesh.notifications.settings import alert_settings
+from airflow_provider_mesh.notifications.store import VariableMemory
 
 
 def reporter_for(spec: ProjectSpec, context: Context) -> Reporter:
@@ -63,9 +64,7 @@ class RunFailed:
         return states.get(run_id, {}).get(report) in ("success", "skipped")
 
 
-def _router(spec: ProjectSpec) -> "Router | None":
-    from airflow_provider_mesh.notifications.settings import alert_settings
-
+def _router(spec: ProjectSpec) -> Router | None:
     try:
         settings = alert_settings(spec)
     except Exception as error:
@@ -73,8 +72,4 @@ def _router(spec: ProjectSpec) -> "Router | None":
         return None
     if settings.is_empty:
         return None
-    from airflow_provider_mesh.core.alerts.router import Router
-    from airflow_provider_mesh.notifications.connections import find_connection
-    from airflow_provider_mesh.notifications.store import VariableMemory
-
     return Router(settings, VariableMemory(f"mesh.{spec.name}.alerts"), connections=find_connection)

@@ -5,15 +5,15 @@ from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from airflow.sdk import BaseNotifier, Context
-from airflow.sdk._shared.secrets_masker import redact
 
+from airflow_provider_mesh.compat import redact
 from airflow_provider_mesh.core.alerts.channels import read_channel
 from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, EventKind, Failure
 from airflow_provider_mesh.core.alerts.text import clean_event, short_hash
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.common.yaml import Section
-from airflow_provider_mesh.notifications.connections import find_connection
+from airflow_provider_mesh.hooks.connections import find_connection
 
 _KIND_BY_STATE: dict[str, EventKind] = {"success": "run_end", "skipped": "run_end", "running": "run_start"}
 

@@ -2,21 +2,25 @@
 
 import json
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from airflow.sdk import Variable
 
 from airflow_provider_mesh.core.alerts.settings import KEYS, AlertSettings, read_alerts
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.yaml import Section
-from airflow_provider_mesh.core.loaders.config.config import read_document
-from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader
 from airflow_provider_mesh.dag.spec import ProjectSpec
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core import api
 
 
 def alert_settings(spec: ProjectSpec) -> AlertSettings:
-    reader = ConfigReader()
+    from airflow_provider_mesh.core import api
+
+    reader = api.ConfigReader()
     try:
-        return _read(read_document(spec.root, reader), reader)
+        return _read(api.read_document(spec.root, reader), reader)
     except MeshError:
         if not (saved := Variable.get(_key(spec), default=None)):
             raise
@@ -25,8 +29,10 @@ def alert_settings(spec: ProjectSpec) -> AlertSettings:
 
 def save_alert_settings(spec: ProjectSpec) -> None:
     """Keeps the targets as they are written: an environment variable by its name, not its value."""
-    reader = ConfigReader()
-    document = read_document(spec.root, reader)
+    from airflow_provider_mesh.core import api
+
+    reader = api.ConfigReader()
+    document = api.read_document(spec.root, reader)
     written = json.dumps({key: document[key].value for key in KEYS})
     # These escapes are JSON's own, and keep Jinja from reading the text a second time.
     text = reader.with_env_var_calls(
@@ -36,7 +42,7 @@ def save_alert_settings(spec: ProjectSpec) -> None:
         Variable.set(_key(spec), text, description="Where to send alerts if the project's config does not load.")
 
 
-def _read(document: Section, reader: ConfigReader) -> AlertSettings:
+def _read(document: Section, reader: "api.ConfigReader") -> AlertSettings:
     return read_alerts(replace(document, value={key: reader.filled(document[key]).value for key in KEYS}))
 
 

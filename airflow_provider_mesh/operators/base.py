@@ -1,6 +1,5 @@
 """What every task of ours does: it leaves its outcome in an XCom, and its events for a callback."""
 
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 from airflow.sdk import BaseOperator, Context
 
-from airflow_provider_mesh.compat import AirflowException, AirflowSkipException
+from airflow_provider_mesh.compat import AirflowException, AirflowSkipException, has_lineage_listener
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.execution.results import Outcome, failure_of
@@ -16,14 +15,11 @@ from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.execution.context import RunContext
-    from airflow_provider_mesh.core.reports.column_lineage import ColumnLineage
+    from airflow_provider_mesh.core import api
 
 T = TypeVar("T")
 
 OUTCOME = "outcome"
-# That provider imports it only if it has somewhere to send events.
-_LINEAGE_LISTENER = "airflow.providers.openlineage.plugins.listener"
 
 
 class MeshOperator(BaseOperator):
@@ -34,7 +30,7 @@ class MeshOperator(BaseOperator):
         super().__init__(**kwargs)
         self.spec, self.subject = spec, subject
         self.events: list[Event] = []
-        self._traced: list[ColumnLineage] = []
+        self._traced: list[api.ColumnLineage] = []
         if self.sends_events:
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
@@ -71,15 +67,15 @@ class MeshOperator(BaseOperator):
                 self.log.error("%s", failure.traceback)
             raise AirflowException(failure.cause) from None
 
-    def trace(self, job: "RunContext", outcomes: Iterable[Outcome]) -> None:
+    def trace(self, run: "api.RunContext", outcomes: Iterable[Outcome]) -> None:
         """Gathers lineage while the warehouse is open, if anyone listens. It never fails the task."""
-        if _LINEAGE_LISTENER not in sys.modules:
+        if not has_lineage_listener():
             return
-        from airflow_provider_mesh.core.reports.column_lineage import provenance
+        from airflow_provider_mesh.core import api
 
         for outcome in outcomes:
             try:
-                self._traced += [provenance(job, outcome)] if outcome.model in job.snapshots else []
+                self._traced += [api.column_lineage(run, outcome)] if outcome.model in run.graph.snapshots else []
             except Exception as error:
                 self.log.warning("No lineage for %s: %s", outcome.model, failure_of(outcome.model, error).cause)
 

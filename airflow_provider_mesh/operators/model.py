@@ -1,8 +1,8 @@
-"""One model's task: builds the batches that it owes."""
+"""One model's task: builds the batches that it lacks."""
 
 from airflow.sdk import Context
 
-from airflow_provider_mesh.compat import AirflowException, AirflowFailException
+from airflow_provider_mesh.compat import AirflowException, AirflowFailException, attempt_of, show_as_rendered
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 
@@ -14,23 +14,19 @@ class MeshModelOperator(MeshOperator):
     overwrite_rtif_after_execution = True
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh.core.execution.build import build
-        from airflow_provider_mesh.core.execution.context import RunContext
-        from airflow_provider_mesh.dag.run_request import attempt_of
+        from airflow_provider_mesh.core import api
 
         self.skip_if_host_skipped_plan(context)
         with self.reporting_errors(context), self.spec.hook().session() as session:
-            job = RunContext(session, self.spec.run_key(context["run_id"]))
-            outcome = build(job, self.subject, attempt=attempt_of(context), trust_sensors=context["ti"].try_number == 1)
-            self.trace(job, [outcome])
-        self._show(job.statements)
+            run = api.RunContext.open(session, self.spec.run_key(context["run_id"]))
+            outcome = api.build(
+                run, self.subject, attempt=attempt_of(context), trust_sensors=context["ti"].try_number == 1
+            )
+            self.trace(run, [outcome])
+        if run.statements:
+            show_as_rendered(self, "sql", secrets.mask(";\n\n".join(run.statements)))
         self.push(context, OUTCOME, outcome)
         for failure in outcome.failures:
             self.log_failure(failure)
-            is_final = self.subject in job.refused or failure.audit
+            is_final = self.subject in run.graph.refused or failure.audit
             raise (AirflowFailException if is_final else AirflowException)(failure.cause)
-
-    def _show(self, statements: list[str]) -> None:
-        """A field that is declared only now is never read as a template, and is sent once, when the task has ended."""
-        if statements:
-            self.sql, self.template_fields = secrets.mask(";\n\n".join(statements)), ("sql",)

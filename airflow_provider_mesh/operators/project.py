@@ -10,6 +10,7 @@ from airflow_provider_mesh.compat import (
     AirflowTaskTimeout,
 )
 from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.dag import assets
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, MeshPlanOperator, Planned
 from airflow_provider_mesh.operators.promote import announce, wrap_up
@@ -20,14 +21,13 @@ _UNSENT = "assets"
 
 class MeshProjectOperator(MeshPlanOperator):
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh.core.execution.run import execute_run
-        from airflow_provider_mesh.dag import assets
+        from airflow_provider_mesh.core import api
 
         extras: assets.Extras = {}
         try:
             plan = self.make_plan(context)
             with self.reporting_errors(context), self.spec.hook().session() as session:
-                outcomes, promotion = execute_run(session, plan.run.id, lambda _: None)
+                outcomes, promotion = api.run(session, plan.run.id, lambda _: None)
                 promotion = replace(promotion, outcomes=tuple(outcomes))
                 promoted = wrap_up(self, context, session, promotion)
                 extras = announce(self, context, session, promotion)
@@ -59,7 +59,6 @@ class MeshAssetsOperator(MeshOperator):
     sends_events = False
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh.dag import assets
 
         if not (extras := self.pull(context, self.spec.steps["run"], _UNSENT, assets.Extras)):
             raise AirflowSkipException("No model has new rows to tell of.")

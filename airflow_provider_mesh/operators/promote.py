@@ -10,14 +10,15 @@ from airflow_provider_mesh.compat import AirflowSkipException
 from airflow_provider_mesh.core.alerts.events import OpenFailures
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.dag import assets
+from airflow_provider_mesh.dag.assets import Extras
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
+from airflow_provider_mesh.plugin import store
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.execution.promote import Promotion
-    from airflow_provider_mesh.core.execution.session import Session
-    from airflow_provider_mesh.dag.assets import Extras
+    from airflow_provider_mesh.core import api
 
 PROMOTED = "promoted"
 
@@ -35,9 +36,7 @@ class MeshPromoteOperator(MeshOperator):
     ui_color = "#dbeafe"
 
     def execute(self, context: Context) -> None:
-        from airflow_provider_mesh.core.execution.context import RunContext
-        from airflow_provider_mesh.core.execution.promote import promote
-        from airflow_provider_mesh.dag import assets
+        from airflow_provider_mesh.core import api
 
         spec, states = self.spec, self.states(context)
         if states.get(spec.steps["plan"]) != "success":
@@ -45,10 +44,14 @@ class MeshPromoteOperator(MeshOperator):
         failed = {name for task_id, name in spec.models.items() if states.get(task_id) == "failed"}
         tasked = {name for task_id, name in spec.models.items() if task_id in states}
         with self.reporting_errors(context), spec.hook().session() as session:
-            job = RunContext(session, run_key := spec.run_key(context["run_id"]))
+            run = api.RunContext.open(session, run_key := spec.run_key(context["run_id"]))
             # A model that was just added has no task yet, and one whose file was deleted has none any more.
-            untasked = [n for n in job.snapshots.keys() - tasked if job.includes(n) and job.model(n).kind.has_relation]
-            promotion = promote(
+            untasked = [
+                n
+                for n in run.graph.snapshots.keys() - tasked
+                if run.graph.includes(n) and run.graph.model(n).kind.has_relation
+            ]
+            promotion = api.promote(
                 session, run_key, failed=failed, untasked=untasked, files_are_old=self._files_are_old(context)
             )
             promoted = wrap_up(self, context, session, promotion)
@@ -63,25 +66,27 @@ class MeshPromoteOperator(MeshOperator):
         return not planned or planned.files != self.spec.manifest.content
 
 
-def announce(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> "Extras":
+def announce(task: MeshOperator, context: Context, session: "api.Session", promotion: "api.Promotion") -> Extras:
     """Brings the Models page and the lineage up to date. Returns the asset events that are due."""
-    from airflow_provider_mesh.core.execution.context import RunContext
-    from airflow_provider_mesh.core.reports.asset_updates import close_run
-    from airflow_provider_mesh.dag import assets
-    from airflow_provider_mesh.plugin import store
+    from airflow_provider_mesh.core import api
 
     spec = task.spec
-    job = RunContext(session, run_key := spec.run_key(context["run_id"]), published_only=True)
-    # Only a clear raises max_tries, so the tries in between count as one teller.
-    journal, told = close_run(job, promotion.outcomes, digest([run_key, context["ti"].max_tries]))
-    store.post_standing(spec, job, journal, promotion.withheld)
-    task.trace(job, promotion.outcomes)
-    return assets.extras_of(spec, job, told)
+    run = api.RunContext.open(session, run_key := spec.run_key(context["run_id"]), published_only=True)
+    # Only a clear raises max_tries, so the tries in between emit the same events.
+    emitter, late = (
+        digest([run_key, context["ti"].max_tries]),
+        {outcome.model for outcome in promotion.outcomes if outcome.built},
+    )
+    with session.store.update():
+        last_builds, updates = api.close_run(run.graph, late, emitter)
+    store.post_run_state(spec, run, last_builds, promotion.withheld)
+    task.trace(run, promotion.outcomes)
+    return assets.extras_of(spec, run, updates)
 
 
-def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion: "Promotion") -> Promoted:
+def wrap_up(task: MeshOperator, context: Context, session: "api.Session", promotion: "api.Promotion") -> Promoted:
     """Tells of a promotion, and tidies up after it."""
-    from airflow_provider_mesh.core.execution.janitor import sweep_if_due
+    from airflow_provider_mesh.core import api
 
     if promotion.stale:
         task.log.warning("Nothing is published: the files or the environment have changed since this run's plan.")
@@ -96,13 +101,14 @@ def wrap_up(task: MeshOperator, context: Context, session: "Session", promotion:
         task.events += reporter.audits(outcome)
         for failure in outcome.failures:
             task.log_failure(failure)
-    steps = session.state.steps.within(task.spec.run_key(context["run_id"]))
-    for table, why in sweep_if_due(session, int(time.time())).stuck.items():
+    run = session.state.runs.get("", task.spec.run_key(context["run_id"]))
+    built = api.totals(api.batches_of(session.state, run)) if run else {}
+    for table, why in api.janitor.sweep_if_due(session, int(time.time())).stuck.items():
         task.log.warning("The janitor cannot drop %s: %s", table, why)
     return Promoted(
         published=promotion.published,
         withheld=tuple(promotion.withheld),
-        built=tuple(sorted(steps)),
+        built=tuple(sorted(built)),
         outcomes=outcomes,
         open=promotion.open,
     )

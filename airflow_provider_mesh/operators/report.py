@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from airflow_provider_mesh.compat import AirflowFailException, AirflowSkipException
 from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
 from airflow_provider_mesh.core.common.graph import reach
-from airflow_provider_mesh.core.execution.report import failures_of
+from airflow_provider_mesh.core.execution.report import failures_of, run_endings
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 from airflow_provider_mesh.operators.plan import PLANNED, Planned
 from airflow_provider_mesh.operators.promote import PROMOTED, Promoted
+from airflow_provider_mesh.plugin import store
 from airflow_provider_mesh.sensors.audit import MeshAuditSensor
 
 _SILENT = "The task ended without a word: it was killed, ran out of memory, or was marked as failed."
@@ -82,7 +83,6 @@ def conclude(
     task: MeshOperator, context: Context, outcomes: list[Outcome], planned: Planned | None, promoted: Promoted | None
 ) -> None:
     """Leaves the events that end the run, and fails the task if anything failed."""
-    from airflow_provider_mesh.plugin import store
 
     outcomes = [*outcomes, *(promoted.outcomes if promoted else ())]
     reporter, failures = reporter_for(task.spec, context), failures_of(outcomes)
@@ -90,15 +90,13 @@ def conclude(
     summary = f"{len(promoted.built) if promoted else 0} built" + (f", {len(failed)} failed" if failed else "")
     still_open = promoted.open if promoted else OpenFailures()
     if not planned or planned.has_targets:
-        if planned and planned.changes and failures and (not promoted or promoted.withheld):
-            task.events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary, still_open))
-        elif promoted and promoted.published:
-            task.events.append(reporter.event("apply_end", f"{len(promoted.published)} model(s) published"))
-        task.events.append(reporter.ending(("run_end", "run_failure"), outcomes, summary, still_open))
+        withheld = bool(planned and planned.changes and (not promoted or promoted.withheld))
+        published = len(promoted.published) if promoted else 0
+        task.events += run_endings(reporter, outcomes, summary, still_open, published=published, withheld=withheld)
     store.post_failures(task.spec, failures, tried_models=planned is not None)
     task.log.info("%s.", summary)
     for failure in failures:
-        blocked = f" It blocked {', '.join(failure.blocked)}." if failure.blocked else ""
+        blocked = f"\nIt blocked {', '.join(failure.blocked)}." if failure.blocked else ""
         task.log.error("%s: %s%s", failure.subject, failure.cause, blocked)
     if failed:
         raise AirflowFailException(f"Failed: {', '.join(failed)}")

@@ -6,28 +6,31 @@ from typing import Any
 from urllib.parse import quote
 
 import msgspec
-from airflow.models import DagModel, Variable
-from airflow.models.crypto import get_fernet
+from airflow.models import DagModel
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
+from airflow_provider_mesh.compat import stored_variables
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.time.moments import read_window
-from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.reports.state_export import Definitions
-from airflow_provider_mesh.dag.run_request import recomputing
+from airflow_provider_mesh.core.planning.request import Request, Restatement
+from airflow_provider_mesh.core.reports.state_export import Definitions, RunState
+from airflow_provider_mesh.dag.run_request import restating
 from airflow_provider_mesh.dag.spec import name_of
 from airflow_provider_mesh.plugin.store import PageIndex, Part, Tasks, key_of, unpack
-from airflow_provider_mesh.plugin.view import Overview, RunState
+from airflow_provider_mesh.plugin.view import Overview
 
 _STEPS = ("plan", "promote", "run")
 
 
 def covers() -> list[PageIndex]:
     """Of the DAGs that still exist."""
-    found = [msgspec.json.decode(text, type=PageIndex) for text in _values(Variable.key.like(key_of("%", "cover")))]
+    found = [
+        msgspec.json.decode(text, type=PageIndex) for text in stored_variables(key_of("%", "cover"), is_pattern=True)
+    ]
     with create_session() as session:
         named = DagModel.dag_id.in_({one.dag_id for one in found})
         present = set(session.scalars(select(DagModel.dag_id).where(named, ~DagModel.is_stale)))
@@ -66,20 +69,20 @@ class ProjectPage:
             run_id="",
             now=clock,
             environment=self._cover.environment,
+            policy=Policy.AUTOMATIC,
             dag=self._name,
             select=self._tasks.select,
             exclude=self._tasks.exclude,
-            recompute_select=(name,),
         )
-        return self._overview.preview(recomputing(request, window, clock))
+        return self._overview.preview(restating(request, Restatement(window, (name,)), clock))
 
     def _log(self, name: str) -> str | None:
         if failure := next((one for one in self._failures if one.subject == name), None):
             return _path(failure)
-        if not (entry := self._standing.journal.get(name)) or not entry.run:
+        if not (last := self._run_state.last_builds.get(name)) or not last.run:
             return None
-        task = (not entry.is_late and self._tasks.of_model.get(name)) or self._tasks.for_the_rest
-        return f"dags/{self._cover.dag_id}/runs/{quote(entry.run.partition('/')[2])}/tasks/{task}"
+        task = (not last.is_late and self._tasks.of_model.get(name)) or self._tasks.for_the_rest
+        return f"dags/{self._cover.dag_id}/runs/{quote(last.run.partition('/')[2])}/tasks/{task}"
 
     @cached_property
     def _names(self) -> list[str]:
@@ -88,16 +91,18 @@ class ProjectPage:
 
     @cached_property
     def _overview(self) -> Overview:
-        return Overview(_definitions(self._name, self._cover.definitions)[1], self._standing, self._failures, self._now)
+        return Overview(
+            _definitions(self._name, self._cover.definitions)[1], self._run_state, self._failures, self._now
+        )
 
     @property
     def _tasks(self) -> Tasks:
         return _definitions(self._name, self._cover.definitions)[0]
 
     @cached_property
-    def _standing(self) -> RunState:
-        standing: RunState = _unpack(self._name, "standing", RunState)
-        return standing
+    def _run_state(self) -> RunState:
+        run_state: RunState = _unpack(self._name, "standing", RunState)
+        return run_state
 
     @cached_property
     def _failures(self) -> list[Failure]:
@@ -129,12 +134,4 @@ def _unpack(name: str, part: Part, kind: Any) -> Any:
 
 
 def _read(name: str, part: Part) -> str | None:
-    return next(iter(_values(Variable.key == key_of(name, part))), None)
-
-
-def _values(condition: Any) -> list[str]:
-    """From the database, where tasks write. Not as objects: loading one may add its value to the log filter."""
-    columns = Variable.__table__.c
-    with create_session() as session:
-        rows = session.execute(select(columns.val, columns.is_encrypted).where(condition).order_by(columns.key)).all()
-    return [get_fernet().decrypt(text.encode()).decode() if is_encrypted else text for text, is_encrypted in rows]
+    return next(iter(stored_variables(key_of(name, part))), None)

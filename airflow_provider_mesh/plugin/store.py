@@ -23,8 +23,7 @@ from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.dag.spec import ProjectSpec
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.execution.context import RunContext
-    from airflow_provider_mesh.core.reports.asset_updates import Journal
+    from airflow_provider_mesh.core import api
 
 T = TypeVar("T")
 Part = Literal["cover", "definitions", "standing", "failures"]
@@ -64,20 +63,27 @@ def unpack(text: str, kind: type[T]) -> T:
     return msgspec.json.decode(zlib.decompress(msgspec.json.decode(text, type=_Envelope).secret), type=kind)
 
 
-def post_standing(spec: ProjectSpec, job: "RunContext", journal: "Journal", withheld: Mapping[str, str]) -> None:
-    from airflow_provider_mesh.core.reports.state_export import copy_definitions, copy_progress
-    from airflow_provider_mesh.plugin.view import RunState
+def post_run_state(
+    spec: ProjectSpec, run: "api.RunContext", last_builds: "dict[str, api.LastBuild]", withheld: Mapping[str, str]
+) -> None:
+    from airflow_provider_mesh.core import api
 
     with _never_failing():
-        old, progress, tasks = _cover(spec), copy_progress(job), _tasks(spec)
-        reads = [job.version(name).upstream for name in job.snapshots]
-        definitions = digest([__version__, job.run.snapshots_id, job.run.selected, progress.environments, tasks, reads])
-        new = replace(old, definitions=definitions, standing=digest([definitions, progress, journal, withheld]))
+        old, progress, tasks = _cover(spec), api.export_progress(run), _tasks(spec)
+        reads = [run.graph.version(name).upstream for name in run.graph.snapshots]
+        definitions = digest(
+            [__version__, run.graph.run.snapshots_id, run.graph.run.selected, progress.environments, tasks, reads]
+        )
+        new = replace(old, definitions=definitions, standing=digest([definitions, progress, last_builds, withheld]))
         if new.definitions != old.definitions:
-            _post(spec, "definitions", (tasks, copy_definitions(job)))
+            _post(spec, "definitions", (tasks, api.export_definitions(run)))
         if new.standing != old.standing:
-            run = replace(job.run, files={})
-            standing = RunState(run=run, progress=progress, journal=journal, withheld=dict(withheld))
+            standing = api.RunState(
+                run=replace(run.graph.run, files={}),
+                progress=progress,
+                last_builds=last_builds,
+                withheld=dict(withheld),
+            )
             _post(spec, "standing", standing)
         _replace_cover(spec, old, new)
 

@@ -1,9 +1,8 @@
-"""What the Models page shows, worked out from a replica."""
+"""What the Models page shows, worked out from the exported state."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
-
-from msgspec import Struct
 
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.audits.results import AuditResult
@@ -12,29 +11,25 @@ from airflow_provider_mesh.core.model.definition import Audit
 from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.planning.plan import plan
 from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.reports.asset_updates import Entry, Journal
-from airflow_provider_mesh.core.reports.state_export import Definitions, Progress, Replica
+from airflow_provider_mesh.core.render.renderer import ProjectFiles
+from airflow_provider_mesh.core.reports.state_export import Definitions, RunState, restore
 from airflow_provider_mesh.core.reports.status import status
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.core.state.records import Run
+from airflow_provider_mesh.core.state.records import LastBuild
+from airflow_provider_mesh.core.state.resolver import SchemaResolver
+from airflow_provider_mesh.core.state.state import State
 
-
-class RunState(Struct, kw_only=True):
-    """How a run left things."""
-
-    run: Run
-    progress: Progress
-    journal: Journal
-    withheld: dict[str, str]
+_NO_WAREHOUSE = SchemaResolver(ProjectFiles(Path(), "", State().file), "duckdb")
 
 
 class Overview:
-    def __init__(self, definitions: Definitions, standing: RunState, failures: Sequence[Failure], now: int) -> None:
-        self._definitions, self._standing, self._failures = definitions, standing, failures
-        replica, run = self._replica(), standing.run
-        self._live = replica.state.published(run.environment)
-        self._graph = ModelGraph(replica, replica.state.snapshots(run.snapshots_id) | self._live, run.environment)
-        self._status = {one.model: one for one in status(replica, run.environment, now)}
+    def __init__(self, definitions: Definitions, run_state: RunState, failures: Sequence[Failure], now: int) -> None:
+        self._definitions, self._run_state, self._failures = definitions, run_state, failures
+        run = run_state.run
+        self._state = state = restore(definitions, run_state.progress, run)
+        self._live = state.published(run.environment)
+        self._graph = ModelGraph(State(state), state.snapshots(run.snapshots_id) | self._live, run.environment)
+        self._status = {one.model: one for one in status(state, run.environment, now)}
         self._blocked_by = reverse({one.subject: one.blocked for one in failures if one.blocked})
         self.names = list(filter(run.includes, self._graph.snapshots))
 
@@ -54,13 +49,13 @@ class Overview:
         }
 
     def details(self, name: str) -> dict[str, Any]:
-        entry = self._standing.journal.get(name, Entry())
+        last = self._run_state.last_builds.get(name, LastBuild())
         about = self.summary(name) | {
             "errors": [one for one in self._failures if one.subject == name and not one.audit],
             "blocked_by": self._blocked_by.get(name, ()),
-            "warnings": entry.warnings,
+            "warnings": last.warnings,
             "waits_for": self._status[name].waits_for if name in self._status else "",
-            "withheld": self._standing.withheld.get(name),
+            "withheld": self._run_state.withheld.get(name),
         }
         if name not in self._graph.snapshots:
             return about
@@ -81,7 +76,7 @@ class Overview:
             "cron": model.cron if model.cron_tz == "UTC" else f"{model.cron} ({model.cron_tz})",
             "sql": model.query.text if model.query else "",
             "columns": list(self._definitions.columns.get(name, model.columns).items()),
-            "last": {"at": entry.at, "rows": entry.step.rows, "seconds": entry.step.seconds} if entry.at else None,
+            "last": {"at": last.at, "rows": last.totals.rows, "seconds": last.totals.seconds} if last.at else None,
             "has_rows": model.kind.stores_rows,
             "can_run": model.kind.has_relation,
             "loaded_until": found and found.loaded_until,
@@ -93,16 +88,13 @@ class Overview:
 
     def preview(self, request: Request) -> dict[str, Any]:
         """What the planner makes of the request."""
-        made = plan(self._replica(), request, None)
+        made = plan(None, self._state, _NO_WAREHOUSE, request)
         forecast = made.forecast
         builds: Mapping[str, Any] = {
             name: None if name in forecast.whole else ", ".join(map(str, spans))
             for name, spans in forecast.builds.items()
         }
         return {"builds": list(builds.items()), "notes": made.notes}
-
-    def _replica(self) -> Replica:
-        return Replica(self._definitions, self._standing.progress, self._standing.run)
 
     def _result(self, name: str) -> str:
         found = self._status.get(name)

@@ -52,12 +52,11 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         return False
 
     def _audit(self, context: Context) -> Outcome:
-        from airflow_provider_mesh.core.execution.audit import audit
-        from airflow_provider_mesh.core.execution.context import RunContext
+        from airflow_provider_mesh.core import api
 
         self.skip_if_host_skipped_plan(context)
         with self.reporting_errors(context), self.spec.hook().session() as session:
-            job = RunContext(session, self.spec.run_key(context["run_id"]))
-            outcome = audit(job, self.subject, self.audits)
-            self.trace(job, [outcome])
+            run = api.RunContext.open(session, self.spec.run_key(context["run_id"]))
+            outcome = api.audit(run, self.subject, self.audits)
+            self.trace(run, [outcome])
         return outcome

@@ -9,6 +9,7 @@ from airflow.sdk import BaseSensorOperator, Context
 from airflow_provider_mesh.compat import AirflowException
 from airflow_provider_mesh.core.common.environments import read_environment
 from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.dag.run_request import interval_of
 from airflow_provider_mesh.hooks.mesh import MeshHook
 
 
@@ -46,9 +47,7 @@ class MeshModelSensor(BaseSensorOperator):
         return not reason
 
     def _reason_to_wait(self, context: Context) -> str:
-        from airflow_provider_mesh.core.reports.completeness import why_incomplete
-        from airflow_provider_mesh.core.state.model_graph import ModelGraph
-        from airflow_provider_mesh.dag.run_request import interval_of
+        from airflow_provider_mesh.core import api
 
         root = Path(self.dag.fileloc).parent / Path(self.project).expanduser()
         environment = read_environment(self.environment)
@@ -56,8 +55,8 @@ class MeshModelSensor(BaseSensorOperator):
         with hook.session(read_only=True) as session:
             if not (snapshots := session.state.published(environment)):
                 return f"nothing is published in {environment} yet"
-            session.state.read_models()
-            graph, span = ModelGraph(session, snapshots, environment), interval_of(context)
+            session.store.preload()
+            graph, span = api.ModelGraph(session.state, snapshots, environment), interval_of(context)
             if not (chosen := sorted(graph.select([self.model]))):
                 raise MeshError(f"no model matches {self.model}.")
-            return next(filter(None, (why_incomplete(graph, name, span) for name in chosen)), "")
+            return next(filter(None, (api.why_incomplete(graph, name, span) for name in chosen)), "")

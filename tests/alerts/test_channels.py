@@ -7,7 +7,7 @@ from apprise.plugins.feishu import NotifyFeishu
 from apprise.plugins.wecombot import NotifyWeComBot
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from tests.alerts.support import AUDIT, QUERY, event, hook, router
 from tests.servers import Reply
 
@@ -123,7 +123,7 @@ def test_console_and_a_class_of_the_users(tmp_path, capsys):
 
 @pytest.mark.parametrize("kind", ["webhook", "slack_webhook"])
 def test_a_url_from_a_connection(tmp_path, server, kind):
-    found = Connection(host=server.url) if kind == "webhook" else Connection(password=server.url)
+    found = AirflowConnection(host=server.url) if kind == "webhook" else AirflowConnection(password=server.url)
     target = {"type": kind, "conn_id": "chat"}
     assert "only where Airflow" in router(tmp_path, target).test("run_end", "shop")[0].error
     assert router(tmp_path, target, connections={"chat": found}.__getitem__).test("run_end", "shop")[0].error is None

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from tests.alerts.support import AUDIT, QUERY, event, router, smtp
 from tests.servers import Mailbox
 
@@ -34,7 +34,7 @@ def test_f22_transport(tmp_path, offers, settings, error):
 def test_a_connection_gives_the_server_and_a_wrong_password_is_reported(tmp_path):
     with Mailbox("implicit", ("mesh", "hunter22")) as box:
         extra = {"from_email": "airflow@example.com", "disable_tls": "true"}
-        good = Connection(host="127.0.0.1", port=box.port, login="mesh", password="hunter22", extra=extra)
+        good = AirflowConnection(host="127.0.0.1", port=box.port, login="mesh", password="hunter22", extra=extra)
         known = {"good": good, "bad": replace(good, password="outdated")}
         targets = [{"type": "smtp", "conn_id": n, "recipients": "a@example.com", "ca_file": box.ca_file} for n in known]
         first, second = router(tmp_path, *targets, connections=known.__getitem__).test("run_end", "shop")

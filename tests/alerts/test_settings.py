@@ -109,7 +109,7 @@ def test_reading_a_config_loads_no_heavy_library():
     script = f"""
 import sys
 from airflow_provider_mesh.core.alerts.settings import read_alerts
-from airflow_provider_mesh.core.documents import read_yaml
+from airflow_provider_mesh.core.common.yaml import read_yaml
 read_alerts(read_yaml({SQLMESH_CONFIG!r}, "config.yaml"))
 print(sorted({{"httpx", "smtplib", "jinja2", "apprise", "airflow", "tenacity"}} & set(sys.modules)))
 """

@@ -2,7 +2,7 @@ import pytest
 
 from airflow_provider_mesh.core.execution.session import open_session
 from airflow_provider_mesh.core.loaders.config.config import load_config
-from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+from airflow_provider_mesh.core.loaders.registry import load_project
 from airflow_provider_mesh.core.planning.plan import plan
 from airflow_provider_mesh.core.planning.request import Request
 

@@ -7,9 +7,9 @@ from airflow_provider_mesh.core.checks.rules import RULES
 from airflow_provider_mesh.core.checks.types.explain import diagnose, explained
 from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Full
+from airflow_provider_mesh.core.model.kinds.whole import Full
 from airflow_provider_mesh.core.sql.lexer import Fragment
-from airflow_provider_mesh.core.warehouse import WarehouseError
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
 
 PLAN = "plan --auto-apply --execution-time '2024-01-03 06:00'"
 RUN = "run --execution-time '2024-01-04 06:00'"

@@ -6,10 +6,10 @@ import pytest
 
 from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.reports.completeness import why_incomplete
-from airflow_provider_mesh.core.reports.state_export import Definitions
+from airflow_provider_mesh.core.reports.state_export import Definitions, RunState
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.plugin.store import Tasks, key_of, unpack
-from airflow_provider_mesh.plugin.view import Overview, RunState
+from airflow_provider_mesh.plugin.view import Overview
 from tests.engine.harness import Shop, at, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"

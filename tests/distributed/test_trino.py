@@ -10,7 +10,7 @@ import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from airflow_provider_mesh.core.loaders.config.config import load_config
-from airflow_provider_mesh.core.warehouse import WarehouseError
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
 from airflow_provider_mesh.core.warehouse.trino.client import Client
 from tests.postgres.server import PASSWORD
 from tests.postgres.test_postgres import start
@@ -158,7 +158,7 @@ def test_a_kill_between_publishing_and_recording(project, postgres, state_in_pos
     plan(project, 2)
     project.sql("INSERT INTO raw.events VALUES (1, '2024-01-02', 11)")
     with postgres.connect("state", autocommit=False) as state:
-        state.execute("LOCK TABLE mesh.steps IN EXCLUSIVE MODE")
+        state.execute("LOCK TABLE mesh.batches IN EXCLUSIVE MODE")
         with start(project, "run --execution-time 2024-01-03") as process:
             try:
                 wait_for(lambda: state.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())

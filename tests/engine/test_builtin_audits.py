@@ -13,7 +13,7 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core.audits.builtin import BUILTIN
 from airflow_provider_mesh.core.audits.evaluation import evaluate
-from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+from airflow_provider_mesh.core.loaders.registry import load_project
 from airflow_provider_mesh.core.render.renderer import Rendering
 from tests.engine.harness import Shop
 

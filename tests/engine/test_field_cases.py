@@ -6,8 +6,8 @@ import pytest
 
 from airflow_provider_mesh.core.common.time.cron import next_tick
 from airflow_provider_mesh.core.common.time.spans import DAY
-from airflow_provider_mesh.core.warehouse import WarehouseError
-from airflow_provider_mesh.core.warehouse.duckdb import DuckDB
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
+from airflow_provider_mesh.core.warehouse.duckdb.warehouse import DuckDB
 from tests.conformance.player import MESH
 from tests.engine.harness import IN_BATCH, Shop, at, by_time, date, days
 

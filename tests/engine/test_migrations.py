@@ -11,7 +11,9 @@ NEWEST = len(MIGRATIONS)
 @pytest.fixture
 def events(monkeypatch):
     sent = []
-    monkeypatch.setattr("airflow_provider_mesh.cli.work.Work.send", lambda _, *new: sent.extend(e.kind for e in new))
+    monkeypatch.setattr(
+        "airflow_provider_mesh.cli.command_run.CommandRun.send", lambda _, *new: sent.extend(e.kind for e in new)
+    )
     return sent
 
 

@@ -36,7 +36,7 @@ SOURCE = """
 """
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "airflow_provider_mesh.cli.work", "airflow_provider_mesh.cli.building"])
+PROCESSES.set_forkserver_preload([__name__, "airflow_provider_mesh.core.api"])
 
 
 def new_player(folder, server):

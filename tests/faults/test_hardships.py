@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
+from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
 from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
 
 SALES = """

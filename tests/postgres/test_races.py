@@ -5,12 +5,11 @@ import pytest
 from airflow_provider_mesh.core.common.time.spans import ALWAYS
 from airflow_provider_mesh.core.execution import build as building
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.execution.run import execute_run
 from airflow_provider_mesh.core.execution.session import open_session
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.loaders.config.config import load_config
-from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
-from airflow_provider_mesh.core.planning.plan import plan, start
+from airflow_provider_mesh.core.loaders.registry import load_project
+from airflow_provider_mesh.core.planning.plan import plan
 from airflow_provider_mesh.core.planning.request import Request
 from tests.engine.harness import IN_BATCH, at, by_time, date, days
 from tests.postgres.server import PASSWORD
@@ -93,7 +92,7 @@ def test_a_run_under_way_does_not_write_history_with_code_that_was_replaced(pg):
     with session(pg) as first:
         start(first, plan(first, Request(run_id="slow", now=at(5)), None))
     with session(pg) as first:
-        job = RunContext(first, "slow")  # A task that has made its job, and then waits for the model's lock.
+        job = RunContext.open(first, "slow")  # A task that has made its job, and then waits for the model's lock.
         model(pg, "INCREMENTAL_UNMANAGED", "v * 10")
         pg.run(f"plan --auto-apply --execution-time {date(4)}", mentions=["Promoted"])
         outcome = building.build(job, "s.a")

@@ -3,7 +3,7 @@
 from textwrap import dedent
 
 from airflow_provider_mesh.core.loaders.config.config import load_config
-from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
+from airflow_provider_mesh.core.loaders.registry import load_project
 from tests.conformance.player import DEFAULT_CONFIG, Player
 
 PLAN = "plan --auto-apply --no-prompts --execution-time 2024-01-03"

@@ -4,7 +4,7 @@ import pytest
 
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.render.seeds import seed_query
-from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
+from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
 from tests.project.support import CONFIG, build, columns, load, rows
 
 TYPED = "columns (id INT, note TEXT)"

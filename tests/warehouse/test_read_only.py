@@ -7,7 +7,7 @@ import pytest
 
 from airflow_provider_mesh.core.execution.session import open_session
 from airflow_provider_mesh.core.loaders.config.config import load_config
-from airflow_provider_mesh.core.warehouse import WarehouseError
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
 from airflow_provider_mesh.core.warehouse.read_only import writes
 from airflow_provider_mesh.core.warehouse.trino import TrinoConnection
 from tests.conformance.player import DEFAULT_CONFIG, Player

@@ -15,7 +15,7 @@ from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.model.definition import Audit
 from airflow_provider_mesh.core.render.renderer import Rendering
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 SAMPLE_ROWS = 5
 _SAMPLE_WIDTH = 200

@@ -11,9 +11,8 @@ from airflow_provider_mesh.core.checks.levels import Levels, suggest_rule
 from airflow_provider_mesh.core.checks.places import place_in_file, place_of
 from airflow_provider_mesh.core.checks.unit.cases import find_cases
 from airflow_provider_mesh.core.common.errors import Location
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import External
 from airflow_provider_mesh.core.render.renderer import Rendering
 
 Findings = Iterator[tuple[Location, str, str]]
@@ -68,7 +67,7 @@ class _Linter:
     def _unexpandable_star(self, model: Model, _: Rendering | None) -> Findings:
         for key in model.starred:
             parent = self._project.models.get(key)
-            if self._is_undeclared(key) or (parent and isinstance(parent.kind, External) and not parent.columns):
+            if self._is_undeclared(key) or (parent and parent.kind.is_external and not parent.columns):
                 yield place_of(model, key), f"a * reads {key}, whose columns are not declared.", _DECLARE_SOURCES
 
     def _no_audits(self, model: Model, _: Rendering | None) -> Findings:

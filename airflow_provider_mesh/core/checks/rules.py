@@ -49,4 +49,5 @@ RULES = (
     NULL_THRESHOLD := Rule("TS0800", "doubtful_null_threshold", Level.WARNING),
     UNKNOWN_OWNER := Rule("TS0801", "unknown_owner", Level.WARNING),
 )
+BY_NAME = {rule.name: rule for rule in RULES}
 SPELLINGS = frozenset(spelling for rule in RULES for spelling in rule.spellings)

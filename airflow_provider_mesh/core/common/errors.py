@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,13 +23,20 @@ class Location(Struct, frozen=True, order=True):
         return Location(self.path, self.line + lines)
 
 
+class Diagnosis(NamedTuple):
+    """What is wrong with a query: the name of a rule in `checks/rules.py`, and the column, table or function."""
+
+    rule: str
+    name: str = ""
+
+
 class MeshError(Exception):
     """A mistake that the user can mend. The message gives the cause and, where there is one, the fix."""
 
-    def __init__(self, message: str, at: Location | None = None) -> None:
+    def __init__(self, message: str, at: Location | None = None, diagnosis: Diagnosis | None = None) -> None:
         super().__init__(mask(message), at)
         self.message = mask(message)
-        self.at = at
+        self.at, self.diagnosis = at, diagnosis
 
     def __str__(self) -> str:
         return f"{self.at}: {self.message}" if self.at else self.message

@@ -1,16 +1,24 @@
 """Remembers the secrets that this process has seen, and keeps them out of text that leaves it."""
 
+import os
 import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 
 MASK = "***"
 # Masking "a" or "123" would shred every message, and show the secret by where the holes are.
 _SHORTEST = 4
+# A shorter value may be an ordinary word, such as the password `postgres`.
+_NO_WORD = 12
 _SECRET_NAME = re.compile(
     r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)(pwd?|pass)$", re.I
 )
 _PASSWORD_IN_ADDRESS = re.compile(r"(?:://[^/\s:@]*:(?=[^\s/]*@)|\b(?i:password|pwd)=)([^\s/;&@]+)")
 
 _secrets: set[str] = set()
+_collected: ContextVar[set[str] | None] = ContextVar("collected", default=None)
 
 
 def names_a_secret(name: str) -> bool:
@@ -21,6 +29,7 @@ def names_a_secret(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
+@cache
 def is_secret_setting(name: str) -> bool:
     """
     >>> is_secret_setting("api_token"), is_secret_setting("token_table")
@@ -31,7 +40,9 @@ def is_secret_setting(name: str) -> bool:
 
 def remember(secret: str | None) -> None:
     if secret and len(secret) >= _SHORTEST:
-        _secrets.update((secret, secret.replace("'", "''")))
+        _secrets.update(spellings := (secret, secret.replace("'", "''")))
+        if (collected := _collected.get()) is not None:
+            collected.update(spellings)
 
 
 def notice(name: str, value: str) -> None:
@@ -40,6 +51,28 @@ def notice(name: str, value: str) -> None:
         remember(value)
     for password in _PASSWORD_IN_ADDRESS.findall(value):
         remember(password)
+
+
+def notice_environment(named: Collection[str]) -> None:
+    """Notices the environment variables that Python code names, and any long secret that it could look up otherwise."""
+    for name, value in os.environ.copy().items():
+        if name in named or (len(value) >= _NO_WORD and is_secret_setting(name)):
+            notice(name, value)
+
+
+@contextmanager
+def collecting() -> Iterator[set[str]]:
+    """Gives a set of the secrets that are remembered while this lasts, whatever the process has seen before."""
+    token = _collected.set(collected := set[str]())
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
+
+
+def collected_in(text: str) -> bool:
+    """Tells whether the text holds a secret that was met since `collecting` began."""
+    return any(secret in text for secret in _collected.get() or ())
 
 
 def known() -> frozenset[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import Protocol
 
 from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.common.graph import Graph, reach, reverse
@@ -21,10 +22,22 @@ def select(selectors: Iterable[str], parents: Graph, tags: Mapping[str, Collecti
     return {name for selector in selectors for name in _Selector(selector, parents, tags).read()}
 
 
+class Selectable(Protocol):
+    """A model, as a selector sees it."""
+
+    @property
+    def parents(self) -> Collection[str]: ...
+
+    @property
+    def tags(self) -> Collection[str]: ...
+
+
 def choose(
-    wanted: Collection[str], unwanted: Collection[str], parents: Graph, tags: Mapping[str, Collection[str]]
+    wanted: Collection[str], unwanted: Collection[str], models: Mapping[str, Selectable], others: Iterable[str] = ()
 ) -> set[str]:
-    """All models, or those that are wanted, less those that are not."""
+    """Returns all models, or those that are wanted, less those that are not. `others` may be named as well."""
+    parents: Graph = {**dict.fromkeys(others, ()), **{name: model.parents for name, model in models.items()}}
+    tags = {name: model.tags for name, model in models.items()}
     return (select(wanted, parents, tags) if wanted else set(parents)) - select(unwanted, parents, tags)
 
 

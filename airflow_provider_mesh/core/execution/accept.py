@@ -1,19 +1,23 @@
-"""Which runs go on after an acceptance. Accepting a batch publishes no change but the one that it held back."""
+"""A person's decision on a held batch: to publish it as it is, or to keep the rows that it would replace."""
 
 import time
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core.audits.results import EXPIRY
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import hull, intersect, subtract
 from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.loaders.sqlmesh.project import load_project
-from airflow_provider_mesh.core.planning.acceptance import HeldModel
+from airflow_provider_mesh.core.loaders.registry import load_project
+from airflow_provider_mesh.core.planning.acceptance import HeldModel, accept, held_models
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.core.state.records import Run
+from airflow_provider_mesh.core.state.records import Acceptance, Run, TableState
+from airflow_provider_mesh.core.state.state import State
 
 
 def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -> dict[str, list[str]]:
@@ -24,7 +28,7 @@ def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -
         planned = session.state.snapshots(run.snapshots_id)
         if holding.is_published:
             is_plain = planned == live or session.state.is_superseded(run)
-            runs.setdefault(run.id if is_plain else _without_changes(session, run, f"{new_id}/{run.id}").id, [])
+            runs.setdefault(run.id if is_plain else _without_changes(session.state, run, f"{new_id}/{run.id}").id, [])
         else:
             edited = {name for name in planned if name not in live or planned[name].definition != live[name].definition}
             _require_same_files(session, run, edited)
@@ -32,9 +36,8 @@ def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -
     return runs
 
 
-def _without_changes(session: Session, run: Run, run_id: str) -> Run:
+def _without_changes(state: State, run: Run, run_id: str) -> Run:
     """A run of the published versions, which goes as far as that one did."""
-    state = session.state
     environment = state.environment(run.environment)
     plain = Run(
         id=run_id,
@@ -55,7 +58,7 @@ def _without_changes(session: Session, run: Run, run_id: str) -> Run:
         include_unmodified=environment.include_unmodified,
         all_or_nothing=True,
     )
-    graph = ModelGraph(session, state.snapshots(plain.snapshots_id), run.environment)
+    graph = ModelGraph(state, state.snapshots(plain.snapshots_id), run.environment)
     state.put_run(plain := replace(plain, wanted=wanted_spans(graph, plain)))
     return plain
 
@@ -75,3 +78,42 @@ def _require_same_files(session: Session, run: Run, edited: set[str]) -> None:
                 f"the file of {name} has changed since the plan that is held, so nothing was accepted. "
                 "Run `mesh plan` again, and accept what that shows."
             )
+
+
+def accept_latest(state: State, environment: str, selector: str, user: str) -> dict[str, HeldModel]:
+    """Accepts what is held of these models, published or not. Returns it, with the runs that can go on.
+
+    The caller commits it.
+    """
+    held = held_models(state, environment)
+    snapshots = state.published(environment) | {name: holding.snapshot for name, holding in held.items()}
+    if not snapshots:
+        raise MeshError(f"nothing is held in {environment}.")
+    accepted = accept(ModelGraph(state, snapshots, environment), [selector], user, int(time.time()))
+    return {name: held[name] for name in accepted if name in held}
+
+
+def withdraw(graph: ModelGraph, selector: str, user: str) -> list[str]:
+    """Gives up recomputing what is held because its source has expired, so that the stored rows stay."""
+    chosen = sorted(graph.select([selector]))
+    if not (held := [name for name in chosen if any(hold.is_for_expiry for hold in graph.table_state(name).holds)]):
+        raise MeshError(f"the published version of {selector} has no batch that is held for an expired source.")
+    for name in held:
+        graph.amend(name, partial(_withdrawn, user=user))
+    return held
+
+
+def _withdrawn(table: TableState, user: str) -> TableState:
+    holds = [hold for hold in table.holds if hold.is_for_expiry]
+    now = int(time.time())
+    kept = [hull(intersect([hold.span], table.loaded) or (hold.span,)) for hold in holds]
+    records = [
+        Acceptance(key=EXPIRY, audit=EXPIRY, span=span, by=user, at=now, spent=True, withdrew=True) for span in kept
+    ]
+    return replace(
+        table,
+        holds=tuple(hold for hold in table.holds if hold not in holds),
+        accepted=(*table.accepted, *records),
+        stale=() if table.reset else subtract(table.stale, [hold.span for hold in holds]),
+        reset=False,
+    )

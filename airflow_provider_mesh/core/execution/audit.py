@@ -12,60 +12,64 @@ from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.execution.stored_audits import check_stored_rows
 from airflow_provider_mesh.core.planning import intervals
-from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import HeldBatch
+from airflow_provider_mesh.core.state.resolver import GraphResolver
 
 
-def audit(job: RunContext, name: str, labels: Collection[str] | None = None) -> Outcome:
+def audit(context: RunContext, name: str, labels: Collection[str] | None = None) -> Outcome:
     """By default, every audit of the model that does not wait for a descendant."""
-    if not job.includes(name):
+    graph = context.graph
+    if not graph.includes(name):
         return Outcome(model=name)
-    model = job.model(name)
-    labels = {each.label for each in model.audits} - job.snapshots[name].late.keys() if labels is None else labels
-    hold = _hold(job, name, labels)
+    model = graph.model(name)
+    labels = {each.label for each in model.audits} - graph.snapshots[name].late.keys() if labels is None else labels
+    hold = _hold(graph, name, labels)
     is_news = hold and any(result.audit in labels and result.audit not in hold.reported for result in hold.results)
-    outcome = build(job, name) if (hold and not is_news) or not model.kind.has_relation else Outcome(model=name)
+    outcome = build(context, name) if (hold and not is_news) or not model.kind.has_relation else Outcome(model=name)
     if outcome.failures:
         return outcome
     try:
-        with job.lock(name), located(model.at):
-            results = _report_hold(job, name, labels)
-            pending = intervals.unchecked(model, job.table_state(name))
+        with context.lock(name), located(model.at):
+            results = _report_hold(context, name, labels)
+            pending = intervals.unchecked(model, graph.table_state(name))
             due = {label: spans for label, spans in pending.items() if label in labels}
-            failed, passed = check_stored_rows(job, name, due) if due else ([], [])
+            failed, passed = check_stored_rows(context, name, due) if due else ([], [])
     except Exception as error:
-        return replace(outcome, failures=(model_failure(job, name, error),))
-    failures = tuple(audit_failure(job, name, result) for result in results + failed)
+        return replace(outcome, failures=(model_failure(context, name, error),))
+    failures = tuple(audit_failure(context, name, result) for result in results + failed)
     passed_audits = {*outcome.passed_audits, *passed} - {result.audit for result in results}
     return replace(outcome, failures=failures, passed_audits=tuple(sorted(passed_audits)), awaits_audit=False)
 
 
-def audit_all(graph: ModelGraph, name: str, window: Span | None, now: int) -> list[AuditResult]:
+def audit_all(resolver: GraphResolver, name: str, window: Span | None, now: int) -> list[AuditResult]:
     """Every audit of the model over what it holds, recording nothing."""
-    model, table = graph.model(name), graph.table_state(name)
+    model, table = resolver.graph.model(name), resolver.graph.table_state(name)
     spans = intersect(table.loaded or [ALWAYS], [window or ALWAYS]) if model.windowed else (window or ALWAYS,)
     if not spans or (model.kind.has_relation and not table.created):
         return []
-    return run_audits(graph, graph.render(name, hull(spans), now, "auditing"), model.audits, None)
+    return run_audits(resolver, resolver.render(name, hull(spans), now, "auditing"), model.audits, None)
 
 
-def _hold(job: RunContext, name: str, labels: Collection[str]) -> HeldBatch | None:
+def _hold(graph: StartedRun, name: str, labels: Collection[str]) -> HeldBatch | None:
     """The oldest batch that one of these audits holds, of those that this run has to load."""
-    if not job.may_write(name) or not job.table_state(name).holds:
+    if not graph.may_write(name) or not graph.table_state(name).holds:
         return None
-    due = job.due(name) if job.model(name).windowed else (ALWAYS,)
-    own = [hold for hold in job.table_state(name).holds if job.environment in hold.environments]
-    holds = [hold for hold in own if hold.run == job.run.id or intersect([hold.span], due)]
+    due = graph.due(name) if graph.model(name).windowed else (ALWAYS,)
+    own = [hold for hold in graph.table_state(name).holds if graph.environment in hold.environments]
+    holds = [hold for hold in own if hold.run == graph.run.id or intersect([hold.span], due)]
     return next((hold for hold in holds if any(result.audit in labels for result in hold.results)), None)
 
 
-def _report_hold(job: RunContext, name: str, labels: Collection[str]) -> list[AuditResult]:
-    if not (hold := _hold(job, name, labels)):
+def _report_hold(context: RunContext, name: str, labels: Collection[str]) -> list[AuditResult]:
+    if not (hold := _hold(context.graph, name, labels)):
         return []
     results = [result for result in hold.results if result.audit in labels]
     told = replace(hold, reported=tuple(sorted({*hold.reported, *(result.audit for result in results)})))
-    with job.state.transaction():
-        job.amend(name, lambda old: replace(old, holds=tuple(told if each == hold else each for each in old.holds)))
+    with context.session.store.update():
+        context.graph.amend(
+            name, lambda old: replace(old, holds=tuple(told if each == hold else each for each in old.holds))
+        )
     return results

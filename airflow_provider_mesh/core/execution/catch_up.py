@@ -12,24 +12,24 @@ from airflow_provider_mesh.core.state.records import Run
 
 def catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> list[Outcome]:
     """Builds the published versions that the run's tasks did not try, and whatever has become stale behind them."""
-    session.state.read_models()
-    job, planned = RunContext(session, run.id, published_only=True), session.state.snapshots(run.snapshots_id)
-    tried = {name for name, snapshot in job.snapshots.items() if snapshot == planned.get(name)}
+    context, planned = RunContext.open(session, run.id, published_only=True), session.state.snapshots(run.snapshots_id)
+    graph = context.graph
+    tried = {name for name, snapshot in graph.snapshots.items() if snapshot == planned.get(name)}
     tried -= {*run.refused, *run.deferred}
-    untried = reach(reverse(job.parents), job.snapshots.keys() - tried)
+    untried = reach(reverse(graph.parents), graph.snapshots.keys() - tried)
     overtaken = {
         name
-        for name in filter(job.includes, tried - untried)
-        if job.may_write(name)
-        and job.model(name).kind.stores_rows
-        and not job.table_state(name).holds
-        and job.has_more_to_load(name)
+        for name in filter(graph.includes, tried - untried)
+        if graph.may_write(name)
+        and graph.model(name).kind.stores_rows
+        and not graph.table_state(name).holds
+        and graph.has_more_to_load(name)
     }
-    behind = set(filter(job.includes, reach(reverse(job.parents), untried | overtaken)))
-    behind -= reach(reverse(job.waits_for), failed & tried)
+    behind = set(filter(graph.includes, reach(reverse(graph.parents), untried | overtaken)))
+    behind -= reach(reverse(graph.waits_for), failed & tried)
     if not behind:
         return []
-    with session.state.transaction():
-        analyse_where_possible(job, set(filter(job.may_write, job.snapshots)))
-        look_back_and_forecast(job, behind)
-    return build_models(job, behind, failed=failed & tried, listen=listen)
+    with session.store.update():
+        analyse_where_possible(graph, context.schemas, set(filter(graph.may_write, graph.snapshots)))
+        look_back_and_forecast(graph, behind)
+    return build_models(context, behind, failed=failed & tried, listen=listen)

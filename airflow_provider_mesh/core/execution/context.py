@@ -1,143 +1,94 @@
-"""A run, opened: the catalog that its tasks work on."""
+"""What a build works with: a session, and a run's graph."""
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from copy import copy
+from typing import Self
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import reach, reverse
-from airflow_provider_mesh.core.common.time.spans import Span, Spans, intersect, subtract
+from airflow_provider_mesh.core.checks.types.binder import QueryBinder
+from airflow_provider_mesh.core.common.time.spans import Span
+from airflow_provider_mesh.core.execution.batch import Batch
 from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.planning import intervals, waiting
-from airflow_provider_mesh.core.planning.horizons import wanted_spans
-from airflow_provider_mesh.core.planning.run_graph import RunGraph
-from airflow_provider_mesh.core.planning.switches import switched_parents
-from airflow_provider_mesh.core.render.columns import SchemaDiff
+from airflow_provider_mesh.core.execution.started_run import StartedRun
+from airflow_provider_mesh.core.model import column_policy
 from airflow_provider_mesh.core.render.renderer import Rendering
-from airflow_provider_mesh.core.state.records import Snapshots, TableState
+from airflow_provider_mesh.core.state.records import Snapshots
+from airflow_provider_mesh.core.state.resolver import GraphResolver
+from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff
 
 
-class RunContext(RunGraph):
-    def __init__(
-        self, session: Session, run_id: str, *, published_only: bool = False, on_copies: Collection[str] = ()
-    ) -> None:
-        """By default it has the run's own lineup. `on_copies` makes it a trial, with those models' copies in it."""
-        state = session.state
-        if not (run := state.runs.get("", run_id)):
-            raise MeshError(
-                f"the warehouse {state.warehouse.address} has no plan for this run. If the run is over a month old, "
-                "clear its `plan` task too. If workers run on several machines, they cannot share a DuckDB file."
-            )
-        self.statements = session.warehouse.written
-        """Those that wrote the latest batch."""
-        self.live = state.published(run.environment)
-        self.is_superseded = state.is_superseded(run)
-        """From then on this run only keeps what is published up to date."""
-        self.is_trial = bool(on_copies)
+class RunContext(GraphResolver):
+    """One run on one session."""
+
+    graph: StartedRun
+
+    def __init__(self, session: Session, graph: StartedRun) -> None:
+        super().__init__(graph, session.schemas)
+        self.session = session
         self.audited: set[tuple[str, Span | None]] = set()
         """The views and sources whose blocking audits this process has just seen pass."""
-        as_published = self.is_superseded or published_only
-        self.refused = {} if as_published else run.refused
-        snapshots = self.live if as_published else state.snapshots(run.snapshots_id)
-        snapshots = snapshots | {name: snapshots[name].on_copy for name in on_copies}
-        super().__init__(session, snapshots, run, run.wanted)
-        if as_published and state.environment(run.environment).snapshots_id != run.snapshots_id:
-            # The published definitions may have other starts, ends and crons than those that were planned.
-            state.read_models()
-            self.wanted = wanted_spans(self, run)
-        if run.deferred and not as_published:
-            # Some of the run's changes may have been published by now.
-            changed = [name for name, snapshot in snapshots.items() if snapshot != self.live.get(name)]
-            below = reach(reverse(self.parents), changed)
-            self.deferred = frozenset(below.intersection(run.deferred).difference(on_copies))
+        self.statements: list[str] = []
+        """Those that wrote the latest batch."""
+        self._batch: Batch | None = None
+
+    @classmethod
+    def open(
+        cls, session: Session, run_id: str, *, published_only: bool = False, on_copies: Collection[str] = ()
+    ) -> Self:
+        """Finds a run in the state. The options are those of `StartedRun`."""
+        if published_only:
+            session.store.preload()
+        return cls(session, StartedRun(session.state, run_id, published_only=published_only, on_copies=on_copies))
+
+    def on(self, session: Session) -> "RunContext":
+        """Returns the same run on another connection."""
+        graph = copy(self.graph)
+        graph.state = session.state
+        context = RunContext(session, graph)
+        context.audited = self.audited
+        return context
 
     def once_published(self, snapshots: Snapshots) -> "RunContext":
-        """The same job as it is while that lineup is being published, when nothing is deferred any more."""
-        job = copy(self)
-        job.snapshots, job.deferred = snapshots, frozenset()
-        return job
+        """Returns the run as it is while those snapshots are being published, when nothing is deferred any more."""
+        context = self.on(self.session)
+        context.graph.snapshots, context.graph.deferred = snapshots, frozenset()
+        return context
+
+    def seeing(self, batch: Batch) -> "RunContext":
+        """Returns a context whose renderings read the batch's table as it would be after the batch."""
+        context = copy(self)
+        context._batch = batch
+        return context
 
     def lock(self, name: str) -> AbstractContextManager[None]:
-        return self.state.lock(name, reading=self.read_through_views(name) if self.state.warehouse.is_shared else ())
+        """Keeps other processes from writing the model, or what it reads."""
+        store = self.session.store
+        return store.lock(name, reading=() if store.warehouse.is_embedded else self.graph.read_through_views(name))
 
-    def includes(self, name: str) -> bool:
-        return name in self.snapshots and (self.run.includes(name) or self.is_trial)
-
-    def may_write(self, name: str) -> bool:
-        """Also false once another plan has published other code for the table, while this job was under way."""
-        live = self.state.published(self.environment).get(name)
-        is_replaced = self.is_live(name) and live not in (self.snapshots[name], self.live.get(name))
-        return super().may_write(name) and not is_replaced
-
-    def missing_intervals(self, name: str) -> Spans:
-        return intervals.missing_intervals(self, name)
-
-    def is_candidate(self, name: str) -> bool:
-        """Its query, or an ancestor's, is not the published one."""
-        return name not in self.live or self.live[name].fingerprint != self.snapshots[name].fingerprint
-
-    def may_alter(self, name: str) -> bool:
-        """Its table's columns are fitted to its query even if it owes nothing."""
-        return self.is_candidate(name) or name in (*self.run.allow_destructive, *self.run.allow_additive)
-
-    def live_table_state(self, name: str) -> TableState:
-        return self.state.table_state(name, self.live[name].version) if name in self.live else TableState()
-
-    def has_unmarked_changes(self, name: str) -> bool:
-        """Some of its rows may be stale without being marked yet."""
-        is_previewed = self.environment == PROD and self.table_state(name).provisional
-        return bool(is_previewed or switched_parents(self, name))
-
-    def has_more_to_load(self, name: str) -> bool:
-        """After its turn in the run, in which it has asked its signals already."""
-        return self.has_unmarked_changes(name) or bool(
-            subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
-        )
+    def binder(self) -> QueryBinder:
+        """Returns a new binder for the run's queries."""
+        return QueryBinder(self.graph, self.schemas, self.session.config, self.graph.now)
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
         """A table that is not to be written yet is read with the columns that it will have."""
-        if name in self.deferred and self.run.altered and self.is_candidate(name):
-            if name in self.run.altered:
+        if self._batch and name == self._batch.model.name:
+            return self._batch.rows()
+        if name in self.graph.deferred and self.graph.run.altered and self.graph.is_candidate(name):
+            if name in self.graph.run.altered:
                 return self._as_altered(name)
-            if (model := self.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
+            if (model := self.graph.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
                 return self.render(name, reader.span, reader.now, reader.stage).query
         return super().relation(name, reader)
 
-    def shortfall(self, name: str) -> str:
-        """Why this version could not be published as it stands, or nothing."""
-        model, table = self.model(name), self.table_state(name)
-        pending = intervals.unchecked(model, table)
-        if any(audit.blocking and audit.label in pending for audit in model.audits):
-            return "a blocking audit has not passed"
-        if not model.kind.has_relation or self.is_live(name) or not self.may_write(name):
-            return ""
-        if table.holds:
-            return "a batch is held"
-        if not table.created:
-            return "it is not built yet"
-        lacking = intersect(self.due(name), self.live_table_state(name).loaded)
-        for parent, spans in waiting.blocked(self, name).items() if lacking else ():
-            # No run here could load what a parent does not have, if that is up to date or is prod's.
-            lacking = lacking if self.due(parent) and not self.is_shared_with_prod(parent) else subtract(lacking, spans)
-        if not (lacking or self.has_unmarked_changes(name)):
-            return ""
-        problem = "it is not built as far as the published version"
-        if not (reason := waiting.reason(self, name)):
-            return problem
-        awaited = reach(self.parents, self.deferred & waiting.blocked(self, name).keys()) & self.live.keys()
-        edits = [each for each in sorted(awaited) if self.snapshots[each].definition != self.live[each].definition]
-        first = " ".join(f"--select-model {each}" for each in edits)
-        advice = f". That is loaded once the change above it is published, so first run: mesh plan {first}"
-        return f"{problem}, and waits for {reason}{advice if edits else ''}"
-
     def _as_altered(self, name: str) -> exp.Query:
-        table, dialect = self.table(name), self.warehouse.dialect
+        table, dialect = self.graph.table(name), self.warehouse.dialect
         stored = self.warehouse.columns(table)
-        change = SchemaDiff.between(stored, self.run.altered[name], dialect).as_allowed_by(self.model(name))
+        change = column_policy.without_ignored(
+            SchemaDiff.between(stored, self.graph.run.altered[name], dialect), self.graph.model(name)
+        )
         kept = [
             sql.cast(sql.column(column), sql.data_type(change.retyped[column][1], dialect)).as_(column, quoted=True)
             if column in change.retyped

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
@@ -20,16 +19,16 @@ from airflow_provider_mesh.core.common.time.spans import (
     union,
 )
 from airflow_provider_mesh.core.execution import losses
+from airflow_provider_mesh.core.execution.batch import Batch
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.row_changes import times_in
+from airflow_provider_mesh.core.execution.started_run import StartedRun
+from airflow_provider_mesh.core.execution.waivers import Waivers
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import TimeRange
 from airflow_provider_mesh.core.planning import inputs
-from airflow_provider_mesh.core.planning.acceptance import Waivers
 from airflow_provider_mesh.core.planning.staleness import mark_stale
 from airflow_provider_mesh.core.state.records import TableState
 
-_ROWS_BEFORE = exp.table_("_mesh_rows_before", quoted=True)
 _CAUSE = "Its source may have expired"
 _INCOMPLETE = "The source has them again: try again, once any FULL model in between has been refreshed"
 
@@ -37,31 +36,32 @@ _INCOMPLETE = "The source has them again: try again, once any FULL model in betw
 class ReloadGuard:
     """For a batch in prod's own table. Made before the batch is written, and asked after it, in one transaction."""
 
-    def __init__(self, job: RunContext, name: str, batch: Span) -> None:
-        self._job, self._name, self._batch, self._model = job, name, batch, job.model(name)
+    def __init__(self, context: RunContext, batch: Batch, span: Span) -> None:
+        graph = context.graph
+        name = batch.model.name
+        self._context, self._name, self._span, self._model, self._rows = context, name, span, batch.model, batch.rows
         self._occupied: Spans = ()
-        self._has_copy = False
-        table, kind = job.table_state(name), self._model.kind
-        if not (batch.start < table.end and job.is_live(name) and _is_guarded(job, name)):
+        self._rows_before: exp.Table | None = None
+        table, kind = graph.table_state(name), self._model.kind
+        if not (span.start < table.end and graph.is_live(name) and _is_guarded(graph, name)):
             return
-        if not job.version(name).reads_source:
+        if not graph.version(name).reads_source:
             return
-        if isinstance(kind, TimeRange):
-            if stored := intersect([batch], [Span(EARLIEST, table.end)]):
-                self._occupied = losses.intervals_with_rows(job, self._model, job.table(name), stored)
+        if kind.time:
+            if stored := intersect([span], [Span(EARLIEST, table.end)]):
+                self._occupied = losses.intervals_with_rows(context, self._model, graph.table(name), stored)
         elif table.reset and kind.identity and not kind.keeps_history:
-            job.warehouse.execute(sql.create("TABLE", _ROWS_BEFORE, sql.everything(job.table(name)), temporary=True))
-            self._has_copy = True
+            self._rows_before = batch.scratch.of(batch.table)
 
     def results(self) -> list[AuditResult]:
-        if self._has_copy:
-            return self._of_keys()
-        return _emptying(self._model, self._emptied(), self._batch) if self._occupied else []
+        if self._rows_before:
+            return self._of_keys(self._rows_before)
+        return _emptying(self._model, self._emptied(), self._span) if self._occupied else []
 
     def _emptied(self) -> Spans:
-        job, name, model = self._job, self._name, self._model
-        emptied = subtract(self._occupied, losses.intervals_with_rows(job, model, job.table(name), (self._batch,)))
-        rebuild = losses.FromSources(job.session, job.snapshots, job.now)
+        context, name, model = self._context, self._name, self._model
+        emptied = subtract(self._occupied, losses.intervals_with_rows(context, model, self._rows(), (self._span,)))
+        rebuild = losses.FromSources(context.session, context.graph.snapshots, context.graph.now)
         # Sources lose their oldest rows first. Short of that, a lookback is there to take in what was deleted.
         expired = rebuild.expired_part(name, subtract(emptied, self._accepted_above()))
         older = intersect(emptied, [Span(EARLIEST, self._lookback_start(name))])
@@ -69,96 +69,101 @@ class ReloadGuard:
 
     def _unexplained(self, rebuild: losses.FromSources, emptied: Spans) -> Spans:
         """Those of the emptied intervals that no change in a parent accounts for."""
-        job, name, model = self._job, self._name, self._model
+        context, name, model = self._context, self._name, self._model
+        graph = context.graph
         drivers = {
-            parent: read.reads for parent, read in job.version(name).upstream.items() if read.reads != (inputs.AS_OF,)
+            parent: read.reads for parent, read in graph.version(name).upstream.items() if read.reads != (inputs.AS_OF,)
         }
         if not drivers:
-            return emptied if inputs.sources_of(job, name) else subtract(emptied, self._emptied_above())
+            return emptied if inputs.sources_of(graph, name) else subtract(emptied, self._emptied_above())
         emptied = subtract(emptied, self._emptied_above())
-        if not emptied or any(job.model(parent).kind.replaces_table for parent in drivers):
+        if not emptied or any(graph.model(parent).kind.replaces_table for parent in drivers):
             return emptied
         for parent, reads in drivers.items():
             for column in {read.column for read in reads if read.column and not (read.joined or read.back)}:
-                filled = times_in(job.warehouse, job.table(parent), column, model.unit)
+                filled = times_in(context.warehouse, graph.table(parent), column, model.unit)
                 emptied = intersect(emptied, model.unit.widen(filled))
         return emptied if emptied and self._has_lost_its_oldest_rows(rebuild, emptied) else ()
 
     def _has_lost_its_oldest_rows(self, rebuild: losses.FromSources, emptied: Spans) -> bool:
         """That is how a source which has no time filter is seen to have expired."""
-        job, name, model = self._job, self._name, self._model
+        context, name, model = self._context, self._name, self._model
+        graph = context.graph
         if not model.has_sql:
             return True
-        reads = inputs.reads_of(job, name)
-        of_sources = [read for source in inputs.sources_of(job, name) for read in reads.get(source, [inputs.UNSEEN])]
+        reads = inputs.reads_of(graph, context.schemas, name)
+        of_sources = [read for source in inputs.sources_of(graph, name) for read in reads.get(source, [inputs.UNSEEN])]
         if all(read.how == "by_time" for read in of_sources):
             return False
-        occupied = losses.intervals_with_rows(job, model, job.table(name), job.table_state(name).loaded)
+        occupied = losses.intervals_with_rows(context, model, self._rows(), graph.table_state(name).loaded)
         start = union(occupied, emptied)[0].start
         return bool(rebuild.lost_intervals(name, (Span(start, model.unit.shift(start, 1)),)))
 
     def _emptied_above(self) -> Spans:
         """What an ancestor was allowed to empty, its readers may empty too."""
-        lookbacks = [Span(self._lookback_start(name), self._batch.end) for name in self._ancestors()]
+        lookbacks = [Span(self._lookback_start(name), self._span.end) for name in self._ancestors()]
         return self._model.unit.widen([*lookbacks, *self._accepted_above()])
 
     def _accepted_above(self) -> Spans:
-        job, found = self._job, []
+        context, found = self._context, []
+        graph = context.graph
         for name in self._ancestors():
-            accepted = [each for each in job.table_state(name).accepted if each.key == EXPIRY and each.spent]
+            accepted = [each for each in graph.table_state(name).accepted if each.key == EXPIRY and each.spent]
             found += [each.span for each in accepted if not each.withdrew]
-            found += [ALWAYS] if name in job.run.allow_destructive else []
+            found += [ALWAYS] if name in graph.run.allow_destructive else []
         # A source that it reads itself is its own concern.
-        return () if job.version(self._name).sources else self._model.unit.widen(found)
+        return () if graph.version(self._name).sources else self._model.unit.widen(found)
 
     def _ancestors(self) -> set[str]:
-        return reach(self._job.parents, [self._name]) - {self._name}
+        return reach(self._context.graph.parents, [self._name]) - {self._name}
 
-    def _of_keys(self) -> list[AuditResult]:
-        job, name, model = self._job, self._name, self._model
-        lost = losses.count_rows(job, losses.without_match(job, model, _ROWS_BEFORE, job.table(name)))
-        job.warehouse.execute(sql.drop("TABLE", _ROWS_BEFORE))
-        if lost and not (job.table_state(name).reset_by_name and losses.count_rows(job, job.table(name))):
-            return _losing(model, lost, self._batch)
+    def _of_keys(self, before: exp.Table) -> list[AuditResult]:
+        context, name, model = self._context, self._name, self._model
+        graph = context.graph
+        lost = losses.count_rows(context, losses.without_match(context, model, before, self._rows()))
+        if lost and not (graph.table_state(name).reset_by_name and losses.count_rows(context, self._rows())):
+            return _losing(model, lost, self._span)
         # Whoever names a keyed model wants deleted keys gone. What gives an expired source away is its first interval.
         is_in_doubt = model.windowed and (lost or model.accumulates)
-        if is_in_doubt and losses.FromSources(job.session, job.snapshots, job.now).has_lost_its_beginning(name):
-            return _losing(model, lost, self._batch)
+        if is_in_doubt and losses.FromSources(context.session, graph.snapshots, graph.now).has_lost_its_beginning(name):
+            return _losing(model, lost, self._span)
         return []
 
     def _lookback_start(self, name: str) -> int:
-        model, end = self._job.model(name), self._job.table_state(self._name).end
+        model, end = self._context.graph.model(name), self._context.graph.table_state(self._name).end
         return model.unit.shift(end, -model.lookback) if model.lookback else end
 
 
-def beginnings_for(job: RunContext, name: str, start: int) -> dict[str, int]:
+def beginnings_for(context: RunContext, name: str, start: int) -> dict[str, int]:
     """For a keyed model's first batch: where its sources begin, as its own rows will not show if they expire."""
-    model = job.model(name)
+    graph = context.graph
+    model = graph.model(name)
     if (
-        job.is_trial
-        or not job.version(name).reads_source
+        graph.is_trial
+        or not graph.version(name).reads_source
         or not (model.replays_at_once or (model.windowed and model.accumulates))
     ):
         return {}
     try:
-        return losses.FromSources(job.session, job.snapshots, job.now).beginnings(name, start)
+        return losses.FromSources(context.session, graph.snapshots, graph.now).beginnings(name, start)
     except MeshError:
         # The batch itself tells of a source that cannot be read.
         return {}
 
 
-def check_rebuild(job: RunContext, name: str) -> list[AuditResult]:
+def check_rebuild(context: RunContext, name: str) -> list[AuditResult]:
     """Compares a version that is to replace prod's table with that table, and records a loss that nobody accepted."""
-    if job.environment != PROD or job.is_live(name) or name not in job.live:
+    graph = context.graph
+    if graph.environment != PROD or graph.is_live(name) or name not in graph.live:
         return []
-    waivers, (found, spans) = Waivers(job, name, job.run.id), _losses(job, name)
+    waivers, (found, spans) = Waivers(graph, name, graph.run.id), _losses(context, name)
     results = [result for result in found if not waivers.excuses(result, ALWAYS)]
-    if results or is_held_as_expired(job.table_state(name)):
-        others = [result for result in job.table_state(name).failing if result.key != EXPIRY]
-        with job.state.transaction():
-            job.amend(name, lambda old: replace(old, failing=(*others, *results)))
+    if results or is_held_as_expired(graph.table_state(name)):
+        others = [result for result in graph.table_state(name).failing if result.key != EXPIRY]
+        with context.session.store.update():
+            graph.amend(name, lambda old: replace(old, failing=(*others, *results)))
             # The next try then finds out whether the source's rows are back.
-            mark_stale(job.state, job.version(name), spans if results else ())
+            mark_stale(graph.state, graph.version(name), spans if results else ())
     return results
 
 
@@ -167,72 +172,76 @@ def is_held_as_expired(table: TableState) -> bool:
     return any(result.key == EXPIRY for result in table.failing)
 
 
-def _losses(job: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
+def _losses(context: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
     """What the new version lacks, and the intervals of it to try again.
 
     Rows that the published query still gives are no loss: the edit has left them out, and a revert brings them back.
     """
-    if not (_is_guarded(job, name) and job.model(name).kind.has_relation and job.table_state(name).created):
+    graph = context.graph
+    if not (_is_guarded(graph, name) and graph.model(name).kind.has_relation and graph.table_state(name).created):
         return [], ()
-    above = traverse(lambda each: job.live[each].reads, job.live[name].reads)
-    stored = (each for each in above if job.state.model(job.live[each].definition).kind.incremental)
-    going = {each for each in stored if each not in job.snapshots or not job.model(each).kind.has_relation}
-    published = losses.FromSources(job.session, job.live, job.now, going)
-    old, loaded = published.model(name), published.table_state(name).loaded
-    is_exposed = published.version(name).reads_source or going
+    above = traverse(lambda each: graph.live[each].reads, graph.live[name].reads)
+    stored = (each for each in above if graph.state.model(graph.live[each].definition).kind.incremental)
+    going = {each for each in stored if each not in graph.snapshots or not graph.model(each).kind.has_relation}
+    published = losses.FromSources(context.session, graph.live, graph.now, going)
+    old, loaded = published.graph.model(name), published.graph.table_state(name).loaded
+    is_exposed = published.graph.version(name).reads_source or going
     if not (is_exposed and loaded and old.kind.incremental) or old.keeps_history:
         return [], ()
-    span, rebuilt = hull(loaded), job.table_state(name).loaded
-    if isinstance(old.kind, TimeRange):
-        occupied = losses.intervals_with_rows(job, old, published.table(name), loaded)
-        if old.lookback and job.model(name).windowed and job.table_state(name).end > span.end:
+    span, rebuilt = hull(loaded), graph.table_state(name).loaded
+    if old.kind.time:
+        occupied = losses.intervals_with_rows(context, old, published.graph.table(name), loaded)
+        if old.lookback and graph.model(name).windowed and graph.table_state(name).end > span.end:
             occupied = subtract(occupied, [Span(old.unit.shift(span.end, -old.lookback), span.end)])
-        lacking = losses.lacked_by(job, old, [job.table(name)], occupied)
+        lacking = losses.lacked_by(context, old, [graph.table(name)], occupied)
         if emptied := published.lost_intervals(name, lacking):
             return _emptying(old, emptied, span), union(emptied, subtract(rebuilt, loaded))
-        missed = _missed_intervals(job, name, old, lacking)
+        missed = _missed_intervals(context, name, old, lacking)
         return _emptying(old, missed, span, _INCOMPLETE), rebuilt
     if old.accumulates and published.has_lost_its_beginning(name):
         return _losing(old, 0, span), rebuilt
     if not old.kind.identity:
         return [], ()
-    unmatched = _unmatched(job, old, published.table(name))
+    unmatched = _unmatched(context, old, published.graph.table(name))
     if lost := published.lost_keys(name, unmatched):
         return _losing(old, lost, span), rebuilt
-    missed_keys = _missed_keys(job, name, old, unmatched)
+    missed_keys = _missed_keys(context, name, old, unmatched)
     return (_losing(old, missed_keys, span, _INCOMPLETE), rebuilt) if missed_keys else ([], ())
 
 
-def _unmatched(job: RunContext, old: Model, stored: exp.Table) -> exp.Expr:
+def _unmatched(context: RunContext, old: Model, stored: exp.Table) -> exp.Expr:
     """The stored rows whose key the new table lacks. All of them if it has not got the key's columns."""
-    unmatched = losses.without_match(job, old, stored, job.table(old.name))
+    unmatched = losses.without_match(context, old, stored, context.graph.table(old.name))
     try:
-        job.warehouse.columns(unmatched)
+        context.warehouse.columns(unmatched)
     except MeshError:
         return stored
     return unmatched
 
 
-def _missed_intervals(job: RunContext, name: str, old: Model, lacking: Spans) -> Spans:
+def _missed_intervals(context: RunContext, name: str, old: Model, lacking: Spans) -> Spans:
     """Those of the intervals that the new table lacks although its own query has rows for them now."""
-    if job.model(name).kind != old.kind or not (lacking := intersect(lacking, job.table_state(name).done)):
+    if context.graph.model(name).kind != old.kind or not (
+        lacking := intersect(lacking, context.graph.table_state(name).done)
+    ):
         return ()
-    return subtract(lacking, _as_rebuilt(job).lost_intervals(name, lacking))
+    return subtract(lacking, _as_rebuilt(context).lost_intervals(name, lacking))
 
 
-def _missed_keys(job: RunContext, name: str, old: Model, unmatched: exp.Expr) -> int:
-    is_comparable = job.model(name).kind == old.kind and not job.table_state(name).stale
-    count = losses.count_rows(job, unmatched) if is_comparable else 0
-    return count and count - _as_rebuilt(job).lost_keys(name, unmatched)
+def _missed_keys(context: RunContext, name: str, old: Model, unmatched: exp.Expr) -> int:
+    is_comparable = context.graph.model(name).kind == old.kind and not context.graph.table_state(name).stale
+    count = losses.count_rows(context, unmatched) if is_comparable else 0
+    return count and count - _as_rebuilt(context).lost_keys(name, unmatched)
 
 
-def _as_rebuilt(job: RunContext) -> losses.FromSources:
-    new = [name for name in job.snapshots if not job.is_live(name) and isinstance(job.model(name).kind, TimeRange)]
-    return losses.FromSources(job.session, job.snapshots, job.now, new)
+def _as_rebuilt(context: RunContext) -> losses.FromSources:
+    graph = context.graph
+    new = [name for name in graph.snapshots if not graph.is_live(name) and graph.model(name).kind.time]
+    return losses.FromSources(context.session, graph.snapshots, graph.now, new)
 
 
-def _is_guarded(job: RunContext, name: str) -> bool:
-    return job.environment == PROD and not job.is_trial and name not in job.run.allow_destructive
+def _is_guarded(graph: StartedRun, name: str) -> bool:
+    return graph.environment == PROD and not graph.is_trial and name not in graph.run.allow_destructive
 
 
 def _emptying(model: Model, emptied: Spans, span: Span, cause: str = _CAUSE) -> list[AuditResult]:

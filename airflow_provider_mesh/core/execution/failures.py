@@ -5,87 +5,96 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.checks.types.typecheck import explain_failure
+from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.graph import reach, reverse
-from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, Spans, subtract
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, Spans
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.results import failure_of
+from airflow_provider_mesh.core.execution.started_run import StartedRun
+from airflow_provider_mesh.core.planning import intervals
 
 
-def model_failure(job: RunContext, name: str, error: Exception, span: Span | None = None) -> Failure:
-    model = job.model(name) if name in job.snapshots else None
-    fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run." if job.run.dag else ""
+def model_failure(context: RunContext, name: str, error: Exception, span: Span | None = None) -> Failure:
+    graph = context.graph
+    model = graph.model(name) if name in graph.snapshots else None
+    fix = (
+        "Fix the cause and clear the task. An edit to a file takes effect in the next run."
+        if graph.run.policy is Policy.AUTOMATIC
+        else ""
+    )
     return replace(
-        failure_of(name, explain_failure(job, name, error, job.run.now)),
+        failure_of(name, explain_failure(context.binder(), name, error)),
         span=span if model and model.windowed else None,
         owner=model.owner or None if model else None,
         tags=model.tags if model else (),
         next_step=fix,
-        is_of_change=_is_of_change(job, name),
-        owed=_owed(job, name) if span else (),
+        is_of_change=_is_of_change(graph, name),
+        owed=_owed(graph, name) if span else (),
     )
 
 
-def audit_failure(job: RunContext, name: str, result: AuditResult) -> Failure:
-    model = job.model(name)
-    blocks = result.blocking and result.audit not in job.snapshots[name].late
-    below = reach(reverse(job.waits_for), [name]) - {name} if blocks else ()
+def audit_failure(context: RunContext, name: str, result: AuditResult) -> Failure:
+    graph = context.graph
+    model = graph.model(name)
+    blocks = result.blocking and result.audit not in graph.snapshots[name].late
+    below = reach(reverse(graph.waits_for), [name]) - {name} if blocks else ()
     return Failure(
         subject=name,
         cause=str(result),
         span=result.span,
         owner=model.owner or None,
         tags=model.tags,
-        blocked=tuple(sorted(one for one in below if job.includes(one) and job.model(one).kind.has_relation)),
-        next_step=_next_step(job, name, result),
-        is_of_change=_is_of_change(job, name),
-        owed=_owed(job, name) if any(result in hold.results for hold in job.table_state(name).holds) else (),
+        blocked=tuple(sorted(one for one in below if graph.includes(one) and graph.model(one).kind.has_relation)),
+        next_step=_next_step(graph, name, result),
+        is_of_change=_is_of_change(graph, name),
+        owed=_owed(graph, name) if any(result in hold.results for hold in graph.table_state(name).holds) else (),
         audit=result.audit,
         blocking=result.blocking,
         rows=None if result.error else result.rows,
         sql=result.sql,
-        sample=result.sample if job.session.config.alerts.include_rows else (),
+        sample=result.sample if context.session.config.alerts.include_rows else (),
     )
 
 
-def _is_of_change(job: RunContext, name: str) -> bool:
-    return name in job.refused or job.snapshots.get(name) != job.live.get(name)
+def _is_of_change(graph: StartedRun, name: str) -> bool:
+    return name in graph.refused or graph.snapshots.get(name) != graph.live.get(name)
 
 
-def _owed(job: RunContext, name: str) -> Spans:
-    if _is_of_change(job, name) or job.is_trial:
+def _owed(graph: StartedRun, name: str) -> Spans:
+    if _is_of_change(graph, name) or graph.is_trial:
         return ()
-    table = job.table_state(name)
-    return subtract([ALWAYS], table.done) if job.model(name).windowed else (Span(table.executed_at, LATEST),)
+    table = graph.table_state(name)
+    return intervals.gaps(table, ALWAYS) if graph.model(name).windowed else (Span(table.executed_at, LATEST),)
 
 
-def _next_step(job: RunContext, name: str, result: AuditResult) -> str:
-    if result.error and (broken := next((one.at for one in job.model(name).audits if one.key == result.key), None)):
+def _next_step(graph: StartedRun, name: str, result: AuditResult) -> str:
+    if result.error and (broken := next((one.at for one in graph.model(name).audits if one.key == result.key), None)):
         return f"The audit cannot run. Check it at {broken}."
     if not result.blocking:
         return ""
     steps = []
     if result.key == EXPIRY:
-        return _choices_for_expired_source(job, name)
-    if job.is_trial:
+        return _choices_for_expired_source(graph, name)
+    if graph.is_trial:
         steps.append("The change was tried on a copy, and prod's table is as it was.")
-    elif name in job.live and not job.is_live(name):
+    elif name in graph.live and not graph.is_live(name):
         steps.append("This is the new version, which is not published.")
-    if result.sample and any(result in hold.results for hold in job.table_state(name).holds):
+    if result.sample and any(result in hold.results for hold in graph.table_state(name).holds):
         steps.append("The batch was rolled back, so its SQL finds nothing now: `mesh status --show-sample` has rows.")
-    steps.append(f"Fix the source and {'clear the red task' if job.run.dag else 'run again'}.")
-    form = ", or name it in the trigger form" if job.run.dag else ""
+    steps.append(f"Fix the source and {'clear the red task' if graph.run.policy is Policy.AUTOMATIC else 'run again'}.")
+    form = ", or name it in the trigger form" if graph.run.policy is Policy.AUTOMATIC else ""
     steps.append(f"To publish it as it is, run `mesh accept {name}`{form}.")
     return " ".join(steps)
 
 
-def _choices_for_expired_source(job: RunContext, name: str) -> str:
-    if job.is_live(name):
+def _choices_for_expired_source(graph: StartedRun, name: str) -> str:
+    if graph.is_live(name):
         keep = f"run `mesh withdraw {name}`"
-    elif job.state.model(job.live[name].definition).kind.name == job.model(name).kind.name:
+    elif graph.state.model(graph.live[name].definition).kind.name == graph.model(name).kind.name:
         keep = "run `mesh plan --forward-only`"
     else:
         keep = "give the model of the new kind another name, as a change of kind cannot keep a table"
-    form = ", or name it under Accept in the trigger form" if job.run.dag else ""
+    form = ", or name it under Accept in the trigger form" if graph.run.policy is Policy.AUTOMATIC else ""
     return (
         f"Prod still has those rows. To keep them, {keep}. To accept the loss, run `mesh accept {name}`{form}. "
         "Or put the source's rows back and run again."

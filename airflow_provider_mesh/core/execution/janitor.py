@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.common.graph import in_order
@@ -15,7 +14,7 @@ from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.model_graph import borrowed
 from airflow_provider_mesh.core.state.records import Environment, Snapshot, Version
 from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.warehouse import WarehouseError
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
 
 GRACE = 7 * DAY
 RUN_MEMORY = 31 * DAY
@@ -37,7 +36,7 @@ def invalidate(session: Session, name: str) -> None:
         raise MeshError("prod cannot be invalidated.")
     if name not in known:
         raise MeshError(f"no environment is named '{name}'. {did_you_mean(name, known)}")
-    with state.transaction():
+    with session.store.update():
         state.environments.put("", name, replace(known[name], invalidated=True, revision=known[name].revision + 1))
 
 
@@ -48,7 +47,7 @@ def sweep_if_due(session: Session, now: int) -> Sweep:
 
 
 def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = False) -> Sweep:
-    with session.state.reserved():
+    with session.store.locked():
         return _sweep(session, now, drop_history, ignore_ttl)
 
 
@@ -70,7 +69,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
             result.kept.append(version.table)
         else:
             _drop_version(session, version, result)
-    with state.transaction():
+    with session.store.update():
         _forget_unused_records(state, now - max(grace, RUN_MEMORY))
         _forget_borrowed_table_states(state)
         state.notes.put("", _LAST_SWEEP, str(now))
@@ -102,9 +101,9 @@ def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
 
 
 def _remove_environment(session: Session, environment: Environment, result: Sweep) -> None:
-    views = [names.published(name, environment.name) for name in environment.views]
+    views = [names.published(name, environment.name) for name in sorted({*environment.views, *environment.switching})]
     if all([_drop(session, "VIEW", view, result) for view in views]):  # noqa: C419 - each is tried
-        with session.state.transaction():
+        with session.store.update():
             session.state.environments.put("", environment.name, None)
             # Its revisions count from the start if it is planned again, so that an old run could pass for current.
             for run in session.state.runs_of(environment.name):
@@ -133,16 +132,16 @@ def _drop_version(session: Session, version: Version, result: Sweep) -> None:
     state = session.state
     kind = state.model(version.definition).kind
     # Forgotten as built first: a crash after the drop must not leave a ledger that promises rows.
-    with state.transaction():
+    with session.store.update():
         state.table_states.put(version.model, version.id, None)
     if not kind.has_relation or _drop(session, "TABLE" if kind.stores_rows else "VIEW", version.table, result):
-        with state.transaction():
+        with session.store.update():
             state.forget_version(version)
 
 
 def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
     try:
-        session.warehouse.write(sql.drop(kind, names.table(key)))
+        session.warehouse.drop(kind, names.table(key))
     except WarehouseError as error:
         result.stuck[key] = error.message
         return False
@@ -192,6 +191,6 @@ def _forget_unused_records(state: State, runs_since: int) -> None:
         for scope, name in collection.keys():  # noqa: SIM118
             if name not in kept:
                 collection.put(scope, name, None)
-    for run_id, name in state.steps.keys():  # noqa: SIM118
+    for run_id, name in state.batches.keys():  # noqa: SIM118
         if run_id not in runs:
-            state.steps.put(run_id, name, None)
+            state.batches.put(run_id, name, None)

@@ -13,28 +13,28 @@ from airflow_provider_mesh.core.common.time.spans import EARLIEST, LATEST, Span,
 from airflow_provider_mesh.core.execution.row_changes import times_in
 from airflow_provider_mesh.core.execution.session import Session
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import External, TimeRange
-from airflow_provider_mesh.core.model.kinds.base import SOURCE, TARGET, Load
 from airflow_provider_mesh.core.planning import inputs
 from airflow_provider_mesh.core.render.columns import as_declared
 from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Snapshots
+from airflow_provider_mesh.core.state.resolver import GraphResolver
+from airflow_provider_mesh.core.warehouse.writes import TARGET
 
 
-class FromSources(ModelGraph):
+class FromSources(GraphResolver):
     """Runs a lineup's queries as a rebuild would: through whole tables and `going` models, down to their sources."""
 
     only_checks = True
 
     def __init__(self, session: Session, snapshots: Snapshots, now: int, going: Collection[str] = ()) -> None:
-        super().__init__(session, snapshots, PROD)
+        super().__init__(ModelGraph(session.state, snapshots, PROD), session.schemas)
         self._now, self._going = now, going
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        if name in self.snapshots and name != reader.model.name:
-            model = self.model(name)
+        if name in self.graph.snapshots and name != reader.model.name:
+            model = self.graph.model(name)
             is_passing = model.kind.replaces_table or not model.kind.stores_rows or name in self._going
             if is_passing and model.has_sql and not (model.reads_itself or model.before):
                 return self.render(name, reader.span, reader.now, reader.stage).query
@@ -42,19 +42,21 @@ class FromSources(ModelGraph):
 
     def lost_intervals(self, name: str, spans: Spans) -> Spans:
         """Those of a time-range model's intervals for which its query is not known to give a row today."""
-        return lacked_by(self, self.model(name), self._batches(self.model(name), spans), spans)
+        return lacked_by(self, self.graph.model(name), self._batches(self.graph.model(name), spans), spans)
 
     def lost_keys(self, name: str, rows: exp.Expr) -> int:
         """How many of these rows of a keyed model have no match in its query today."""
-        model, count = self.model(name), count_rows(self, rows)
+        model, count = self.graph.model(name), count_rows(self, rows)
         with suppress(MeshError):
-            for given in self._batches(replace(model, batch_size=None), self.table_state(name).loaded) if count else ():
+            for given in (
+                self._batches(replace(model, batch_size=None), self.graph.table_state(name).loaded) if count else ()
+            ):
                 count = count_rows(self, rows := without_match(self, model, rows, given))
         return count
 
     def has_lost_its_beginning(self, name: str) -> bool:
         """Whether a source of a keyed model begins later than it did. Failing that, its first interval tells."""
-        model, table = self.model(name), self.table_state(name)
+        model, table = self.graph.model(name), self.graph.table_state(name)
         start = table.loaded[0].start
         first, now = Span(start, model.unit.shift(start, 1)), self.beginnings(name, start)
         if now:
@@ -76,9 +78,11 @@ class FromSources(ModelGraph):
 
     def _beginnings(self, name: str, start: int, *, into_whole_tables: bool = False) -> dict[str, int]:
         reader, found = self.render(name, Span(self._now - 1, self._now), self._now), {}
-        for table, reads in inputs.reads_of(self, name, into_whole_tables=into_whole_tables).items():
-            kind = self.model(table).kind if table in self.snapshots else None
-            if kind is None or isinstance(kind, External) or (kind.replaces_table and not into_whole_tables):
+        for table, reads in inputs.reads_of(
+            self.graph, self.schemas, name, into_whole_tables=into_whole_tables
+        ).items():
+            kind = self.graph.model(table).kind if table in self.graph.snapshots else None
+            if kind is None or kind.is_external or (kind.replaces_table and not into_whole_tables):
                 rows = self.relation(table, reader) or names.table(table)
                 for column in {read.column for read in reads if read.how == "by_time"}:
                     spans = intersect(times_in(self.warehouse, rows, column, reader.model.unit), [Span(start, LATEST)])
@@ -93,44 +97,44 @@ class FromSources(ModelGraph):
                     yield as_declared(self.render(model.name, batch, self._now).query, model, self.warehouse)[0]
 
 
-def intervals_with_rows(graph: ModelGraph, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
+def intervals_with_rows(resolver: GraphResolver, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
     """By the time column of a time-range model."""
-    kind, warehouse = model.kind, graph.warehouse
-    assert isinstance(kind, TimeRange)
+    kind, warehouse = model.kind.time, resolver.warehouse
+    assert kind is not None
     found = warehouse.fetch(kind.occupied(rows, spans, model.unit.step, warehouse.columns(rows), warehouse.dialect))
     return model.unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
 
 
-def lacked_by(graph: ModelGraph, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
+def lacked_by(resolver: GraphResolver, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
     """Those of the intervals in which none of the candidates is known to have a row."""
     with suppress(MeshError):
         for rows in candidates if spans else ():
-            spans = subtract(spans, intervals_with_rows(graph, model, rows, spans)) if spans else ()
+            spans = subtract(spans, intervals_with_rows(resolver, model, rows, spans)) if spans else ()
     return spans
 
 
-def without_match(graph: ModelGraph, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
-    """The rows whose key or partition is not among the others."""
-    rendering = Rendering(model, graph.session.files, graph)
-    table, dialect = graph.table(model.name), graph.warehouse.dialect
-    same = Load(table, rows, {}, rendering.span, rendering.now, False, dialect, rendering.parse).matching(
-        model.kind.identity
-    )
-    return sql.everything(rows, SOURCE).where(exp.not_(exp.Exists(this=sql.everything(others, TARGET).where(same))))
+def without_match(resolver: GraphResolver, model: Model, rows: exp.Expr, others: exp.Expr) -> exp.Query:
+    """Returns the rows whose key or partition is not among the others."""
+    rendering = Rendering(model, resolver.files, resolver)
+    keys = [sql.unqualified(rendering.parse(key)) for key in model.kind.identity]
+    return sql.everything(rows, TARGET).where(exp.not_(resolver.warehouse.has_match(others, keys)))
 
 
-def count_rows(graph: ModelGraph, rows: exp.Expr) -> int:
-    return int(graph.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
+def count_rows(resolver: GraphResolver, rows: exp.Expr) -> int:
+    return int(resolver.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
 
 
-def cannot_be_rebuilt(graph: FromSources, name: str) -> bool:
+def cannot_be_rebuilt(resolver: FromSources, name: str) -> bool:
     """Whether an incremental model's table has rows that its query no longer gives. In doubt, yes."""
-    model, loaded = graph.model(name), graph.table_state(name).loaded
+    model, loaded = resolver.graph.model(name), resolver.graph.table_state(name).loaded
     try:
-        if isinstance(model.kind, TimeRange):
-            return bool(graph.lost_intervals(name, intervals_with_rows(graph, model, graph.table(name), loaded)))
+        if model.kind.time:
+            return bool(
+                resolver.lost_intervals(name, intervals_with_rows(resolver, model, resolver.graph.table(name), loaded))
+            )
         return bool(
-            (model.accumulates and graph.has_lost_its_beginning(name)) or graph.lost_keys(name, graph.table(name))
+            (model.accumulates and resolver.has_lost_its_beginning(name))
+            or resolver.lost_keys(name, resolver.graph.table(name))
         )
     except MeshError:
         return True

@@ -48,13 +48,31 @@ class Reporter:
         audits = {(outcome.model, audit) for outcome in outcomes for audit in outcome.passed_audits}
         audits -= {(one.subject, one.audit) for outcome in outcomes for one in outcome.failures}
         return self.event(
-            kinds[bool(failures)],
+            kinds[1] if failures else kinds[0],
             summary,
             failures=failures,
             passed=tuple(sorted(passed)),
             passed_audits=tuple(sorted(audits)),
             open=still_open,
         )
+
+
+def run_endings(
+    reporter: Reporter,
+    outcomes: Sequence[Outcome],
+    summary: str,
+    still_open: OpenFailures,
+    *,
+    published: int,
+    withheld: bool,
+) -> list[Event]:
+    """Returns the events that end a DAG's run: that of its apply, if it had one, and that of the run."""
+    events = []
+    if withheld and failures_of(outcomes):
+        events.append(reporter.ending(("apply_end", "apply_failure"), outcomes, summary, still_open))
+    elif published:
+        events.append(reporter.event("apply_end", f"{published} model(s) published"))
+    return [*events, reporter.ending(("run_end", "run_failure"), outcomes, summary, still_open)]
 
 
 def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:

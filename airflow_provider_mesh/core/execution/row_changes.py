@@ -1,6 +1,6 @@
 """Finds the times of the rows that a batch has changed, or in which two tables differ."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -11,9 +11,10 @@ from sqlglot import exp
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, DAY, EARLIEST, LATEST, Span, Spans, union
 from airflow_provider_mesh.core.common.time.units import Unit
-from airflow_provider_mesh.core.model.kinds.base import TARGET, Kind, Load, find_column
+from airflow_provider_mesh.core.model.kinds.base import Kind, Load
 from airflow_provider_mesh.core.planning.staleness import ANY_COLUMN
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+from airflow_provider_mesh.core.warehouse.writes import TARGET
 
 Checksums = dict[str, dict[Any, object]]
 """For each column, and each of its values cut down to a step: the count and checksum of the rows that have it."""
@@ -29,16 +30,19 @@ class ChangeTracker:
         self.changed: dict[str, Spans] = {}
 
     @contextmanager
-    def watching(self, kind: Kind, load: Load) -> Iterator[None]:
+    def watching(self, kind: Kind, load: Load, stored: Callable[[], exp.Expr]) -> Iterator[None]:
         """Compares the rows that the batch can touch, before and after it."""
         if not self.columns:
             yield
             return
-        rows = load.rows if kind.appends else sql.everything(load.target, TARGET).where(kind.touches(load))
-        columns = self._warehouse.columns(rows)
-        before = {} if kind.appends else checksums(self._warehouse, rows, columns, self.columns, self._unit)
+
+        def rows() -> exp.Expr:
+            return load.rows if kind.appends else sql.everything(stored(), TARGET).where(kind.touches(load))
+
+        columns = self._warehouse.columns(rows())
+        before = {} if kind.appends else checksums(self._warehouse, rows(), columns, self.columns, self._unit)
         yield
-        after = checksums(self._warehouse, rows, columns, self.columns, self._unit)
+        after = checksums(self._warehouse, rows(), columns, self.columns, self._unit)
         for column, spans in differing(before, after, self._unit).items():
             self.note(column, spans)
 
@@ -66,7 +70,7 @@ def checksums(warehouse: Warehouse, rows: exp.Expr, columns: sql.Columns, by: Co
 def times_in(warehouse: Warehouse, rows: exp.Expr, column: str, unit: Unit) -> Spans:
     """The days, hours or minutes in which the column has values."""
     columns = warehouse.columns(rows)
-    name = find_column(column, columns, "time column")
+    name = sql.find_column(column, columns, "time column")
     step = _step(name, sql.data_type(columns[name], warehouse.dialect), unit)
     found = warehouse.fetch(sql.select([step], rows).distinct())
     return union(time_of(value, unit) for (value,) in found if value is not None)

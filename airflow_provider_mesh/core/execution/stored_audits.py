@@ -9,23 +9,23 @@ from airflow_provider_mesh.core.audits.results import AuditResult
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, hull, intersect, subtract, union
 from airflow_provider_mesh.core.execution.auditing import run_audits
 from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.execution.waivers import Waivers
 from airflow_provider_mesh.core.model.definition import Audit, Model
-from airflow_provider_mesh.core.model.kinds import TimeRange
-from airflow_provider_mesh.core.planning.acceptance import Waivers
 from airflow_provider_mesh.core.state.records import TableState
 
 
 def check_stored_rows(
-    job: RunContext, name: str, due: Mapping[str, Sequence[Span]]
+    context: RunContext, name: str, due: Mapping[str, Sequence[Span]]
 ) -> tuple[list[AuditResult], list[str]]:
     """Runs audits, given by label, over their spans and records what they find.
 
     Returns the failures, and the labels of the audits that no stored row is known to fail any more.
     """
-    model, waivers = job.model(name), Waivers(job, name, job.run.id)
+    graph = context.graph
+    model, waivers = graph.model(name), Waivers(graph, name, graph.run.id)
     audits = [audit for audit in model.audits if audit.label in due]
-    found = _failures(job, name, {audit.key: due[audit.label] for audit in audits}, waivers)
-    older = _still_failing(job, name, {audit.key: due[audit.label] for audit in audits if not audit.blocking})
+    found = _failures(context, name, {audit.key: due[audit.label] for audit in audits}, waivers)
+    older = _still_failing(context, name, {audit.key: due[audit.label] for audit in audits if not audit.blocking})
     failing = [_together([*older.get(key, ()), *found.get(key, ())]) for key in {*found, *older}]
     keys, blocking = {audit.key for audit in audits}, {audit.key for audit in model.audits if audit.blocking}
     # A blocking audit keeps asking until it passes. One that only reports has done so.
@@ -41,40 +41,41 @@ def check_stored_rows(
             audited=tuple(sorted({*old.audited, *keys})),
             unchecked={key: spans for key, spans in old.unchecked.items() if key not in keys} | asking,
             failing=(*(result for result in old.failing if result.key not in keys), *sorted(failing, key=str)),
-            passed_in=job.run.id if is_cleared else "" if asking else old.passed_in,
+            passed_in=graph.run.id if is_cleared else "" if asking else old.passed_in,
         )
 
-    with job.state.transaction():
-        job.amend(name, checked)
+    with context.session.store.update():
+        graph.amend(name, checked)
     if is_cleared:
-        job.audited.add((name, None))
+        context.audited.add((name, None))
     bad = {*found, *older, *(acceptance.key for acceptance in waivers.used)}
     return [_together(results) for results in found.values()], [a.label for a in audits if a.key not in bad]
 
 
 def check_before_reading(
-    job: RunContext, name: str, span: Span, *, trust_sensors: bool
+    context: RunContext, name: str, span: Span, *, trust_sensors: bool
 ) -> dict[str, list[AuditResult]]:
     """Runs the blocking audits of each view and source that the model reads. Returns those that fail.
 
     With `trust_sensors`, one that has passed earlier in this run is not audited again.
     """
+    graph = context.graph
     failed = {}
-    read = job.read_through_views(name)
-    for parent in filter(read.__contains__, job.order if any(job.model(each).audits for each in read) else ()):
-        model, late = job.model(parent), job.snapshots[parent].late
+    read = graph.read_through_views(name)
+    for parent in filter(read.__contains__, graph.order if any(graph.model(each).audits for each in read) else ()):
+        model, late = graph.model(parent), graph.snapshots[parent].late
         labels = [audit.label for audit in model.audits if audit.blocking and audit.label not in late]
         if model.kind.stores_rows or not labels:
             continue
-        has_passed = (parent, None) in job.audited or (
-            trust_sensors and job.table_state(parent).passed_in == job.run.id
+        has_passed = (parent, None) in context.audited or (
+            trust_sensors and graph.table_state(parent).passed_in == graph.run.id
         )
-        if (has_passed and not _depends_on_batch(model)) or (parent, span) in job.audited:
+        if (has_passed and not _depends_on_batch(model)) or (parent, span) in context.audited:
             continue
-        if results := check_stored_rows(job, parent, dict.fromkeys(labels, (span,)))[0]:
+        if results := check_stored_rows(context, parent, dict.fromkeys(labels, (span,)))[0]:
             failed[parent] = results
         else:
-            job.audited.add((parent, span))
+            context.audited.add((parent, span))
     return failed
 
 
@@ -83,31 +84,34 @@ def _depends_on_batch(model: Model) -> bool:
 
 
 def _failures(
-    job: RunContext, name: str, due: Mapping[str, Sequence[Span]], waivers: Waivers | None
+    context: RunContext, name: str, due: Mapping[str, Sequence[Span]], waivers: Waivers | None
 ) -> dict[str, list[AuditResult]]:
     by_span: dict[Span, list[Audit]] = defaultdict(list)
-    for audit in job.model(name).audits:
+    for audit in context.graph.model(name).audits:
         for span in due.get(audit.key, ()):
             by_span[span].append(audit)
     found: dict[str, list[AuditResult]] = defaultdict(list)
     for span, audits in sorted(by_span.items()):
-        for result in run_audits(job, job.render(name, span, job.now, "auditing"), audits, waivers):
+        for result in run_audits(context, context.render(name, span, context.graph.now, "auditing"), audits, waivers):
             found[result.key].append(replace(result, parts=(span,)))
     return dict(found)
 
 
-def _still_failing(job: RunContext, name: str, checked: Mapping[str, Sequence[Span]]) -> dict[str, list[AuditResult]]:
+def _still_failing(
+    context: RunContext, name: str, checked: Mapping[str, Sequence[Span]]
+) -> dict[str, list[AuditResult]]:
     """What these audits found earlier outside the spans that they have just seen, as far as it still holds."""
+    graph = context.graph
     found: dict[str, list[AuditResult]] = {}
-    by_time = isinstance(job.model(name).kind, TimeRange)
-    partial = {audit.key for audit in job.model(name).audits if by_time or audit.uses_window}
-    for result in job.table_state(name).failing:
+    by_time = graph.model(name).kind.time
+    partial = {audit.key for audit in graph.model(name).audits if by_time or audit.uses_window}
+    for result in graph.table_state(name).failing:
         if result.key not in checked.keys() & partial:
             continue
         parts = result.parts or (result.span or ALWAYS,)
         # A batch that rewrote some of a failed span may have mended all of it. One of another kind may mend any row.
         touched = [part for part in parts if not by_time or intersect([part], checked[result.key])]
-        again = _failures(job, name, {result.key: subtract(touched, checked[result.key])}, None).get(result.key, [])
+        again = _failures(context, name, {result.key: subtract(touched, checked[result.key])}, None).get(result.key, [])
         untouched = subtract(parts, touched)
         if kept := [*([replace(result, parts=untouched)] if untouched else []), *again]:
             found[result.key] = kept

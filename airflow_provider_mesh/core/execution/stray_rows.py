@@ -8,33 +8,38 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.time.spans import instant
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.model.kinds import TimeRange
-from airflow_provider_mesh.core.model.kinds.base import Load, find_column
+from airflow_provider_mesh.core.model.kinds.base import Load
+from airflow_provider_mesh.core.model.kinds.time_column import TimeColumn
 from airflow_provider_mesh.core.planning.inputs import reads_of
 
 
-def refuse_stray_rows(job: RunContext, name: str, kind: TimeRange, load: Load) -> None:
+def refuse_stray_rows(context: RunContext, name: str, time: TimeColumn, load: Load) -> None:
     """For a batch that wrote no row: raises if its query gave some, unless they are those of other intervals."""
-    column = find_column(kind.time_column, load.columns, "time column")
-    is_time = sql.data_type(load.columns[column], load.dialect).is_type(*exp.DataType.TEMPORAL_TYPES)
+    column = sql.find_column(time.name, load.columns, "time column")
+    is_time = sql.data_type(load.columns[column], load.warehouse.dialect).is_type(*exp.DataType.TEMPORAL_TYPES)
     latest: exp.Expr = exp.Max(this=sql.column(column))
     latest = sql.cast(latest, exp.DataType.build("timestamp")) if is_time else latest
-    [(count, value)] = job.warehouse.fetch(sql.select([sql.count(), latest], load.rows))
+    [(count, value)] = context.warehouse.fetch(sql.select([sql.count(), latest], load.rows))
     if not count:
         return
     found = f"the query gave {count:,} row{'s' * (count != 1)}, and none lies in the batch {load.span}"
-    if value is not None and not isinstance(value, date) and not _has_format(kind, value):
+    if value is not None and not isinstance(value, date) and not _has_format(time, value):
         raise MeshError(
-            f"{found}: {column} has values such as {value}, which are not in the format '{kind.format}'. "
+            f"{found}: {column} has values such as {value}, which are not in the format '{time.format}'. "
             f"Give its format, as in time_column ({column}, '%Y%m%d'), or '%s' for seconds since 1970."
         )
-    reads = [read for each in reads_of(job, name, own_filter=False).values() for read in each if read.how != "as_of"]
+    reads = [
+        read
+        for each in reads_of(context.graph, context.schemas, name, own_filter=False).values()
+        for read in each
+        if read.how != "as_of"
+    ]
     if reads:
         # A window that reaches back, or a filter that cannot be followed, gives rows of other days on an empty one.
         is_stray = all(read.how == "by_time" and (read.back, read.ahead) == (0, 0) for read in reads)
     else:
-        is_past = value is None or kind.seconds(value) < load.span.start
-        is_stray = is_past and not job.warehouse.fetch(sql.select([exp.true()], load.target).limit(1))
+        is_past = value is None or time.seconds(value) < load.span.start
+        is_stray = is_past and not context.warehouse.fetch(sql.select([exp.true()], load.stored).limit(1))
     if is_stray:
         raise MeshError(
             f"{found}: {f'the latest {column} is {value}' if value is not None else f'{column} is NULL'}. "
@@ -43,9 +48,9 @@ def refuse_stray_rows(job: RunContext, name: str, kind: TimeRange, load: Load) -
         )
 
 
-def _has_format(kind: TimeRange, value: object) -> bool:
+def _has_format(time: TimeColumn, value: object) -> bool:
     try:
-        instant(kind.seconds(value))
+        instant(time.seconds(value))
     except (ValueError, OverflowError, OSError):
         return False
     return True

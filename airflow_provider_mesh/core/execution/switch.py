@@ -1,29 +1,30 @@
 """Points an environment, and its views, at another lineup."""
 
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.results import EXPIRY
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError, located
 from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.execution.build import finish_columns
 from airflow_provider_mesh.core.execution.context import RunContext
+from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.planning.review import taken_names, views_of
+from airflow_provider_mesh.core.planning.views import taken_names, views_of
 from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.sql.housekeeping import is_housekeeping
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.core.state.records import Snapshots, TableState
-from airflow_provider_mesh.core.warehouse import Busy
+from airflow_provider_mesh.core.state.records import Environment, Run, Snapshots, TableState, snapshots_id
+from airflow_provider_mesh.core.state.resolver import GraphResolver
+from airflow_provider_mesh.core.warehouse.base import Busy
 
 
 class Unpublishable(Exception):
@@ -33,126 +34,158 @@ class Unpublishable(Exception):
         self.model, self.error = model, error
 
 
-def switch(job: RunContext, snapshots: Snapshots, withheld: Collection[str]) -> None:
-    run, state = job.run, job.state
-    environment, now = state.environment(run.environment), int(time.time())
-    after = replace(environment, used_at=now)
-    if run.files:
-        earlier = environment.applied.get(run.dag, {})
-        applied = {name: one for name, one in run.files.items() if name not in withheld}
-        applied |= {name: earlier[name] for name in withheld if name in earlier}
-        after = replace(after, applied=environment.applied | {run.dag: applied})
-    if not (snapshots or job.live) or environment.is_as(
-        state.put_snapshots(snapshots), run.window, run.include_unmodified
-    ):
-        with state.transaction():
+def switch(context: RunContext, snapshots: Snapshots, withheld: Collection[str]) -> None:
+    """Publishes these snapshots: their views and the environment's record, in one transaction where there is one."""
+    run, session, live = context.graph.run, context.session, context.graph.live
+    environment = session.state.environment(run.environment)
+    after = replace(environment, used_at=int(time.time()), applied=_applied_files(environment, run, withheld))
+    if not (snapshots or live) or environment.is_as(snapshots_id(snapshots), run.window, run.include_unmodified):
+        with session.store.update() as state:
             state.environments.put("", environment.name, after)
         return
-    graph = ModelGraph(job.session, snapshots, run.environment)
+
+    graph = ModelGraph(session.state, snapshots, run.environment)
     views = views_of(graph, include_unmodified=run.include_unmodified)
-    by_catalog: dict[str, list[str]] = defaultdict(list, {"": []})
-    for name in sorted({*views, *environment.views}):
-        if snapshots.get(name) != job.live.get(name) or (name in views) != (name in environment.views):
-            by_catalog["" if job.warehouse.commits_with_state(name) else names.split(name)[0]].append(name)
-    taken = taken_names(graph, views)
-    for elsewhere in sorted(by_catalog.keys() - {""}):
-        with job.warehouse.transaction():
-            _switch_views(job, graph, by_catalog[elsewhere], views, taken)
-    with state.transaction():
-        _switch_views(job, graph, by_catalog[""], views, taken)
-        _note_live_versions(job, graph)
-        after = replace(
-            after,
-            revision=environment.revision + 1,
-            snapshots_id=state.put_snapshots(snapshots),
-            previous=environment.previous if run.cosmetic else environment.snapshots_id,
-            views=tuple(views),
-            window=run.window,
-            include_unmodified=run.include_unmodified,
-            promoted_at=now,
-            invalidated=False,
-        )
-        state.environments.put("", environment.name, after)
-        state.runs.put("", run.id, replace(run, revision=after.revision))
+    shown, earlier = set(views), set(environment.views)
+    changed = {name for name in shown | earlier if snapshots.get(name) != live.get(name)} | (shown ^ earlier)
+    taken = taken_names(graph, context.schemas, views)
+    atomic = set(filter(session.commits_with_state, changed)) if context.warehouse.transactions == "ddl" else set()
+    if apart := changed - atomic:
+        _move_aside(context, {name: taken[name] for name in apart & taken.keys()})
+        with session.store.update() as state:
+            state.environments.put("", environment.name, replace(environment, switching=tuple(sorted(apart))))
+    try:
+        for catalog in sorted({names.split(name)[0] for name in apart}):
+            with context.warehouse.transaction(with_ddl=True):
+                _switch_views(context, graph, {name for name in apart if names.split(name)[0] == catalog}, shown)
+        with context.warehouse.transaction(with_ddl=True):
+            _move_aside(context, {name: taken[name] for name in atomic & taken.keys()})
+            _switch_views(context, graph, atomic, shown)
+            with session.store.update() as state:
+                _note_live_versions(context.graph, graph)
+                after = replace(
+                    after,
+                    revision=environment.revision + 1,
+                    snapshots_id=state.put_snapshots(snapshots),
+                    previous=environment.previous if run.cosmetic else environment.snapshots_id,
+                    views=tuple(views),
+                    window=run.window,
+                    include_unmodified=run.include_unmodified,
+                    promoted_at=after.used_at,
+                    invalidated=False,
+                )
+                state.environments.put("", environment.name, after)
+                state.runs.put("", run.id, replace(run, revision=after.revision))
+    except (MeshError, Unpublishable):
+        with suppress(MeshError):
+            undo_unfinished_switch(session, run.environment)
+        raise
 
 
-def restore_views(job: RunContext) -> None:
-    """Puts back those that were dropped by hand."""
-    environment, warehouse = job.state.environment(job.environment), job.warehouse
-    keys = {name: names.published(name, job.environment) for name in environment.views}
-    existing = warehouse.existing(keys.values())
-    if (missing := [name for name, key in keys.items() if key not in existing]) and not environment.invalidated:
-        for name in missing:
-            with warehouse.transaction():
-                _switch_views(job, job, [name], environment.views, {})
-
-
-def _switch_views(
-    job: RunContext, graph: ModelGraph, chosen: list[str], views: Collection[str], taken: Mapping[str, str]
-) -> None:
-    warehouse, environment, shown = job.warehouse, job.environment, set(views)
-    for beside in names.one_per_schema(names.published(name, environment) for name in chosen if name in shown):
-        warehouse.create_schema_of(beside)
-    for name in filter(set(chosen).__contains__, [*graph.order, *sorted(job.live.keys() - graph.snapshots.keys())]):
-        key = names.published(name, environment)
-        if name not in shown:
-            warehouse.write(sql.drop("VIEW", names.table(key)))
+def undo_unfinished_switch(session: Session, name: str) -> None:
+    """Puts back the views that a promotion without a transaction has changed, if it failed or was killed."""
+    environment, warehouse = session.state.environment(name), session.warehouse
+    if not environment.switching:
+        return
+    graph = ModelGraph(session.state, session.state.published(name), name)
+    existing = warehouse.existing(names.published(model, name) for model in environment.switching)
+    for model in environment.switching:
+        view = names.table(key := names.published(model, name))
+        if model in environment.views:
+            warehouse.replace_view(view, exp.select("*").from_(graph.table(model)))
             continue
-        with _blamed_on(job, name):
-            _finish_table(job, graph, name)
-        if name in taken:
-            _move_aside(job, key, taken[name])
-        warehouse.publish(key, graph.table(name))
-        with _blamed_on(job, name):
-            _run_on_publish(graph, name, job.run.now)
+        if existing.get(key) == "VIEW":
+            warehouse.drop("VIEW", view)
+        if kind := existing.get(names.moved_aside(key)):
+            warehouse.rename(kind, names.table(names.moved_aside(key)), view.name)
+    with session.store.update() as state:
+        state.environments.put("", name, replace(state.environment(name), switching=()))
+
+
+def _applied_files(environment: Environment, run: Run, withheld: Collection[str]) -> dict[str, dict[str, str]]:
+    if not run.files:
+        return environment.applied
+    earlier = environment.applied.get(run.dag, {})
+    applied = {name: definition for name, definition in run.files.items() if name not in withheld}
+    return environment.applied | {run.dag: applied | {name: earlier[name] for name in withheld if name in earlier}}
+
+
+def restore_views(context: RunContext) -> None:
+    """Puts back the views that were dropped by hand."""
+    environment = context.graph.state.environment(context.environment)
+    keys = {name: names.published(name, environment.name) for name in environment.views}
+    existing = context.warehouse.existing(keys.values())
+    for name, key in keys.items():
+        if key not in existing and not environment.invalidated:
+            with context.warehouse.transaction(with_ddl=True):
+                _switch_views(context, context.graph, {name}, {name})
+
+
+def _switch_views(context: RunContext, graph: ModelGraph, chosen: set[str], shown: set[str]) -> None:
+    warehouse, environment = context.warehouse, context.environment
+    for beside in names.one_per_schema(names.published(name, environment) for name in sorted(chosen & shown)):
+        warehouse.create_schema_of(beside)
+    for name in filter(chosen.__contains__, [*graph.order, *sorted(chosen - graph.snapshots.keys())]):
+        view = names.table(names.published(name, environment))
+        if name not in shown:
+            warehouse.drop("VIEW", view)
+            continue
+        with _blamed_on(context.graph, name):
+            _finish_table(context, graph.snapshots, name)
+        warehouse.replace_view(view, exp.select("*").from_(graph.table(name)))
+        with _blamed_on(context.graph, name):
+            _run_on_publish(context, graph, name)
 
 
 @contextmanager
-def _blamed_on(job: RunContext, name: str) -> Iterator[None]:
+def _blamed_on(graph: StartedRun, name: str) -> Iterator[None]:
     try:
         yield
     except MeshError as error:
-        if isinstance(error, Busy) or job.snapshots.get(name) == job.live.get(name):
+        if isinstance(error, Busy) or graph.snapshots.get(name) == graph.live.get(name):
             raise
         raise Unpublishable(name, error) from error
 
 
-def _finish_table(job: RunContext, graph: ModelGraph, name: str) -> None:
+def _finish_table(context: RunContext, snapshots: Snapshots, name: str) -> None:
     """Does to prod's own tables, and to the views over them, what had to wait for the change to be published."""
-    model, old = graph.model(name), job.live.get(name)
-    if job.environment != PROD or graph.snapshots[name] == old or model.seed:
+    graph = context.graph
+    model, old = graph.state.model(snapshots[name].definition), graph.live.get(name)
+    if graph.environment != PROD or snapshots[name] == old or model.seed:
         return
-    published = job.once_published(graph.snapshots)
+    published = context.once_published(snapshots)
     if not model.kind.stores_rows:
-        if job.is_candidate(name) and any(map(job.is_live, job.stored_parents(name))):
+        if graph.is_candidate(name) and any(map(graph.is_live, graph.stored_parents(name))):
             finish_columns(published, name)
-    elif old and job.is_live(name):
-        if job.is_candidate(name):
+    elif old and graph.is_live(name):
+        if graph.is_candidate(name):
             finish_columns(published, name)
-        if old.definition != graph.snapshots[name].definition and job.table_state(name).created:
-            _run_new_housekeeping(published, name, job.state.model(old.definition))
+        if old.definition != snapshots[name].definition and graph.table_state(name).created:
+            _run_new_housekeeping(published, name, graph.state.model(old.definition))
 
 
-def _run_new_housekeeping(job: RunContext, name: str, old: Model) -> None:
+def _run_new_housekeeping(context: RunContext, name: str, old: Model) -> None:
     """Creates the indexes that an edit has added, as the table that they are for is not created again."""
+    graph = context.graph
 
     def statements(model: Model) -> list[exp.Expr]:
-        rendering = Rendering(model, job.session.files, job, Span(job.now - 1, job.now), job.now, "creating")
+        rendering = Rendering(model, context.files, context, Span(graph.now - 1, graph.now), graph.now, "creating")
         return list(filter(is_housekeeping, rendering.statements(model.after))) if model.after else []
 
-    if new := statements(job.model(name)):
-        with located(job.model(name).after[0].at):
+    if new := statements(graph.model(name)):
+        with located(graph.model(name).after[0].at):
             earlier = statements(old)
             for statement in new:
                 if statement not in earlier:
-                    job.warehouse.write(statement)
+                    context.warehouse.run_users_statement(statement)
 
 
-def _move_aside(job: RunContext, key: str, kind: str) -> None:
-    if not job.run.take_over:
-        raise MeshError(f"{key} was created by someone else while this plan ran. Plan again.")
-    aside = exp.table_(names.split(names.moved_aside(key))[2], quoted=True)
-    job.warehouse.execute(sql.alter(kind, names.table(key), exp.AlterRename(this=aside)))
+def _move_aside(context: RunContext, taken: Mapping[str, str]) -> None:
+    for name, kind in sorted(taken.items()):
+        key = names.published(name, context.environment)
+        if not context.graph.run.take_over:
+            raise MeshError(f"{key} was created by someone else while this plan ran. Plan again.")
+        context.warehouse.rename(kind, names.table(key), names.split(names.moved_aside(key))[2])
 
 
 class _Views(ModelGraph):
@@ -162,38 +195,13 @@ class _Views(ModelGraph):
         return names.table(names.published(name, PROD if self.is_shared_with_prod(name) else self.environment))
 
 
-def _run_on_publish(graph: ModelGraph, name: str, now: int) -> None:
+def _run_on_publish(context: RunContext, graph: ModelGraph, name: str) -> None:
     if (model := graph.model(name)).on_publish and not graph.is_shared_with_prod(name):
-        rendering = _Views(graph.session, graph.snapshots, graph.environment).render(
-            name, Span(now - 1, now), now, "promoting"
-        )
+        views, now = _Views(graph.state, graph.snapshots, graph.environment), context.graph.now
+        rendering = GraphResolver(views, context.schemas).render(name, Span(now - 1, now), now, "promoting")
         with located(model.on_publish[0].at):
             for statement in rendering.statements(model.on_publish):
-                graph.warehouse.execute(statement)
-
-
-def _note_live_versions(job: RunContext, graph: ModelGraph) -> None:
-    for name, snapshot in graph.snapshots.items():
-        if snapshot != job.live.get(name) and not graph.is_shared_with_prod(name):
-            version = graph.version(name)
-            # After a forward-only change its rows no longer agree with its parents' earlier versions.
-            earlier = {} if name in job.run.forward else version.inputs
-            read = {
-                parent: graph.snapshots[parent].version for parent, fingerprint in snapshot.reads.items() if fingerprint
-            }
-            job.state.update_version(
-                name,
-                version.id,
-                definition=snapshot.definition,
-                inputs={parent: tuple(dict.fromkeys([*earlier.get(parent, ()), new])) for parent, new in read.items()},
-                was_live=version.was_live or job.environment == PROD,
-                unfollowed=job.run.forward.get(name, ()),
-            )
-            graph.amend(name, partial(TableState.under, model=graph.model(name)))
-            if name in job.run.forward and not graph.model(name).windowed:
-                graph.amend(name, partial(replace, outdated=True))
-            if job.environment == PROD and not job.is_live(name):
-                graph.amend(name, partial(_with_loss_spent, run_id=job.run.id))
+                context.warehouse.execute(statement)
 
 
 def _with_loss_spent(table: TableState, run_id: str) -> TableState:
@@ -201,3 +209,27 @@ def _with_loss_spent(table: TableState, run_id: str) -> TableState:
     accepted = (replace(each, spent=True, run=run_id) if each.key == EXPIRY else each for each in table.accepted)
     failing = tuple(result for result in table.failing if result.key != EXPIRY)
     return replace(table, accepted=tuple(accepted), failing=failing)
+
+
+def _note_live_versions(started: StartedRun, graph: ModelGraph) -> None:
+    for name, snapshot in graph.snapshots.items():
+        if snapshot != started.live.get(name) and not graph.is_shared_with_prod(name):
+            version = graph.version(name)
+            # After a forward-only change its rows no longer agree with its parents' earlier versions.
+            earlier = {} if name in started.run.forward else version.inputs
+            read = {
+                parent: graph.snapshots[parent].version for parent, fingerprint in snapshot.reads.items() if fingerprint
+            }
+            started.state.update_version(
+                name,
+                version.id,
+                definition=snapshot.definition,
+                inputs={parent: tuple(dict.fromkeys([*earlier.get(parent, ()), new])) for parent, new in read.items()},
+                was_live=version.was_live or started.environment == PROD,
+                unfollowed=started.run.forward.get(name, ()),
+            )
+            graph.amend(name, partial(TableState.under, model=graph.model(name)))
+            if name in started.run.forward and not graph.model(name).windowed:
+                graph.amend(name, partial(replace, outdated=True))
+            if started.environment == PROD and not started.is_live(name):
+                graph.amend(name, partial(_with_loss_spent, run_id=started.run.id))

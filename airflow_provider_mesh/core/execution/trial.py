@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.common.time.spans import LATEST, Span, subtract
@@ -12,44 +12,49 @@ from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.parent_switch import would_redo
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.execution.scheduler import Listener, build_models
+from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.planning.forecast import look_back_and_forecast
 from airflow_provider_mesh.core.planning.switches import analyse_where_possible, switched_parents
 from airflow_provider_mesh.core.state.records import TableState, Version
 
 
-def to_try(job: RunContext, withheld: Collection[str]) -> set[str]:
+def to_try(context: RunContext, withheld: Collection[str]) -> set[str]:
     """The models that the plan has named, and the kept tables whose next batch an audit at or below them might hold.
 
     That batch would otherwise fail only after the change is published. A DAG publishes in spite of a bad new interval.
     """
-    children = reverse(job.parents)
-    audited = reach(job.parents, [name for name in job.snapshots if any(a.blocking for a in job.model(name).audits)])
-    open_to_trial = job.snapshots.keys() - reach(children, withheld)
+    graph = context.graph
+    children = reverse(graph.parents)
+    audited = reach(
+        graph.parents, [name for name in graph.snapshots if any(a.blocking for a in graph.model(name).audits)]
+    )
+    open_to_trial = graph.snapshots.keys() - reach(children, withheld)
     busy = [
         name
-        for name in sorted((job.deferred & audited & open_to_trial) - set(job.run.tried))
-        if job.includes(name)
-        and job.model(name).kind.stores_rows
-        and ((job.run.all_or_nothing and job.due(name)) or would_redo(job, name))
+        for name in sorted((graph.deferred & audited & open_to_trial) - set(graph.run.tried))
+        if graph.includes(name)
+        and graph.model(name).kind.stores_rows
+        and ((graph.run.policy is Policy.MANUAL and graph.due(name)) or would_redo(context, name))
     ]
-    named = [name for name in job.run.tried if job.snapshots[name] != job.live.get(name)]
+    named = [name for name in graph.run.tried if graph.snapshots[name] != graph.live.get(name)]
     return {*named, *(reach(children, busy) & audited)} & open_to_trial
 
 
-def try_on_copies(job: RunContext, chosen: Collection[str], listen: Listener) -> list[Outcome]:
+def try_on_copies(context: RunContext, chosen: Collection[str], listen: Listener) -> list[Outcome]:
     """Each copy loads what is due, or else its latest interval again. Returns the outcomes of those that fail."""
+    graph = context.graph
     log.info("Trying the change on copies of %s.", ", ".join(sorted(chosen)))
-    trial, state = RunContext(job.session, job.run.id, on_copies=chosen), job.state
-    with state.transaction():
-        run = state.runs.get("", job.run.id) or job.run
+    trial, state = RunContext.open(context.session, graph.run.id, on_copies=chosen), graph.state
+    with context.session.store.update():
+        run = state.runs.get("", graph.run.id) or graph.run
         state.runs.put("", run.id, replace(run, copied=tuple(sorted(chosen))))
         for name in chosen:
-            _declare_copy(job, trial, name)
-        analyse_where_possible(trial, set(chosen))
-        forecast = look_back_and_forecast(trial, set(chosen))
+            _declare_copy(graph, trial.graph, name)
+        analyse_where_possible(trial.graph, trial.schemas, set(chosen))
+        forecast = look_back_and_forecast(trial.graph, set(chosen))
         for name in chosen:
-            if name in run.tried and not forecast.builds.get(name) and job.model(name).kind.stores_rows:
-                _repeat_latest(trial, name)
+            if name in run.tried and not forecast.builds.get(name) and graph.model(name).kind.stores_rows:
+                _repeat_latest(trial.graph, name)
     try:
         outcomes = build_models(trial, chosen)
     finally:
@@ -59,33 +64,33 @@ def try_on_copies(job: RunContext, chosen: Collection[str], listen: Listener) ->
         for outcome in outcomes
         if outcome.failed
     ]
-    with state.transaction():
+    with context.session.store.update():
         for name in chosen:
-            _close(job, trial, name, has_passed=not failed)
+            _close(graph, trial.graph, name, has_passed=not failed)
     for outcome in failed:
         listen(outcome)
     return failed
 
 
-def _declare_copy(job: RunContext, trial: RunContext, name: str) -> None:
+def _declare_copy(graph: StartedRun, trial: StartedRun, name: str) -> None:
     model, snapshot, table, earlier = (
-        job.model(name),
+        graph.model(name),
         trial.snapshots[name],
-        job.table_state(name),
+        graph.table_state(name),
         trial.table_state(name),
     )
     has_rows = model.kind.stores_rows and table.created and (model.reads_itself or not model.kind.replaces_table)
-    compared = set(switched_parents(job, name)) - set(job.run.forward.get(name, ()))
+    compared = set(switched_parents(graph, name)) - set(graph.run.forward.get(name, ()))
     copy = Version(
         id=snapshot.version,
         model=name,
         definition=snapshot.definition,
-        unfollowed=tuple(parent for parent in job.stored_parents(name) if parent not in compared),
+        unfollowed=tuple(parent for parent in graph.stored_parents(name) if parent not in compared),
         preview="it is a trial",
-        copy_of=job.table_key(name) if has_rows else "",
+        copy_of=graph.table_key(name) if has_rows else "",
     )
-    job.state.versions.put(name, copy.id, copy)
-    job.state.set_upstream(copy, job.version(name).upstream)
+    graph.state.versions.put(name, copy.id, copy)
+    graph.state.set_upstream(copy, graph.version(name).upstream)
     accepted = tuple(replace(each, spent=False) for each in earlier.accepted)
     accepted += tuple(each for each in table.accepted if not each.spent)
     # Audits of rows that are stored already are the business of the table itself.
@@ -94,7 +99,7 @@ def _declare_copy(job: RunContext, trial: RunContext, name: str) -> None:
     trial.amend(name, lambda _: replace(start, accepted=accepted, audited=audited))
 
 
-def _repeat_latest(trial: RunContext, name: str) -> None:
+def _repeat_latest(trial: StartedRun, name: str) -> None:
     model, table = trial.model(name), trial.table_state(name)
     if not table.loaded:
         return
@@ -107,20 +112,19 @@ def _repeat_latest(trial: RunContext, name: str) -> None:
 
 
 def _drop_copies(trial: RunContext, chosen: Collection[str]) -> None:
-    for name in filter(chosen.__contains__, reversed(trial.order)):
-        kind = trial.model(name).kind
-        if kind.has_relation and trial.table_state(name).created:
-            table = trial.table(name)
-            trial.warehouse.write(sql.drop("TABLE" if kind.stores_rows else "VIEW", table))
+    graph = trial.graph
+    for name in filter(chosen.__contains__, reversed(graph.order)):
+        if (kind := graph.model(name).kind).has_relation:
+            trial.warehouse.drop("TABLE" if kind.stores_rows else "VIEW", graph.table(name))
 
 
-def _close(job: RunContext, trial: RunContext, name: str, *, has_passed: bool) -> None:
+def _close(graph: StartedRun, trial: StartedRun, name: str, *, has_passed: bool) -> None:
     """A failure stays on record, for a person to accept. What was accepted here is let into the table itself."""
     version, table = trial.version(name), trial.table_state(name)
     if has_passed:
-        used = tuple(replace(each, spent=False, run="") for each in table.accepted if each.run == job.run.id)
-        job.amend(name, lambda old: replace(old, accepted=tuple(dict.fromkeys([*old.accepted, *used]))))
-        job.state.forget_version(version)
+        used = tuple(replace(each, spent=False, run="") for each in table.accepted if each.run == graph.run.id)
+        graph.amend(name, lambda old: replace(old, accepted=tuple(dict.fromkeys([*old.accepted, *used]))))
+        graph.state.forget_version(version)
     else:
-        job.state.set_upstream(version, {})
+        graph.state.set_upstream(version, {})
         trial.amend(name, lambda old: TableState(holds=old.holds, accepted=old.accepted, failing=old.failing))

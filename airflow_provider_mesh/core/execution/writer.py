@@ -1,72 +1,68 @@
-"""Writes one model's batches into its table. The caller holds the transaction."""
+"""Turns a model into the writes and statements of a batch."""
+
+from collections.abc import Collection
+from dataclasses import replace
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.evaluation import sample_of
 from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.errors import Diagnosis, MeshError
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span
+from airflow_provider_mesh.core.execution.batch import Batch
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.row_changes import ChangeTracker
 from airflow_provider_mesh.core.execution.stray_rows import refuse_stray_rows
-from airflow_provider_mesh.core.model.kinds import Full, Seed, TimeRange
-from airflow_provider_mesh.core.model.kinds.base import SOURCE, Load
-from airflow_provider_mesh.core.render.columns import SchemaDiff, as_declared, first_columns, fits
+from airflow_provider_mesh.core.model import column_policy
+from airflow_provider_mesh.core.model.kinds.base import Load
+from airflow_provider_mesh.core.render.columns import as_declared, first_columns
 from airflow_provider_mesh.core.render.python_models import python_rows
 from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.render.seeds import seed_query
-from airflow_provider_mesh.core.sql import names, references
+from airflow_provider_mesh.core.sql import references
+from airflow_provider_mesh.core.warehouse.base import LocalRows
+from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff, fits
+from airflow_provider_mesh.core.warehouse.writes import ReplaceWhere
 
 
 class Writer:
-    def __init__(self, job: RunContext, name: str, tracker: ChangeTracker | None = None) -> None:
-        self._job, self._warehouse = job, job.warehouse
-        self._tracker = tracker or ChangeTracker(job.warehouse)
-        self._name, self._model, self._table = name, job.model(name), job.table(name)
-        self._warehouse.partition(self._table, self._model.partitioned_by, self._model.dialect)
-        table = job.table_state(name)
+    """Renders a model, fits its table to its query, and hands what its kind makes of that to a batch."""
+
+    def __init__(self, context: RunContext, batch: Batch, tracker: ChangeTracker | None = None) -> None:
+        self._context, self._graph, self._warehouse, self._batch = context, context.graph, context.warehouse, batch
+        self._tracker = tracker or ChangeTracker(context.warehouse)
+        self._name, self._model, self._table = batch.model.name, batch.model, batch.table
+        table = self._graph.table_state(self._name)
         self._exists, self._is_first = table.created, not table.loaded or table.reset
-        self._temporary: list[exp.Table] = []
         self.sent: list[exp.Expr | str] = []
         """The queries that a Python model has sent."""
-        job.statements.clear()
-        self.now = max(job.run.now, table.executed_at) if self._model.keeps_history else job.run.now
+        self.now = max(self._graph.now, table.executed_at) if self._model.keeps_history else self._graph.now
 
     def load(self, span: Span) -> int:
-        """Returns the number of rows that the last statement wrote."""
+        """Writes one span, with the statements around the query. Returns the number of rows written."""
         model, is_new = self._model, not self._exists
-        rendering = self._job.render(self._name, span, self.now)
         if not model.kind.has_relation:
             return 0
+        rendering = self._context.render(self._name, span, self.now)
         self._prepare(rendering)
         rows, columns = self._rows(rendering)
         if (replaced := self._replaced_by(span, columns)) != span:
-            span, rendering = replaced, self._job.render(self._name, replaced, self.now)
+            rendering = self._context.render(self._name, replaced, self.now)
             rows, columns = self._rows(rendering)
-        if model.kind.stores_rows and (not isinstance(model.kind, Full) or (self._exists and model.forward_only)):
-            columns = self._fit_table(columns, rows)
-        if (model.kind.stages or (model.kind.appends and self._tracker.columns)) and isinstance(rows, exp.Query):
-            rows = self._stage(rows)
-        load = Load(
-            self._table, rows, columns, span, self.now, self._is_first, self._warehouse.dialect, rendering.parse
-        )
-        self._refuse_duplicate_keys(load)
-        self._create_missing_indexes(rendering)
-        with self._tracker.watching(model.kind, load):
-            written = [self._warehouse.write(statement) for statement in model.kind.statements(load)]
-        if isinstance(model.kind, TimeRange):
-            self._tracker.note(model.kind.time_column, (span,))
-            if not written[-1]:
-                refuse_stray_rows(self._job, self._name, model.kind, load)
+        if model.kind.stores_rows:
+            written = self._store(rendering, rows, columns)
+        else:
+            written = 0
+            self._warehouse.replace_view(self._table, rows)
         self._exists, self._is_first = True, False
         self._finish(rendering, is_new)
-        return written[-1]
+        return written
 
     def shape(self, span: Span, *, final: bool = False) -> None:
         """Creates the table empty, or fits its columns to the query. Only a `final` fitting drops any."""
         model = self._model
-        rendering = self._job.render(self._name, span, self.now, "creating")
+        rendering = self._context.render(self._name, span, self.now, "creating")
         if not model.kind.has_relation or not (model.has_sql or model.columns):
             return
         self._prepare(rendering)
@@ -78,51 +74,71 @@ class Writer:
         if model.kind.stores_rows:
             self._fit_table(columns, rows, final=final)
         else:
-            self._warehouse.write(sql.create("VIEW", self._table, rows, replace=True))
+            self._warehouse.replace_view(self._table, rows)
 
     def empty(self) -> None:
-        self._warehouse.write(sql.delete(self._table))
+        """Deletes all rows."""
+        columns = [*self._warehouse.columns(self._table)]
+        self._batch.write(ReplaceWhere(sql.everything(self._table).limit(0), columns, exp.true()))
         for column in self._tracker.columns:
             self._tracker.note(column, (ALWAYS,))
 
-    def copy(self, source: str) -> None:
-        self._warehouse.create_schema_of(self._job.table_key(self._name))
-        self._warehouse.write(sql.create("TABLE", self._table, sql.everything(names.table(source)), replace=True))
+    def _store(self, rendering: Rendering, rows: exp.Expr, columns: sql.Columns) -> int:
+        model, kind, span = self._model, self._model.kind, rendering.span
+        if not kind.replaces_table or (self._exists and model.forward_only):
+            columns = self._fit_table(columns, rows)
+        is_read_once = kind.time or kind.replaces_table or (kind.appends and not self._tracker.columns)
+        if isinstance(rows, exp.Query) and not is_read_once:
+            rows = self._batch.stage(rows)
+        load = Load(rows, columns, self._table, span, self.now, self._is_first, self._warehouse, rendering.parse)
+        self._refuse_duplicate_keys(load)
+        self._create_missing_indexes(rendering)
+        with self._tracker.watching(kind, load, self._batch.rows):
+            written = self._batch.write(kind.write(load))
+        if kind.time:
+            self._tracker.note(kind.time.name, (span,))
+            if not written:
+                refuse_stray_rows(self._context, self._name, kind.time, replace(load, stored=self._batch.rows()))
+        return written
 
     def _replaced_by(self, span: Span, columns: sql.Columns) -> Span:
         """An hourly batch in a column of dates deletes its whole day, so it has to load that day's other hours too."""
-        if not isinstance(kind := self._model.kind, TimeRange):
+        if not (kind := self._model.kind.time):
             return span
-        whole, first = kind.whole_steps(span, columns, self._warehouse.dialect), self._job.run.wanted[self._name].start
+        whole, first = (
+            kind.whole_steps(span, columns, self._warehouse.dialect),
+            self._graph.run.wanted[self._name].start,
+        )
         return Span(
             max(whole.start, min(first, span.start)),
-            min(whole.end, max(span.end, self._job.table_state(self._name).end)),
+            min(whole.end, max(span.end, self._graph.table_state(self._name).end)),
         )
 
     def _prepare(self, rendering: Rendering) -> None:
         model, dialect = self._model, self._warehouse.dialect
-        mentions_itself = any(one.name == self._table.name for s in rendering.before for one in references.tables(s))
-        if not self._exists:
-            self._warehouse.create_schema_of(self._job.table_key(self._name))
-            if model.kind.stores_rows and (model.reads_itself or mentions_itself) and (model.has_sql or model.columns):
-                columns = (
-                    first_columns(rendering, self._table, self._warehouse)
-                    if model.has_sql
-                    else sql.translated(model.columns, model.dialect, dialect)
-                )
-                self._fit_table(columns, sql.empty_table(columns, dialect))
+        named = {table.name for statement in rendering.before for table in references.tables(statement)}
+        is_needed = not self._exists and model.kind.stores_rows and (model.reads_itself or self._table.name in named)
+        if is_needed and (model.has_sql or model.columns):
+            columns = (
+                first_columns(rendering, self._table, self._warehouse)
+                if model.has_sql
+                else sql.translated(model.columns, model.dialect, dialect)
+            )
+            self._fit_table(columns, sql.empty_table(columns, dialect))
         for statement in rendering.before:
-            self._warehouse.write(statement)
+            self._batch.run(statement)
 
     def _rows(self, rendering: Rendering) -> tuple[exp.Expr, sql.Columns]:
         model = self._model
         if model.has_sql:
             rows: exp.Expr = rendering.query
-        elif isinstance(model.kind, Seed):
-            with seed_query(model, self._job.session.files) as query:
-                self._warehouse.stage(rows := self._temporary_table(), query)
+        elif model.seed:
+            with seed_query(model, self._context.files) as query:
+                self._warehouse.load(rows := self._batch.scratch.new_name(), LocalRows(query))
         else:
-            rows = python_rows(rendering, self._warehouse, self._temporary_table)
+            if model.reads_itself and self._batch.rows() != self._table:
+                rendering = self._context.seeing(self._batch).render(self._name, rendering.span, self.now)
+            rows = python_rows(rendering, self._warehouse, self._batch.scratch.new_name)
             self.sent += rendering.trace.sent
         return as_declared(rows, model, self._warehouse)
 
@@ -131,29 +147,26 @@ class Writer:
         if self._model.after and self._model.kind.unique_by and not self._warehouse.indexes_updated_tables:
             for statement in rendering.statements(self._model.after):
                 if isinstance(statement, exp.Create) and statement.kind == "INDEX" and statement.args.get("exists"):
-                    self._warehouse.write(statement)
+                    self._batch.run(statement)
 
     def _finish(self, rendering: Rendering, is_new: bool) -> None:
         after = rendering.statements(self._model.after)
         if is_new and self._model.after:
-            creating = self._job.render(self._name, rendering.span, self.now, "creating")
+            creating = self._context.render(self._name, rendering.span, self.now, "creating")
             after = [one for one in creating.statements(self._model.after) if one not in after] + after
         for statement in after:
-            self._warehouse.write(statement)
-        while self._temporary:
-            self._warehouse.execute(sql.drop("TABLE", self._temporary.pop()))
+            self._batch.run(statement)
 
     def _fit_table(self, columns: sql.Columns, rows: exp.Expr, *, final: bool = False) -> sql.Columns:
         """Returns those of the columns that the table has afterwards."""
         model, dialect = self._model, self._warehouse.dialect
         wanted = model.kind.stored_columns(columns, dialect)
         if not self._exists:
-            self._warehouse.write(sql.create("TABLE", self._table, self._no_rows(wanted, columns, rows), replace=True))
+            self._batch.create(self._no_rows(wanted, columns, rows))
             self._exists = True
             return columns
         needed = SchemaDiff.between(self._warehouse.columns(self._table), wanted, dialect)
-        for statement in self._permitted(needed.as_allowed_by(model), final).statements(self._table, dialect):
-            self._warehouse.write(statement)
+        self._batch.alter(self._permitted(column_policy.without_ignored(needed, model), final))
         return {
             name: kind
             for name, kind in columns.items()
@@ -170,8 +183,8 @@ class Writer:
         return sql.select(own, rows).limit(0) if any(isinstance(one, exp.Column) for one in own) else empty
 
     def _permitted(self, needed: SchemaDiff, final: bool) -> SchemaDiff:
-        job, name, model, dialect = self._job, self._name, self._model, self._warehouse.dialect
-        is_planned = job.is_candidate(name)
+        graph, name, model, dialect = self._graph, self._name, self._model, self._warehouse.dialect
+        is_planned = graph.is_candidate(name)
         widened = {column: pair for column, pair in needed.retyped.items() if fits(*pair, dialect)}
         clashing = {
             c: pair
@@ -180,35 +193,25 @@ class Writer:
         }
         # Without a `*`, a column that only the table has was not dropped by a source.
         dropped = needed.dropped if is_planned or model.starred else ()
-        refusal = SchemaDiff(needed.added, dropped, clashing).refusal(
+        refusal = column_policy.refusal(
+            SchemaDiff(needed.added, dropped, clashing),
             model,
-            allow_destructive=name in job.run.allow_destructive,
-            allow_additive=name in job.run.allow_additive,
+            allow_destructive=name in graph.run.allow_destructive,
+            allow_additive=name in graph.run.allow_additive,
         )
+        if refusal and is_planned:
+            raise MeshError(refusal)
         if refusal:
-            drift = "The columns of its source have changed. "
-            raise MeshError(refusal if is_planned else drift + refusal)
-        may_drop = final or not job.is_live(name) or job.environment != PROD or name in job.run.allow_destructive
+            raise MeshError(f"The columns of its source have changed. {refusal}", diagnosis=_drift(clashing, dropped))
+        may_drop = final or not graph.is_live(name) or graph.environment != PROD or name in graph.run.allow_destructive
         return SchemaDiff(needed.added, dropped if may_drop else (), widened | clashing)
 
-    def _stage(self, rows: exp.Expr) -> exp.Table:
-        table = self._temporary_table()
-        self._warehouse.write(sql.create("TABLE", table, rows, temporary=True))
-        return table
-
-    def _temporary_table(self) -> exp.Table:
-        self._temporary.append(exp.table_(f"_mesh_batch_{len(self._temporary)}", quoted=True))
-        return self._temporary[-1].copy()
-
     def _refuse_duplicate_keys(self, load: Load) -> None:
-        if not (keys := [load.on(SOURCE, key) for key in self._model.kind.unique_by]):
-            return
-        if not self._warehouse.may_repeat(load.rows, [load.on("_rows", key) for key in self._model.kind.unique_by]):
+        keys = load.keys(self._model.kind.unique_by)
+        if not keys or not self._warehouse.may_repeat(load.rows, keys):
             return
         shown = [key.as_(f"key_{position}") for position, key in enumerate(keys)]
-        repeated = (
-            sql.select([*shown, sql.count().as_("times")], load.rows, SOURCE).group_by(*keys).having(sql.count() > 1)
-        )
+        repeated = sql.select([*shown, sql.count().as_("times")], load.rows).group_by(*keys).having(sql.count() > 1)
         if sample := sample_of(self._warehouse, repeated):
             listed = "; ".join(
                 f"({', '.join(str(v) for v in list(row.values())[:-1])}) {row['times']} times" for row in sample
@@ -217,3 +220,9 @@ class Writer:
                 f"duplicate values of the unique key ({', '.join(self._model.kind.unique_by)}) in one batch: {listed}. "
                 "Keep one row for each key, for instance with QUALIFY ROW_NUMBER() OVER (...) = 1."
             )
+
+
+def _drift(retyped: Collection[str], dropped: Collection[str]) -> Diagnosis | None:
+    if retyped:
+        return Diagnosis("upstream_type_changed", [*retyped][-1])
+    return Diagnosis("upstream_column_dropped") if dropped else None

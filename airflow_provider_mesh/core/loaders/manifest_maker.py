@@ -7,10 +7,9 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.common.graph import in_order
 from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.loaders.manifest import AuditShape, Manifest, Node
-from airflow_provider_mesh.core.loaders.sqlmesh.project import guess_owner, load_project
+from airflow_provider_mesh.core.loaders.registry import load_project
 from airflow_provider_mesh.core.model.audit_order import AuditOrder, order_audits
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Seed
 
 
 def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifest:
@@ -27,7 +26,7 @@ def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifes
             cron=was.cron,
             unit=was.unit,
             tags=was.tags,
-            owner=guess_owner(config, path) or was.owner,
+            owner=project.owners.get(name) or was.owner,
             path=path,
         )
     waits = {name: (*node.parents, *node.after) for name, node in nodes.items()}
@@ -40,7 +39,7 @@ def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifes
 
 
 def _node(model: Model, order: AuditOrder) -> Node:
-    has_schedule = not isinstance(model.kind, Seed) and (model.kind.has_relation or bool(model.audits))
+    has_schedule = not model.seed and (model.kind.has_relation or bool(model.audits))
     return Node(
         name=model.name,
         kind=model.kind.name,

@@ -1,14 +1,22 @@
 """A model as plain data. It holds all that a build needs, so that state can run it when its file is gone."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from airflow_provider_mesh.core.common.errors import Location
 from airflow_provider_mesh.core.common.time.units import Unit
-from airflow_provider_mesh.core.model.kinds import AnyKind, TimeRange
+from airflow_provider_mesh.core.model.kinds.base import Kind
+from airflow_provider_mesh.core.model.kinds.registry import decode_kind
 from airflow_provider_mesh.core.sql.lexer import Fragment
+
+if TYPE_CHECKING:
+    StoredKind = Kind
+else:
+    # msgspec decodes only a closed set of types. `Model` finishes the job with the registry.
+    StoredKind = Any
 
 
 class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -44,7 +52,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     at: Location
     dialect: str
-    kind: AnyKind
+    kind: StoredKind
 
     query: Fragment | None = None
     function: str = ""
@@ -106,6 +114,10 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     plain: bool = False
     """It comes from a file with a SELECT and no MODEL block."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.kind, dict):
+            force_setattr(self, "kind", decode_kind(self.kind))
+
     @property
     def has_sql(self) -> bool:
         return self.query is not None or self.function_returns_sql
@@ -113,17 +125,34 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def windowed(self) -> bool:
         """A batch gives the rows of its own span. Otherwise one batch gives them all."""
-        return isinstance(self.kind, TimeRange) or (self.kind.incremental and self.uses_window)
+        return bool(self.kind.time) or (self.kind.incremental and self.uses_window)
 
     @property
     def accumulates(self) -> bool:
         """A batch builds on the rows that it replaces, so the same batch twice would count twice."""
-        return self.kind.accumulates or (self.reads_itself and not isinstance(self.kind, TimeRange))
+        return self.kind.accumulates or (self.reads_itself and not self.kind.time)
 
     @property
     def keeps_history(self) -> bool:
         """Even a rebuild from its start cannot bring its rows back."""
         return self.kind.keeps_history or (self.accumulates and not self.windowed)
+
+    @property
+    def has_history(self) -> bool:
+        """Whether its table may hold rows that a new one would not get."""
+        return self.kind.stores_rows and (self.keeps_history or self.forward_only)
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether statements or Python run with its query, which may set or create anything."""
+        statements = (*self.before, *self.after)
+        has_python = self.files.keys() - {self.seed}
+        return bool(has_python) or any(not statement.text.lower().startswith("@def") for statement in statements)
+
+    @property
+    def counts_twice(self) -> bool:
+        """Whether an interval that is loaded on top of its own rows would count twice."""
+        return not self.kind.is_idempotent or (self.accumulates and self.windowed)
 
     @property
     def can_replay(self) -> bool:

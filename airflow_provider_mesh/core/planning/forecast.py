@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.time.spans import Span, Spans, hull, intersect, subtract, union
-from airflow_provider_mesh.core.model.kinds import External
-from airflow_provider_mesh.core.planning import intervals, staleness, waiting
+from airflow_provider_mesh.core.planning import backlog, bookkeeping, intervals, staleness, waiting
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.state.records import TableState
+from airflow_provider_mesh.core.state.state import State
 
 
 @dataclass
@@ -29,21 +29,20 @@ class Forecast:
 
 def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
     """Of all that it marks on the way, it keeps the lookbacks and the audits that must precede a build."""
-    forecast, state = Forecast(), graph.state
+    forecast = Forecast()
     # As the run will be once its changes are published.
-    played = RunGraph(graph.session, graph.snapshots, graph.run, graph.wanted)
+    played = RunGraph(State(graph.state), graph.snapshots, graph.run, graph.wanted)
     lookbacks: dict[str, Spans] = {}
-    with state.table_states.scratch():
-        for name in filter(chosen.__contains__, graph.order):
-            model = graph.model(name)
-            if played.may_write(name) and (model.kind.has_relation or model.audits):
-                lookbacks[name] = _play(played, name, forecast)
-            if model.audits and (name in forecast.builds or intervals.unchecked(model, graph.table_state(name))):
-                forecast.audits.add(name)
+    for name in filter(chosen.__contains__, graph.order):
+        model = graph.model(name)
+        if played.may_write(name) and (model.kind.has_relation or model.audits):
+            lookbacks[name] = _play(played, name, forecast)
+        if model.audits and (name in forecast.builds or intervals.unchecked(model, played.table_state(name))):
+            forecast.audits.add(name)
     forecast.may_build = reach(reverse(graph.parents), forecast.may_build) & chosen
     for name, spans in lookbacks.items():
         if graph.may_write(name):
-            staleness.mark_stale(state, graph.version(name), spans)
+            staleness.mark_stale(graph.state, graph.version(name), spans)
     _audit_before_reading(graph, chosen, forecast)
     return forecast
 
@@ -53,7 +52,7 @@ def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
     model, state, version = graph.model(name), graph.state, graph.version(name)
     if graph.environment == PROD:
         staleness.redo_provisional(state, version)
-    lookback = staleness.with_lookback(model, intervals.never_loaded(graph, name)) if model.lookback else ()
+    lookback = staleness.with_lookback(model, backlog.never_loaded(graph, name)) if model.lookback else ()
     if model.windowed:
         withdrawn = [each.span for each in graph.table_state(name).accepted if each.withdrew]
         lookback = subtract(intersect(lookback, [graph.span(name)]), withdrawn)
@@ -62,14 +61,14 @@ def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
         forecast.whole.add(name)
     if set(switched_parents(graph, name)).difference(graph.run.forward.get(name, ())):
         forecast.may_build.add(name)
-    spans = intervals.missing_intervals(graph, name)
+    spans = backlog.missing_intervals(graph, name)
     if spans or not graph.table_state(name).created:
         forecast.builds[name] = spans
     if spans:
         if model.kind.stores_rows and staleness.columns_to_compare(state, version, model):
             forecast.may_build |= graph.snapshots.keys() & {reader.model for reader in state.readers_of(version.table)}
         is_emptied = graph.table_state(name).reset
-        forecast.left_alone |= intervals.record(graph, name, spans, graph.table_state(name), {})
+        forecast.left_alone |= bookkeeping.record(graph, name, spans, graph.table_state(name), {})
         forecast.left_alone -= {name} if is_emptied else set()
     elif reason := waiting.reason(graph, name):
         forecast.waiting[name] = reason
@@ -85,7 +84,7 @@ def _audit_before_reading(graph: RunGraph, chosen: set[str], forecast: Forecast)
                 read[parent] = union(read.get(parent, ()), spans)
     for name, spans in read.items():
         model = graph.model(name)
-        keys = [audit.key for audit in model.audits if audit.blocking or isinstance(model.kind, External)]
+        keys = [audit.key for audit in model.audits if audit.blocking or model.kind.is_external]
         if keys and not model.kind.stores_rows:
             _ask_again(graph, name, keys, hull(spans))
             forecast.audits.add(name)

@@ -6,7 +6,6 @@ from airflow_provider_mesh.core.common.time import cron
 from airflow_provider_mesh.core.common.time.moments import is_relative, read_end, read_start
 from airflow_provider_mesh.core.common.time.spans import DAY, EARLIEST, LATEST, Span
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Seed
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Run, TableState
 
@@ -46,7 +45,7 @@ def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
             end = min(end, model.unit.ceil(read_end(model.end, run.now)))
         if not model.windowed:
             end = table.end if table.loaded and never_changes(model) else end
-            has_begun = start <= run.now or not model.kind.stores_rows or isinstance(model.kind, Seed)
+            has_begun = start <= run.now or not model.kind.stores_rows or model.seed
             start = min(start, model.unit.shift(end - 1, 0)) if has_begun else end
         wanted[name] = Span(start, max(start, end))
     return _narrowed(graph, wanted, run.narrowed_to, order) if run.narrowed_to else wanted
@@ -54,7 +53,7 @@ def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
 
 def _sets_the_pace(published: Model, model: Model) -> bool:
     """A view or a seed is as current as it can be, whenever it last ran. The table that replaces it must be too."""
-    return not model.kind.stores_rows or (published.kind.stores_rows and not isinstance(published.kind, Seed))
+    return not model.kind.stores_rows or (published.kind.stores_rows and not published.seed)
 
 
 def _narrowed(graph: ModelGraph, wanted: dict[str, Span], window: Span, order: list[str]) -> dict[str, Span]:
@@ -89,7 +88,7 @@ def _start(model: Model, table: TableState, live: TableState, inherited: list[in
 
 def never_changes(model: Model) -> bool:
     """Running it on its cron would do nothing."""
-    if isinstance(model.kind, Seed):
+    if model.seed:
         return True
     is_idle = not model.kind.stores_rows and not (model.audits or model.before or model.after or model.files)
     text = " ".join([model.query.text if model.query else "", *model.jinja_macros.values()]).lower()

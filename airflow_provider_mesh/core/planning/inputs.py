@@ -13,12 +13,12 @@ from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.graph import traverse
 from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import External, Seed, TimeRange
 from airflow_provider_mesh.core.planning.time_filters import sample_batch, time_reads
 from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
 from airflow_provider_mesh.core.sql import names, references
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Input, Read
+from airflow_provider_mesh.core.state.resolver import SchemaResolver
 
 Reads = dict[str, tuple[Read, ...]]
 
@@ -35,11 +35,11 @@ class Upstream(NamedTuple):
     reads_source: bool
 
 
-def upstream_of(graph: ModelGraph, name: str) -> Upstream:
+def upstream_of(graph: ModelGraph, schemas: SchemaResolver, name: str) -> Upstream:
     """Which tables the model reads in this lineup, and how."""
     model = graph.model(name)
     parents = graph.stored_parents(name) if model.kind.stores_rows or model.audits else []
-    reads = reads_of(graph, name) if model.windowed and parents else {}
+    reads = reads_of(graph, schemas, name) if model.windowed and parents else {}
     absent = (EVERYTHING if not model.windowed else _NAMED_IN_DEPENDS_ON if reads else UNSEEN,)
     inputs = {
         parent: Input(
@@ -47,12 +47,14 @@ def upstream_of(graph: ModelGraph, name: str) -> Upstream:
         )
         for parent in parents
     }
-    through = _behind_whole_tables(graph, name, reads) if model.windowed else ()
+    through = _behind_whole_tables(graph, schemas, name, reads) if model.windowed else ()
     sources = tuple(sorted(sources_of(graph, name))) if model.kind.stores_rows else ()
     return Upstream(inputs, sources, through, _reads_source(graph, name, parents))
 
 
-def reads_of(graph: ModelGraph, name: str, *, own_filter: bool = True, into_whole_tables: bool = False) -> Reads:
+def reads_of(
+    graph: ModelGraph, schemas: SchemaResolver, name: str, *, own_filter: bool = True, into_whole_tables: bool = False
+) -> Reads:
     """By table, model or not. Empty if the model's SQL cannot be had before it runs.
 
     `own_filter` counts the filter that a time-range model puts on its query's result.
@@ -60,13 +62,13 @@ def reads_of(graph: ModelGraph, name: str, *, own_filter: bool = True, into_whol
     model = graph.model(name)
     if not model.has_sql:
         return {}
-    relations = _Relations(graph, sample_batch(model.unit), into_whole_tables)
+    relations = _Relations(graph, schemas, sample_batch(model.unit), into_whole_tables)
     try:
         rendering = relations.render(model)
         statements = [*rendering.before, *rendering.statements(model.after), rendering.query]
     except MeshError:
         return {}
-    column = model.kind.time_column if own_filter and isinstance(model.kind, TimeRange) else ""
+    column = model.kind.time.name if own_filter and model.kind.time else ""
     trees = [_by_key(statement, rendering) for statement in statements]
     reads = time_reads(trees, relations.batch, relations, time_column=column)
     if not relations.depends_on_stage:
@@ -75,22 +77,24 @@ def reads_of(graph: ModelGraph, name: str, *, own_filter: bool = True, into_whol
     return {table: tuple(map(_unbounded, found)) for table, found in reads.items()} if _has_time_filter(reads) else {}
 
 
-def observe(graph: ModelGraph, name: str, queries: Iterable[exp.Expr | str], batch: Span) -> None:
+def observe(
+    graph: ModelGraph, schemas: SchemaResolver, name: str, queries: Iterable[exp.Expr | str], batch: Span
+) -> None:
     """Records on the model's version what the queries that its Python sent for a batch have read.
 
     One batch shows the column by which a table is read, but not how far back another batch would reach.
     """
-    version, relations = graph.version(name), _Relations(graph, batch, into_whole_tables=False)
+    version, relations = graph.version(name), _Relations(graph, schemas, batch, into_whole_tables=False)
     models = {graph.table_key(parent): parent for parent in graph.read_through_views(name)}
     seen: dict[str, set[Read]] = defaultdict(set)
 
     def as_model(table: exp.Table) -> exp.Table:
-        key = names.key_of(table, graph.warehouse.catalog)
+        key = names.key_of(table, schemas.files(graph.state).catalog)
         return names.table(models.get(key, key))
 
     for query in queries:
         try:
-            tree = sql.parse(query, graph.warehouse.dialect) if isinstance(query, str) else query.copy()
+            tree = sql.parse(query, schemas.dialect) if isinstance(query, str) else query.copy()
         except MeshError:
             for parent in version.upstream:
                 seen[parent].add(UNSEEN)
@@ -112,7 +116,7 @@ def holds_up(reads: Iterable[Read], parent: Model) -> list[Read]:
     def is_lookup(read: Read) -> bool:
         is_open = read.back is None or read.ahead is None
         is_calendar = not parent.windowed and not parent.parents and parent.has_sql
-        return read.joined and not isinstance(parent.kind, TimeRange) and (is_open or is_calendar)
+        return read.joined and not parent.kind.time and (is_open or is_calendar)
 
     return [read for read in reads if read != AS_OF and not is_lookup(read)]
 
@@ -137,7 +141,7 @@ def _as_meant(reads: Sequence[Read], parent: Model) -> tuple[Read, ...]:
     return tuple(dict.fromkeys(meant))
 
 
-def _behind_whole_tables(graph: ModelGraph, name: str, reads: Reads) -> tuple[str, ...]:
+def _behind_whole_tables(graph: ModelGraph, schemas: SchemaResolver, name: str, reads: Reads) -> tuple[str, ...]:
     """A whole table is only as complete as the models from which it took the rows that are filtered on."""
 
     def is_whole(table: str) -> bool:
@@ -149,7 +153,7 @@ def _behind_whole_tables(graph: ModelGraph, name: str, reads: Reads) -> tuple[st
     filtered = [table for table in graph.stored_parents(name) if is_whole(table) and reads.get(table) != (AS_OF,)]
     if not (candidates := above(parent for table in filtered for parent in graph.stored_parents(table))):
         return ()
-    deeper = reads_of(graph, name, into_whole_tables=True)
+    deeper = reads_of(graph, schemas, name, into_whole_tables=True)
     reached = {table for table in candidates if holds_up(deeper.get(table, ()), graph.model(table))}
     whole = filter(is_whole, {*filtered, *reached})
     opaque = [table for table in whole if not (deeper and graph.model(table).has_sql)]
@@ -163,14 +167,14 @@ def sources_of(graph: ModelGraph, name: str) -> set[str]:
         table
         for reader in (name, *views)
         for table in graph.model(reader).parents
-        if table not in graph.snapshots or isinstance(graph.model(table).kind, External)
+        if table not in graph.snapshots or graph.model(table).kind.is_external
     }
 
 
 def _reads_source(graph: ModelGraph, name: str, parents: list[str]) -> bool:
     """A model with no stored parent may have its rows from anywhere."""
     model = graph.model(name)
-    if isinstance(model.kind, Seed):
+    if model.seed:
         return False
     whole = [parent for parent in parents if graph.model(parent).kind.replaces_table]
     return not parents or bool(sources_of(graph, name)) or any(graph.version(table).reads_source for table in whole)
@@ -183,8 +187,9 @@ def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:
 class _Relations:
     """Shows the analysis what is behind a name."""
 
-    def __init__(self, graph: ModelGraph, batch: Span, into_whole_tables: bool) -> None:
+    def __init__(self, graph: ModelGraph, schemas: SchemaResolver, batch: Span, into_whole_tables: bool) -> None:
         self._graph, self.batch, self._into_whole_tables = graph, batch, into_whole_tables
+        self._schemas, self._files = schemas, schemas.files(graph.state)
         self._queries: dict[str, exp.Expr | None] = {}
         self.depends_on_stage = False
         """Python has been told that the project is loading, as it may do anything when a batch runs."""
@@ -192,7 +197,7 @@ class _Relations:
     def render(self, model: Model) -> Rendering:
         stage = "loading" if model.files else "evaluating"
         # The time of execution is far from the batch, so that a filter on it is not taken for one on the batch.
-        rendering = Rendering(model, self._graph.session.files, TableResolver(), self.batch, now=0, stage=stage)
+        rendering = Rendering(model, self._files, TableResolver(), self.batch, now=0, stage=stage)
         if model.has_sql and rendering.query and model.files:
             self.depends_on_stage |= "runtime_stage" in rendering.trace.variables
         return rendering
@@ -213,8 +218,8 @@ class _Relations:
         is_ours = model and model.kind.has_relation
         if not is_ours or self._graph.table_state(key).created:
             with suppress(MeshError):
-                table = self._graph.table(key) if is_ours else names.table(key)
-                return set(map(str.lower, self._graph.warehouse.columns(table)))
+                table = self._graph.table_key(key) if is_ours else key
+                return set(map(str.lower, self._schemas.columns(table)))
         return None
 
     def _query_of(self, model: Model) -> exp.Query | None:

@@ -1,14 +1,8 @@
-"""What a model owes, and what a finished batch does to the ledgers. Forecasts and builds both use this."""
+"""Interval arithmetic on a model and the state of its table: values in, values out."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterator
 
-from msgspec.structs import replace
-
-from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.time import cron
 from airflow_provider_mesh.core.common.time.spans import (
-    ALWAYS,
     EARLIEST,
     LATEST,
     Span,
@@ -19,27 +13,48 @@ from airflow_provider_mesh.core.common.time.spans import (
     union,
 )
 from airflow_provider_mesh.core.model.definition import Audit, Model
-from airflow_provider_mesh.core.model.kinds import TimeRange
-from airflow_provider_mesh.core.planning import staleness, waiting
-from airflow_provider_mesh.core.planning.inputs import AS_OF
-from airflow_provider_mesh.core.planning.run_graph import RunGraph
-from airflow_provider_mesh.core.state.records import Snapshot, TableState
+from airflow_provider_mesh.core.state.records import REFRESH, Snapshot, TableState
 
 
-def missing_intervals(graph: RunGraph, name: str) -> Spans:
-    """The intervals to build now: those that are due and whose parents are ready, with all that must go with them."""
-    model, table, due = graph.model(name), graph.table_state(name), union(graph.due(name), _partial(graph, name))
-    if not due:
-        return ()
-    blocked = subtract(chain(*waiting.blocked(graph, name).values()), _partial(graph, name))
-    if not model.windowed:
-        return () if blocked else due
-    held = held_spans(model, table, max(graph.wanted[name].end, table.end))
-    due = union(due, [span for span in held if intersect([span], due)])
-    if (model.order_matters and model.can_replay) or table.reset:
-        # What follows a rewritten interval depends on it, also where a later run has loaded more than this one wants.
-        due = union(due, intersect(table.loaded, [Span(due[0].start, LATEST)]))
-    return ready_part(model, table, due, subtract(due, blocked))
+def due(model: Model, table: TableState, span: Span, *, is_narrowed: bool = False) -> Spans:
+    """Returns the whole intervals that a table lacks or has to load again, if it is to have `span`.
+
+    >>> table = TableState(loaded=(Span(0, 3 * DAY),), stale=(Span(0, DAY),))
+    >>> print(describe(due(daily_model, table, Span(0, 5 * DAY + 60))))
+    1970-01-01, 1970-01-04 to 1970-01-05
+    """
+    stale = table.stale if model.can_replay or table.reset else ()
+    # Rows from before a start that was moved later are still shown, so they follow their parents too.
+    again = intersect(stale, [Span(span.start if is_narrowed or table.reset else EARLIEST, span.end)])
+    ended = Span(span.start, model.unit.floor(span.end))
+    wanted = union(subtract([ended], table.loaded), again)
+    # A table that was kept through a change of unit may have a part of an interval.
+    return intersect(model.unit.widen(wanted), [Span(EARLIEST, ended.end)]) if model.can_replay else wanted
+
+
+def due_refresh(model: Model, table: TableState, span: Span, *, ran_early: bool = False) -> Spans:
+    """As `due` for a model without intervals: the time that its next refresh stands for, if one is due."""
+    stale = table.stale if model.can_replay or table.reset else ()
+    asked = subtract(intersect(stale, table.loaded), REFRESH) or [Span(table.end - 1, table.end)]
+    since = table.end if table.loaded and span.start < span.end else max(table.end, span.start)
+    return union([Span(since, span.end)], asked if stale or ran_early else ())
+
+
+def gaps(table: TableState, span: Span) -> Spans:
+    """Returns the parts of the span that a table has never loaded, or that are stale.
+
+    >>> print(describe(gaps(TableState(loaded=(Span(DAY, 2 * DAY),)), Span(0, 3 * DAY))))
+    1970-01-01, 1970-01-03
+    """
+    return subtract([span], table.done)
+
+
+def loadable(model: Model, table: TableState, span: Span) -> Span:
+    """The span, without the time that a model which takes its intervals oldest first has gone past."""
+    if model.can_replay or not model.windowed or not table.loaded or table.reset:
+        return span
+    start = max(span.start, table.loaded[0].start if model.kind.appends else table.end)
+    return Span(start, max(start, span.end))
 
 
 def ready_part(model: Model, table: TableState, due: Spans, ready: Spans) -> Spans:
@@ -57,11 +72,6 @@ def ready_part(model: Model, table: TableState, due: Spans, ready: Spans) -> Spa
     return intersect(ready, [Span(EARLIEST, min(stops, default=LATEST))])
 
 
-def never_loaded(graph: RunGraph, name: str) -> Spans:
-    """The intervals that it owes and has never loaded."""
-    return subtract(missing_intervals(graph, name), graph.table_state(name).loaded)
-
-
 def held_spans(model: Model, table: TableState, until: int) -> list[Span]:
     """The bounds of the held batches. One that ended in an interval that was not over grows with that interval."""
     return [
@@ -69,7 +79,7 @@ def held_spans(model: Model, table: TableState, until: int) -> list[Span]:
     ]
 
 
-def transactions(model: Model, table: TableState, spans: Spans) -> Iterator[list[Span]]:
+def batches(model: Model, table: TableState, spans: Spans) -> Iterator[list[Span]]:
     """The batches, oldest first, grouped as they commit. A held batch keeps its bounds."""
     if not spans:
         return
@@ -79,40 +89,12 @@ def transactions(model: Model, table: TableState, spans: Spans) -> Iterator[list
     held = [span for span in held_spans(model, table, spans[-1].end) if not subtract([span], spans)]
     group: list[Span] = []
     for span in sorted([*subtract(spans, held), *held]):
-        is_one_batch = span in held and isinstance(model.kind, TimeRange)
+        is_one_batch = span in held and model.kind.time
         for batch in model.unit.cut(span, None if is_one_batch and not model.reads_itself else model.batch_size):
             group.append(batch)
             if batch.end >= min(table.end, spans[-1].end) or not (model.replays_at_once or table.reset):
                 yield group
                 group = []
-
-
-def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_column: Mapping[str, Spans]) -> set[str]:
-    """Books what was built, and marks what its readers have to redo. Returns the readers that cannot follow.
-
-    `before` is the ledger as it was when the batch began. `by_column` is as in `RowChanges`; a forecast has none.
-    """
-    model, version, state = graph.model(name), graph.version(name), graph.state
-    graph.amend(name, lambda table: _booked(graph, name, table, before, spans))
-    if not model.kind.stores_rows:
-        return set()
-    changes = staleness.RowChanges(
-        written=spans,
-        rewritten=intersect(spans, before.loaded) if model.windowed else before.stale,
-        filled=subtract(spans, before.loaded) if model.windowed else (),
-        is_append=spans[0].start >= before.end,
-        by_column=by_column,
-        due_from=spans[0].start if model.windowed else before.end,
-        now=graph.now,
-    )
-    if changes.rewritten and version.reads_source and graph.is_live(name, PROD):
-        # A version that is published later must not bring back what the source had before. This run's own has not.
-        planned = graph.snapshots | state.snapshots(graph.run.snapshots_id)
-        for other in state.versions.within(name).values():
-            if other.id not in (version.id, planned[name].version) and state.model(other.definition).can_recompute:
-                staleness.mark_stale(state, other, changes.rewritten)
-        staleness.mark_unpublished(state, version.sources, changes.rewritten, planned)
-    return staleness.mark_readers(state, version, model, changes)
 
 
 def gates(model: Model, snapshot: Snapshot) -> list[Audit]:
@@ -131,81 +113,8 @@ def unchecked(model: Model, table: TableState) -> dict[str, tuple[Span, ...]]:
     return {label: spans for label, spans in pending.items() if spans}
 
 
-def _partial(graph: RunGraph, name: str) -> Spans:
-    """The interval that is not over yet, if the model wants more of it than it has."""
-    model, table, span = graph.model(name), graph.table_state(name), graph.span(name)
+def partial(model: Model, table: TableState, span: Span) -> Spans:
+    """Returns the interval that is not over yet, if the model wants more of it than it has."""
     if not (model.windowed and model.allow_partials and model.can_replay) or span.end <= table.partial_until:
         return ()
     return subtract([Span(max(model.unit.floor(span.end), span.start), span.end)], table.loaded)
-
-
-def _booked(graph: RunGraph, name: str, table: TableState, before: TableState, spans: Spans) -> TableState:
-    """A batch does not answer a request that came while it ran, as it may have read its input before that."""
-    booked = _with_batch(graph, name, replace(table, reset=before.reset), spans)
-    if table.marks == before.marks:
-        return booked
-    if table.reset:
-        return replace(booked.emptied(), reset_by_name=table.reset_by_name)
-    again = intersect(spans, booked.loaded) if graph.model(name).can_replay else ()
-    return replace(booked, stale=union(booked.stale, table.stale, again))
-
-
-def _with_batch(graph: RunGraph, name: str, table: TableState, spans: Spans) -> TableState:
-    model, end = graph.model(name), spans[-1].end
-    if model.windowed:
-        whole = intersect(spans, [Span(EARLIEST, model.unit.floor(end))])
-        later = intersect(table.loaded, [Span(end, LATEST)]) if model.order_matters and model.can_replay else ()
-        stale = union(subtract(table.stale, spans), later)
-    else:
-        whole, stale = (Span(EARLIEST, end),), ()
-    replaced = spans if model.windowed and not table.reset else (ALWAYS,)
-    return replace(
-        _with_audits_due(model, graph.snapshots[name], table, spans),
-        created=True,
-        loaded=whole if table.reset and model.windowed else union(table.loaded, whole),
-        stale=() if table.reset else stale,
-        provisional=union(subtract(table.provisional, replaced), _provisional(graph, name, whole)),
-        partial_until=end if model.windowed and model.unit.floor(end) < end else table.partial_until,
-        outdated=False,
-        lagging={} if model.windowed or not model.kind.stores_rows else waiting.lagging(graph, name),
-        reset=False,
-        reset_by_name=False,
-        holds=tuple(hold for hold in table.holds if subtract([hold.span], replaced)),
-        restated_at=table.restated_at or graph.now,
-        executed_at=max(table.executed_at, graph.now),
-    )
-
-
-def _with_audits_due(model: Model, snapshot: Snapshot, table: TableState, spans: Spans) -> TableState:
-    gated, by_time, batch = gates(model, snapshot), isinstance(model.kind, TimeRange), hull(spans)
-    due = {}
-    for audit in model.audits:
-        is_partial = by_time or audit.uses_window
-        earlier = table.unchecked.get(audit.key, ()) if is_partial else ()
-        earlier = tuple(span for span in earlier if not batch.contains(span))
-        if pending := earlier if audit in gated else (*earlier, *spans) if is_partial else (batch,):
-            due[audit.key] = pending
-    saw_everything = not by_time or not subtract(table.loaded, spans)
-    mended = {audit.key for audit in gated if audit.key not in due and (saw_everything or audit.key in table.audited)}
-    return replace(
-        table,
-        audited=tuple(audit.key for audit in model.audits if saw_everything or audit.key in table.audited),
-        unchecked=due,
-        failing=tuple(result for result in table.failing if result.key not in mended),
-    )
-
-
-def _provisional(graph: RunGraph, name: str, spans: Spans) -> Spans:
-    """Those of a preview's intervals whose inputs may be incomplete in a way that no later batch would mark."""
-    model, live = graph.model(name), graph.state.published(PROD).get(name)
-    if graph.environment == PROD or not model.kind.stores_rows:
-        return ()
-    for parent, read in graph.version(name).upstream.items():
-        is_cut_short = graph.run.narrowed_to and graph.model(parent).windowed and not graph.is_shared_with_prod(parent)
-        if is_cut_short and not (model.windowed and AS_OF not in read.reads):
-            return spans
-    # Prod has not got that far, so the sources may not have either.
-    reached = graph.state.table_state(name, live.version).end if live else EARLIEST
-    if not live and graph.run.prod_reached > EARLIEST:
-        reached = cron.horizon(model.cron, model.cron_tz, model.unit, graph.run.prod_reached, whole=not model.windowed)
-    return intersect(spans, [Span(reached, LATEST)]) if reached > EARLIEST else ()

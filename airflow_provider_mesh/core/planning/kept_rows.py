@@ -5,15 +5,14 @@ from collections.abc import Iterable
 
 from airflow_provider_mesh.core.common.time.spans import instant
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import TimeRange
 from airflow_provider_mesh.core.sql.lexer import lexer_for
 from airflow_provider_mesh.core.state.records import TableState
 
 
 def misfit(old: Model, new: Model, stored_columns: Iterable[str], table: TableState) -> str:
     """What sets the stored rows apart from those that the new definition writes. Empty if nothing does."""
-    if isinstance(old.kind, TimeRange) and isinstance(new.kind, TimeRange):
-        before, after = (f"{kind.time_column} ('{kind.format}')" for kind in (old.kind, new.kind))
+    if old.kind.time and new.kind.time:
+        before, after = (f"{time.name} ('{time.format}')" for time in (old.kind.time, new.kind.time))
         return "" if before == after else f"its time column changes from {before} to {after}"
     old_key, new_key = _identity(old), _identity(new)
     # Rows that differ by a key also differ by a longer one, if they have its columns.

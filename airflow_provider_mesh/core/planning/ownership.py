@@ -1,18 +1,18 @@
 """Keeps a project away from the state of another that goes by the same name."""
 
 from airflow_provider_mesh.core.common.digests import digest
-from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.environments import PROD, Policy
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.state.state import State
 
 _FOLDER = "folder"
 
 
-def require_own_state(session: Session, request: Request, project: Project) -> None:
+def require_own_state(state: State, request: Request, project: Project) -> None:
     """Refuses a project that shares no model with the models that its plan would remove or take in."""
-    state, folder = session.state, digest(str(session.config.root))
+    folder = digest(str(project.config.root))
     environment = state.environment(request.environment)
     if not environment.snapshots_id:
         environment = state.environment(PROD)
@@ -26,7 +26,11 @@ def require_own_state(session: Session, request: Request, project: Project) -> N
         {name: snapshot.definition for name, snapshot in state.snapshots(environment.snapshots_id).items()}
     )
     # Earlier releases let the DAGs of two such projects fill one lineup.
-    groups = [] if request.dag else [built(files) & published for files in environment.applied.values()]
+    groups = (
+        []
+        if request.policy is Policy.AUTOMATIC
+        else [built(files) & published for files in environment.applied.values()]
+    )
     is_same_folder = state.notes.get("", _FOLDER) == folder
     if not (is_same_folder or request.dag in environment.applied):
         groups.append(published)
@@ -34,10 +38,10 @@ def require_own_state(session: Session, request: Request, project: Project) -> N
     for theirs in groups:
         if theirs and not theirs & own and (is_mixed or not is_same_folder) and "*" not in request.allow_destructive:
             raise MeshError(
-                f"the project '{state.project}' in {state.warehouse.address} has {', '.join(sorted(theirs)[:3])}"
+                f"the project '{state.project}' in this warehouse has {', '.join(sorted(theirs)[:3])}"
                 f"{' and more' if len(theirs) > 3 else ''}, and this folder has none of them, so it looks like another "
                 "project. Nothing was changed. Give it a name of its own in its config: `project: NAME`. If it is "
                 "the same project with every model renamed, run: mesh plan --allow-destructive-model '*'"
             )
-    if request.environment == PROD:
+    if request.environment == PROD and not is_same_folder:
         state.notes.put("", _FOLDER, folder)

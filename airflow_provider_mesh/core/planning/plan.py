@@ -1,6 +1,5 @@
-"""The first verb: files, state and a request in; a `Plan` out. What it puts into the state, `start` commits."""
+"""The planner: a project, the state and a request in; a `Plan` out."""
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,201 +7,130 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.digests import digest
-from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.environments import PROD, Policy
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.time.spans import EARLIEST
-from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.planning import restatement
 from airflow_provider_mesh.core.planning.acceptance import accept, blockers
-from airflow_provider_mesh.core.planning.changes import Category
 from airflow_provider_mesh.core.planning.forecast import Forecast, look_back_and_forecast
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
+from airflow_provider_mesh.core.planning.inputs import EVERYTHING
 from airflow_provider_mesh.core.planning.ownership import require_own_state
-from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.planning.review import Review, reading_notes, review
-from airflow_provider_mesh.core.planning.rollout import plan_rollout, recheck_previews, retry_losses
+from airflow_provider_mesh.core.planning.request import Deploy, RepeatLatest, Request, Restatement
+from airflow_provider_mesh.core.planning.rollout import Rollout, plan_rollout, recheck_previews, retry_losses
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
+from airflow_provider_mesh.core.planning.snapshots import choose_snapshots
 from airflow_provider_mesh.core.planning.staleness import mark_stale, why_not_recomputed
 from airflow_provider_mesh.core.planning.switches import analyse_where_possible
-from airflow_provider_mesh.core.planning.versions import Change, Effect, Versioner
+from airflow_provider_mesh.core.planning.versions import Change
+from airflow_provider_mesh.core.planning.views import start_from_others_tables
+from airflow_provider_mesh.core.state.batches import batches_of, totals
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.core.state.records import Environment, Run, Snapshots
+from airflow_provider_mesh.core.state.records import Run
+from airflow_provider_mesh.core.state.resolver import SchemaResolver
+from airflow_provider_mesh.core.state.state import State, StateChanges, WatchedState
+from airflow_provider_mesh.core.state.view import StateView
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
+    """What a request comes to. Nothing of it is stored until it is applied."""
+
+    request: Request
     run: Run
-    changes: tuple[Change, ...]
+    model_changes: tuple[Change, ...]
+    changes: StateChanges
+    """Every record to write, besides the run's own."""
+    read: WatchedState
+    """What it was made from."""
     applies: bool
-    """The state will differ afterwards, if only in an environment's layout or in what unpublished tables owe."""
+    """The state will differ afterwards, if only in an environment's layout or in what unpublished tables lack."""
     forecast: Forecast
     notes: tuple[str, ...]
-    warnings: dict[str, list[str]]
 
 
-def plan(session: Session, request: Request, project: Project | None) -> Plan:
-    """Without a project, the plan runs what the environment already has."""
-    state = session.state
-    state.reserve()
-    state.read_models()
-    environment = state.environment(request.environment)
+def plan(project: Project | None, state: StateView, schemas: SchemaResolver, request: Request) -> Plan:
+    """Works out a run. It takes no lock, reads no clock and changes nothing. Only a deploy needs the project."""
+    planned = State(read := WatchedState(state))
+    environment = planned.environment(request.environment)
     if project:
-        require_own_state(session, request, project)
-    snapshots, changes, effects = _choose_snapshots(session, request, project, environment)
-    graph = ModelGraph(session, snapshots, request.environment)
+        require_own_state(planned, request, project)
+    snapshots, changes, effects = choose_snapshots(planned, schemas, request, project, environment)
+    graph = ModelGraph(planned, snapshots, request.environment)
     rollout = plan_rollout(graph, effects)
-    shared = {name for name in snapshots if graph.is_shared_with_prod(name)}
-    analyse_where_possible(graph, snapshots.keys() - shared - set(rollout.deferred))
-    is_manual_apply = project is not None and not request.dag
-    window = request.window if is_manual_apply else environment.window
-    include_unmodified = request.include_unmodified or environment.include_unmodified
-    held = _held_apart(graph) if changes and not request.dag else set()
+    shared = set(filter(graph.is_shared_with_prod, snapshots))
+    analyse_where_possible(graph, schemas, snapshots.keys() - shared - set(rollout.deferred))
+
+    held = _held_apart(graph) if changes and request.policy is Policy.MANUAL else set()
     chosen = _chosen(graph, request, project) - held
-    allowed = [tuple(sorted(graph.select(given))) for given in (request.allow_destructive, request.allow_additive)]
+    run = replace(_new_run(graph, request, project, rollout, chosen), cosmetic=not changes)
+    if run.take_over:
+        start_from_others_tables(graph, schemas, run)
+
+    graph = RunGraph(planned, snapshots, run, run.wanted, run.deferred)
+    recheck_previews(graph)
+    retry_losses(graph)
+    left_alone = _mark_stale(graph, request, chosen)
+    forecast = look_back_and_forecast(graph, chosen)
+
+    edited = [change.model for change in changes if change.how in ("added", "direct")]
+    notes = [*_held_notes(graph, held), *_reading_notes(graph, edited)]
+    if is_restatement := isinstance(request.restatement, Restatement):
+        notes += [
+            _why_left_alone(graph, name) for name in sorted((left_alone | forecast.left_alone) & snapshots.keys())
+        ]
+    notes += [f"{name} is emptied and built again." for name in forecast.builds if graph.table_state(name).reset]
+    abandons = run.is_apply and planned.unfinished_apply(run.environment) is not None
+    is_same = environment.is_as(run.snapshots_id, run.window, run.include_unmodified)
+    return Plan(
+        request=request,
+        run=run,
+        model_changes=tuple(changes),
+        changes=planned.changes,
+        read=read,
+        applies=abandons or is_restatement or not is_same,
+        forecast=forecast,
+        notes=tuple(notes),
+    )
+
+
+def _new_run(graph: ModelGraph, request: Request, project: Project | None, rollout: Rollout, chosen: set[str]) -> Run:
+    state, is_manual = graph.state, request.policy is Policy.MANUAL
+    environment, earlier = state.environment(request.environment), state.runs.get("", request.run_id)
+    window = request.window if project and is_manual else environment.window
+    is_same_try = earlier and request.is_retry and earlier.attempt == request.attempt
     run = Run(
         id=request.run_id,
         environment=request.environment,
         revision=environment.revision,
-        snapshots_id=state.put_snapshots(snapshots),
+        snapshots_id=state.put_snapshots(graph.snapshots) if request.change else environment.snapshots_id,
         base=environment.snapshots_id,
-        created_at=time.time(),
+        created_at=request.clock,
         now=request.now,
         until=request.until,
         ignore_cron=request.ignore_cron,
         advance=request.advance,
-        selected=None if chosen == snapshots.keys() else tuple(sorted(chosen)),
-        allow_destructive=allowed[0],
-        allow_additive=allowed[1],
+        selected=None if chosen == graph.snapshots.keys() else tuple(sorted(chosen)),
+        allow_destructive=tuple(sorted(graph.select(request.allow_destructive))),
+        allow_additive=tuple(sorted(graph.select(request.allow_additive))),
         deferred=rollout.deferred,
         forward=rollout.forward,
         tried=rollout.tried,
         narrowed_to=request.window or window,
         prod_reached=_prod_reached(graph),
-        take_over=request.take_over,
-        cosmetic=not changes,
+        take_over=isinstance(request.change, Deploy) and request.change.take_over,
         window=window,
-        include_unmodified=include_unmodified,
+        include_unmodified=request.include_unmodified or environment.include_unmodified,
         dag=request.dag,
-        files=_file_digests(project, environment.applied.get(request.dag)) if project and request.dag else {},
-        all_or_nothing=not request.dag,
-        is_apply=is_manual_apply or request.rollback,
+        files=_file_digests(project, environment.applied.get(request.dag)) if project and not is_manual else {},
+        all_or_nothing=is_manual,
+        is_apply=is_manual and request.change is not None,
         attempt=request.attempt,
+        generation=earlier.generation + (not is_same_try) if earlier else 0,
     )
-    run = replace(run, wanted=wanted_spans(graph, run))
-    found = review(graph, run, project, request) if project or request.rollback else Review()
-    if found.refused and not request.dag:
-        raise MeshError("\n".join(dict.fromkeys(found.refused.values())))
-    run = replace(run, refused=found.refused, altered=found.altered)
-    graph = RunGraph(session, snapshots, run, run.wanted, run.deferred)
-    recheck_previews(graph)
-    retry_losses(graph)
-    left_alone = _mark_stale(graph, request, chosen)
-    forecast = look_back_and_forecast(graph, chosen)
-    forecast.builds = dict.fromkeys(sorted(chosen & found.altered.keys()), ()) | forecast.builds
-    found.notes += _held_notes(graph, held)
-    found.notes += reading_notes(graph, [change.model for change in changes if change.how in ("added", "direct")])
-    if request.recompute:
-        found.notes += [
-            _why_left_alone(graph, name) for name in sorted((left_alone | forecast.left_alone) & snapshots.keys())
-        ]
-    found.notes += [f"{name} is emptied and built again." for name in forecast.builds if graph.table_state(name).reset]
-    abandons = run.is_apply and state.unfinished_apply(run.environment) is not None
-    applies = abandons or bool(request.recompute) or not environment.is_as(run.snapshots_id, window, include_unmodified)
-    return Plan(run, tuple(changes), applies, forecast, tuple(found.notes), found.warnings)
-
-
-def start(session: Session, plan: Plan) -> None:
-    """Pins the plan's versions, and what it found owed, for the tasks that follow."""
-    run = plan.run
-    with session.state.transaction():
-        session.state.put_run(run)
-    session.run_hooks("before_all", run.environment, run.now, session.state.snapshots(run.snapshots_id))
-
-
-def _choose_snapshots(
-    session: Session, request: Request, project: Project | None, environment: Environment
-) -> tuple[Snapshots, list[Change], dict[str, Effect]]:
-    state = session.state
-    base = state.snapshots(environment.snapshots_id)
-    if request.rollback:
-        return _previous_snapshots(session, environment)
-    if project is None:
-        return ModelGraph.published(session, environment.name).snapshots, [], {}
-    versioner = Versioner(session, request, _definitions(session, request, project, environment))
-    snapshots = versioner.snapshots
-    changes = [change for change in versioner.changes if snapshots[change.model] != base.get(change.model)]
-    prod = state.published(PROD)
-    listed = {change.model for change in changes}
-    reverted = [
-        name
-        for name in snapshots
-        if name in base and snapshots[name].fingerprint != base[name].fingerprint and name not in listed
-    ]
-    changes += [Change(name, "indirect", Category.NON_BREAKING) for name in reverted]
-    changes += [Change(name, "removed", Category.BREAKING) for name in sorted((base or prod).keys() - snapshots.keys())]
-    if not (changes or base or request.include_unmodified or request.dag):
-        if environment.name == PROD:
-            raise MeshError("the project has no models. Add a .sql file under models/.")
-        raise MeshError(
-            f"nothing differs from prod, so {environment.name} would be empty. Edit, or add --include-unmodified."
-        )
-    return snapshots, changes, versioner.effects
-
-
-def _previous_snapshots(
-    session: Session, environment: Environment
-) -> tuple[Snapshots, list[Change], dict[str, Effect]]:
-    state = session.state
-    if not environment.previous:
-        raise MeshError(f"{environment.name} has no earlier promotion to go back to.")
-    base, previous = state.snapshots(environment.snapshots_id), state.snapshots(environment.previous)
-    if gone := [name for name, snapshot in previous.items() if not state.versions.get(name, snapshot.version)]:
-        raise MeshError(f"the janitor has dropped the earlier table of {gone[0]}. Revert the files and plan instead.")
-    changes, effects = (
-        [Change(name, "removed", Category.BREAKING) for name in sorted(base.keys() - previous.keys())],
-        {},
-    )
-    for name, snapshot in previous.items():
-        if name not in base:
-            changes.append(Change(name, "added", Category.BREAKING))
-        elif snapshot.version != base[name].version:
-            changes.append(Change(name, "direct", Category.BREAKING))
-            effects[name] = Effect.OTHER_ROWS
-        elif snapshot.definition != base[name].definition:
-            is_forward = snapshot.fingerprint != base[name].fingerprint
-            changes.append(Change(name, "direct", Category.FORWARD_ONLY if is_forward else Category.METADATA))
-            effects[name] = Effect.NEW_FROM_NOW_ON if is_forward else Effect.NONE
-        elif snapshot.fingerprint != base[name].fingerprint and state.model(snapshot.definition).forward_only:
-            effects[name] = Effect.NEW_FROM_NOW_ON
-    return previous, changes, effects
-
-
-def _definitions(session: Session, request: Request, project: Project, environment: Environment) -> dict[str, str]:
-    """Which definition each model is to have: its file's, or the one that is published."""
-    state = session.state
-    published = {
-        name: one.definition
-        for name, one in (state.snapshots(environment.snapshots_id) or state.published(PROD)).items()
-    }
-    taken: Iterable[str] = project.models
-    definitions: dict[str, str] = {}
-    if request.dag:
-        # Only a file that changed since this DAG last applied it, so that a hotfix from the command line stays.
-        applied = environment.applied.get(request.dag, {}) if environment.snapshots_id else {}
-        definitions, taken = (
-            published,
-            [name for name, model in project.models.items() if digest(model) != applied.get(name)],
-        )
-    elif request.take:
-        models = {name: state.model(definition) for name, definition in published.items()} | project.models
-        tags = {name: model.tags for name, model in models.items()}
-        named = selectors.select(request.take, {name: model.parents for name, model in models.items()}, tags)
-        needed = reach({name: model.parents for name, model in project.models.items()}, named) - published.keys()
-        definitions = {name: definition for name, definition in published.items() if name not in named}
-        taken = (named | needed) & project.models.keys()
-    return definitions | state.put_models((project.models[name] for name in taken), project.files.read_file)
+    return replace(run, wanted=wanted_spans(graph, run))
 
 
 def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str, str]:
@@ -238,15 +166,15 @@ def _prod_reached(graph: ModelGraph) -> int:
 
 
 def _chosen(graph: ModelGraph, request: Request, project: Project | None) -> set[str]:
-    if project and not request.dag and request.environment != PROD:
+    if project and request.policy is Policy.MANUAL and request.environment != PROD:
         # A preview audits prod's views and sources only where its own models read them.
         return reach(graph.waits_for, [name for name in graph.snapshots if _differs_from_prod(graph, name)])
     if not request.select and not request.exclude:
         return set(graph.snapshots)
     models = {name: graph.model(name) for name in graph.snapshots}
-    parents = dict.fromkeys(project.problems if project else (), ()) | {name: m.parents for name, m in models.items()}
-    tags = {name: model.tags for name, model in models.items()}
-    return selectors.choose(request.select, request.exclude, parents, tags) & models.keys()
+    return (
+        selectors.choose(request.select, request.exclude, models, project.problems if project else ()) & models.keys()
+    )
 
 
 def _differs_from_prod(graph: ModelGraph, name: str) -> bool:
@@ -255,31 +183,51 @@ def _differs_from_prod(graph: ModelGraph, name: str) -> bool:
 
 def _mark_stale(graph: RunGraph, request: Request, chosen: set[str]) -> set[str]:
     """Returns the models that were asked for but are left alone."""
-    state = graph.state
-    earlier = state.runs.get("", request.run_id)
-    if request.is_retry and earlier and earlier.attempt == request.attempt:
+    state, asked = graph.state, request.restatement
+    if not (earlier := state.runs.get("", request.run_id)):
+        # Only now: by the time that a run is cleared, what is held may be something that nobody was shown.
+        accept(graph, request.accept, request.user, int(request.clock))
+    elif earlier.generation == graph.run.generation:
         return set()
-    for name, step in state.steps.within(request.run_id).items():
-        # This run was planned before, and cleared.
-        if name in graph.snapshots and graph.model(name).can_recompute and not graph.is_shared_with_prod(name):
-            mark_stale(state, graph.version(name), step.built)
-        state.steps.put(request.run_id, name, None)
-    if not earlier:
-        # By the time that a run is cleared, what is held may be something that nobody was shown.
-        accept(graph, request.accept, request.user)
+    else:
+        for name, done in totals(batches_of(state, earlier)).items():
+            if name in graph.snapshots and graph.model(name).can_recompute and not graph.is_shared_with_prod(name):
+                mark_stale(state, graph.version(name), done.built)
     if request.scheduled:
         restatement.auto_restate(graph, chosen)
-    if request.repeat_latest:
-        restatement.repeat_latest(graph, graph.select(request.recompute_select) or chosen)
-    if not request.recompute:
+    if isinstance(asked, RepeatLatest):
+        restatement.repeat_latest(graph, graph.select(asked.select) or chosen)
+    if not isinstance(asked, Restatement):
         return set()
-    named = graph.select(request.recompute_select, sources=True) if request.recompute_select else chosen
-    if not named:
-        raise MeshError(f"no model matches {', '.join(request.recompute_select)}.")
-    return restatement.recompute(graph, named, request.recompute, from_nothing=request.from_nothing)
+    if not (named := graph.select(asked.select, sources=True) if asked.select else chosen):
+        raise MeshError(f"no model matches {', '.join(asked.select)}.")
+    return restatement.recompute(graph, named, asked.span, from_nothing=asked.from_nothing)
 
 
 def _why_left_alone(graph: ModelGraph, name: str) -> str:
     if graph.is_shared_with_prod(name):
         return f"{name} is not recomputed, because its table is prod's. Restate it in prod."
     return f"{name} is not recomputed, because {why_not_recomputed(graph.model(name))}."
+
+
+def _reading_notes(graph: RunGraph, edited: Iterable[str]) -> list[str]:
+    """Tells where the way in which a model reads its parents is costly, or makes a narrowed preview partial."""
+    notes = [
+        f"{name} redoes all of its intervals whenever {parent} changes, as its time filter cannot be followed there. "
+        "Comparing a column of that table with @start_* and @end_* would avoid that."
+        for name in edited
+        if graph.model(name).windowed and graph.version(name).analysed == graph.snapshots[name].fingerprint
+        for parent, read in graph.version(name).upstream.items()
+        if EVERYTHING in read.reads and not graph.model(parent).kind.replaces_table
+    ]
+    for name in graph.order if graph.run.narrowed_to and graph.environment != PROD else ():
+        model, version = graph.model(name), graph.version(name)
+        is_unbounded = any(
+            read.back is None or read.how in ("everything", "unseen")
+            for parent, each in version.upstream.items()
+            if graph.may_write(parent) and graph.model(parent).windowed
+            for read in each.reads
+        )
+        if model.windowed and graph.may_write(name) and not version.copy_of and (model.order_matters or is_unbounded):
+            notes.append(f"{name} depends on intervals before the window, so its preview is partial.")
+    return notes

@@ -2,21 +2,65 @@
 
 from dataclasses import dataclass
 
-from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.environments import PROD, Policy
 from airflow_provider_mesh.core.common.time.spans import Span
 
 
 @dataclass(frozen=True, kw_only=True)
+class Deploy:
+    """Apply the project's files."""
+
+    take: tuple[str, ...] = ()
+    """The models whose edits are applied. By default all."""
+    forward_only: bool = False
+    take_over: bool = False
+    run_tests: bool = True
+    run_linter: bool = True
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """Go back to the environment's previous promotion."""
+
+
+@dataclass(frozen=True)
+class Restatement:
+    """Compute a span of some models again."""
+
+    span: Span
+    select: tuple[str, ...] = ()
+    """By default every model of the run."""
+    from_nothing: bool = False
+    """The kinds that have no time column are emptied first."""
+
+
+@dataclass(frozen=True)
+class RepeatLatest:
+    """Compute the latest interval of some models again, with its lookback."""
+
+    select: tuple[str, ...] = ()
+    """By default every model of the run."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Request:
+    """One run to plan. With no `change`, it runs the versions that the environment has."""
+
     run_id: str
     now: int
     """What `@execution_*` gives."""
     until: int | None = None
     """The intervals that are complete by then are wanted. By default `now`."""
     environment: str = PROD
+    policy: Policy = Policy.MANUAL
+    change: Deploy | Rollback | None = None
+    restatement: Restatement | RepeatLatest | None = None
+
     dag: str = ""
-    """The DAG that asks. Its applies are automatic: they take what passes, and remove nothing."""
+    """The DAG that asks. The environment remembers which files each DAG has applied."""
     user: str = ""
+    clock: float = 0
+    """When it was asked, for the record."""
     attempt: int = 0
     """Rises when a person clears the run."""
     is_retry: bool = False
@@ -29,23 +73,9 @@ class Request:
     ignore_cron: bool = False
     select: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
-
-    recompute: Span | None = None
-    recompute_select: tuple[str, ...] = ()
-    """By default every selected model."""
-    from_nothing: bool = False
-    """Recomputing empties the kinds that have no time column."""
-    repeat_latest: bool = False
-    accept: tuple[str, ...] = ()
-
-    take: tuple[str, ...] = ()
-    """The models whose edits are applied. By default all."""
-    rollback: bool = False
     window: Span | None = None
-    forward_only: bool = False
     include_unmodified: bool = False
+
+    accept: tuple[str, ...] = ()
     allow_destructive: tuple[str, ...] = ()
     allow_additive: tuple[str, ...] = ()
-    take_over: bool = False
-    run_tests: bool = True
-    run_linter: bool = True

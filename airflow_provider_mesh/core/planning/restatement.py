@@ -9,7 +9,6 @@ from airflow_provider_mesh.core.common.graph import reverse
 from airflow_provider_mesh.core.common.time import cron
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import TimeRange
 from airflow_provider_mesh.core.planning.horizons import horizon, never_changes
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.staleness import mark_stale, mark_unpublished
@@ -42,7 +41,7 @@ def recompute(graph: RunGraph, chosen: Iterable[str], window: Span, *, from_noth
 
 def _is_emptied(model: Model, from_nothing: bool, *, is_named: bool) -> bool:
     """Whether a restatement starts the model's table afresh."""
-    if not from_nothing or model.disable_restatement or isinstance(model.kind, TimeRange):
+    if not from_nothing or model.disable_restatement or model.kind.time:
         return False
     # A plain file's key is its way of keeping history, as is a total over no intervals. Only naming these empties them.
     is_history = model.plain or (model.keeps_history and not model.kind.keeps_history)

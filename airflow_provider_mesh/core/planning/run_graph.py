@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.time import cron
-from airflow_provider_mesh.core.common.time.spans import EARLIEST, Span, Spans, intersect, subtract, union
-from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.common.time.spans import Span, Spans
+from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.core.state.records import REFRESH, Run, Snapshots, TableState
+from airflow_provider_mesh.core.state.records import Run, Snapshots
+from airflow_provider_mesh.core.state.state import State
 
 
 class RunGraph(ModelGraph):
@@ -18,13 +18,13 @@ class RunGraph(ModelGraph):
 
     def __init__(
         self,
-        session: Session,
+        state: State,
         snapshots: Snapshots,
         run: Run,
         wanted: Mapping[str, Span],
         deferred: Collection[str] = (),
     ) -> None:
-        super().__init__(session, snapshots, run.environment)
+        super().__init__(state, snapshots, run.environment)
         self.run, self.wanted, self.now, self.deferred = run, wanted, run.now, frozenset(deferred)
 
     def may_write(self, name: str) -> bool:
@@ -37,22 +37,14 @@ class RunGraph(ModelGraph):
         if live and self.environment == PROD and not (self.is_live(name) or model.end or self.run.narrowed_to):
             # Prod may have gone on since this run was planned, and what is published never goes back.
             span = Span(span.start, max(span.end, model.unit.floor(self.state.table_state(name, live.version).end)))
-        return loadable(model, self.table_state(name), span)
+        return intervals.loadable(model, self.table_state(name), span)
 
     def due(self, name: str) -> Spans:
-        """The whole intervals that it lacks or has to load again, whether or not its parents are ready."""
+        """Returns the whole intervals that it lacks or has to load again, whether or not its parents are ready."""
         model, table, span = self.model(name), self.table_state(name), self.span(name)
-        stale = table.stale if model.can_replay or table.reset else ()
-        if not model.windowed:
-            asked = subtract(intersect(stale, table.loaded), REFRESH) or [Span(table.end - 1, table.end)]
-            since = table.end if table.loaded and span.start < span.end else max(table.end, span.start)
-            return union([Span(since, span.end)], asked if stale or self._ran_early(name) else ())
-        # Rows from before a start that was moved later are still shown, so they follow their parents too.
-        again = intersect(stale, [Span(span.start if self.run.narrowed_to or table.reset else EARLIEST, span.end)])
-        ended = Span(span.start, model.unit.floor(span.end))
-        due = union(subtract([ended], table.loaded), again)
-        # A table that was kept through a change of unit may have a part of an interval.
-        return intersect(model.unit.widen(due), [Span(EARLIEST, ended.end)]) if model.can_replay else due
+        if model.windowed:
+            return intervals.due(model, table, span, is_narrowed=bool(self.run.narrowed_to))
+        return intervals.due_refresh(model, table, span, ran_early=self._ran_early(name))
 
     def _ran_early(self, name: str) -> bool:
         """Whether a whole table was refreshed ahead of a tick that has come since. Its sources may land in between."""
@@ -62,11 +54,3 @@ class RunGraph(ModelGraph):
         moments = table.executed_at, run.now if run.until is None else min(run.until, run.now)
         then, now = (cron.horizon(model.cron, model.cron_tz, model.unit, at, whole=True) for at in moments)
         return then < table.end <= now
-
-
-def loadable(model: Model, table: TableState, span: Span) -> Span:
-    """The span, without the time that a model which takes its intervals oldest first has gone past."""
-    if model.can_replay or not model.windowed or not table.loaded or table.reset:
-        return span
-    start = max(span.start, table.loaded[0].start if model.kind.appends else table.end)
-    return Span(start, max(start, span.end))

@@ -18,7 +18,6 @@ from airflow_provider_mesh.core.common.time.spans import (
     union,
 )
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import TimeRange
 from airflow_provider_mesh.core.state.records import REFRESH, Read, Snapshots, TableState, Version
 from airflow_provider_mesh.core.state.state import State
 
@@ -144,7 +143,7 @@ def columns_to_compare(state: State, version: Version, parent: Model) -> set[str
         if state.model(reader.definition).windowed and state.table_state(reader.model, reader.id).loaded:
             found |= {column_of(read) for read in reader.upstream[parent.name].reads if read.how != "as_of"}
     # A time-range batch says by itself which of its own intervals it has replaced.
-    return found - {"", parent.kind.time_column, ANY_COLUMN} if isinstance(parent.kind, TimeRange) else found - {""}
+    return found - {"", parent.kind.time.name, ANY_COLUMN} if parent.kind.time else found - {""}
 
 
 def column_of(read: Read) -> str:
@@ -156,7 +155,7 @@ def _affected(read: Read, parent: Model, changes: RowChanges) -> Spans:
         return ()
     if parent.kind.replaces_table:
         changed = subtract(changes.rewritten, REFRESH)
-    elif read.how == "unseen" and isinstance(parent.kind, TimeRange) and changes.is_append:
+    elif read.how == "unseen" and parent.kind.time and changes.is_append:
         changed = ()
     else:
         changed = changes.by_column.get(column_of(read), changes.written)

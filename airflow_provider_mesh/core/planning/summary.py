@@ -13,14 +13,14 @@ _HEADINGS = {"added": "Added", "removed": "Removed", "direct": "Directly modifie
 def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     """Each line with its role: heading, added, removed, warning or nothing."""
     run = plan.run
-    if not plan.changes:
+    if not plan.model_changes:
         is_new = not run.revision and run.environment != PROD
         yield (
             "",
             f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}.",
         )
     for how, heading in _HEADINGS.items():
-        if changes := [change for change in plan.changes if change.how == how]:
+        if changes := [change for change in plan.model_changes if change.how == how]:
             yield "heading", f"{heading}:"
         for change in changes:
             yield how, f"  {change.model}" + (f" ({change.category})" if how in ("direct", "indirect") else "")
@@ -56,7 +56,7 @@ def as_data(plan: Plan) -> dict[str, Any]:
     return {
         "environment": plan.run.environment,
         "changes": [
-            {"model": c.model, "change": c.how, "category": str(c.category), "diff": c.diff} for c in plan.changes
+            {"model": c.model, "change": c.how, "category": str(c.category), "diff": c.diff} for c in plan.model_changes
         ],
         "compute": [
             {

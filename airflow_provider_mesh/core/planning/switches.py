@@ -3,13 +3,14 @@
 from airflow_provider_mesh.core.common.time.spans import intersect, subtract, union
 from airflow_provider_mesh.core.planning import inputs, staleness
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.resolver import SchemaResolver
 
 
-def analyse_where_possible(graph: ModelGraph, chosen: set[str]) -> None:
+def analyse_where_possible(graph: ModelGraph, schemas: SchemaResolver, chosen: set[str]) -> None:
     """Works out what these models read, except where rows have to be compared first."""
     for name in filter(chosen.__contains__, graph.order):
         if graph.version(name).analysed != graph.snapshots[name].fingerprint and not switched_parents(graph, name):
-            switch_upstream(graph, name, inputs.upstream_of(graph, name))
+            switch_upstream(graph, name, inputs.upstream_of(graph, schemas, name))
 
 
 def switched_parents(graph: ModelGraph, name: str) -> list[str]:

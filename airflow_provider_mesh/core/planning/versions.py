@@ -13,14 +13,14 @@ from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.graph import cycles, in_order, reach
 from airflow_provider_mesh.core.common.time.spans import LATEST, Span, subtract
-from airflow_provider_mesh.core.execution.session import Session
 from airflow_provider_mesh.core.model.audit_order import AuditOrder, order_audits
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import External, Seed, TimeRange, Unmanaged
 from airflow_provider_mesh.core.planning.changes import Category, NormalizedModel, categorise, difference
-from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.request import Deploy, Request
 from airflow_provider_mesh.core.sql import names, references
 from airflow_provider_mesh.core.state.records import Snapshot, Snapshots, TableState, Version
+from airflow_provider_mesh.core.state.resolver import SchemaResolver
+from airflow_provider_mesh.core.state.state import State
 
 
 class Effect(IntEnum):
@@ -48,8 +48,9 @@ class Change:
 class Versioner:
     """Compares with prod, whichever environment is planned. New records are put into the state, not committed."""
 
-    def __init__(self, session: Session, request: Request, definitions: Mapping[str, str]) -> None:
-        self._session, self._state, self._request = session, session.state, request
+    def __init__(self, state: State, schemas: SchemaResolver, request: Request, definitions: Mapping[str, str]) -> None:
+        self._state, self._schemas, self._request = state, schemas, request
+        self._forward_only = isinstance(request.change, Deploy) and request.change.forward_only
         self._is_prod = request.environment == PROD
         self._prod = self._state.published(PROD)
         self._normalized_models: dict[str, NormalizedModel] = {}
@@ -93,7 +94,7 @@ class Versioner:
     def _fingerprint_of(self, parent: str, reader: Model) -> str:
         """What is declared of a source matters only to a `*` over it."""
         model = self._models[parent]
-        if isinstance(model.kind, External) and not (model.columns and parent in reader.starred):
+        if model.kind.is_external and not (model.columns and parent in reader.starred):
             return ""
         return self.snapshots[parent].fingerprint
 
@@ -112,8 +113,8 @@ class Versioner:
                 p not in self._prod or self.snapshots[p].version != self._prod[p].version for p in moved
             )
             return model.kind.stores_rows or not reads_new_tables, effect
-        asked = self._request.forward_only or self._was_previewed_forward_only(model, definition)
-        if not model.kind.stores_rows or isinstance(model.kind, Seed):
+        asked = self._forward_only or self._was_previewed_forward_only(model, definition)
+        if not model.kind.stores_rows or model.seed:
             return False, Effect.NEW_FROM_NOW_ON if asked else effect
         if (asked or model.forward_only) and self._state.model(old.definition).kind.name == model.kind.name:
             return True, Effect.NEW_FROM_NOW_ON
@@ -121,7 +122,7 @@ class Versioner:
 
     def _felt(self, model: Model, definition: str, parent: str) -> Effect:
         effect = self.effects[parent]
-        if isinstance(self._models[parent].kind, External):
+        if self._models[parent].kind.is_external:
             return self._felt_of_source(model, definition, parent)
         if parent not in self._prod[model.name].reads:
             return Effect.OTHER_ROWS if parent not in self._prod else max(effect, Effect.SAME_ROWS)
@@ -143,7 +144,7 @@ class Versioner:
         earlier = self._state.model(self._prod[source].definition).columns if source in self._prod else {}
         try:
             before, now = (
-                list(map(str.lower, declared or self._session.warehouse.columns(names.table(source))))
+                list(map(str.lower, declared or self._schemas.columns(source)))
                 for declared in (earlier, self._models[source].columns)
             )
         except MeshError:
@@ -191,7 +192,7 @@ class Versioner:
             inputs={parent: (one,) for parent, one in inputs.items()},
             preview=preview,
             preview_of=preview_of,
-            previews_forward_only=bool(previewed) and self._request.forward_only,
+            previews_forward_only=bool(previewed) and self._forward_only,
         )
         self._state.versions.put(
             model.name, version.id, self._as_preview(model, version, previewed) if previewed else version
@@ -205,7 +206,7 @@ class Versioner:
             return f"computed for {self._request.environment}"
         if model.auto_restatement_cron or any(self._state.version(*parent).preview for parent in inputs.items()):
             return "restated or previewed"
-        fills_its_gaps = isinstance(model.kind, TimeRange) or not model.kind.stores_rows
+        fills_its_gaps = model.kind.time or not model.kind.stores_rows
         if self._request.window and not fills_its_gaps:
             ancestors = reach({name: snapshot.reads for name, snapshot in self.snapshots.items()}, inputs)
             changed = [name for name in ancestors if self.effects[name] >= Effect.MORE_COLUMNS]
@@ -222,7 +223,7 @@ class Versioner:
         loaded = subtract(table.loaded, [Span(start, LATEST)])
         self._state.table_states.put(model.name, version.id, TableState(loaded=loaded, audited=table.audited))
         # Appending to a copy would show each of those intervals twice.
-        copied = table.created and not (isinstance(model.kind, Unmanaged) or (model.accumulates and model.windowed))
+        copied = table.created and not model.counts_twice
         return replace(version, copy_of=names.physical(model.name, live.version) if copied else "")
 
     def _was_previewed_forward_only(self, model: Model, definition: str) -> bool:
@@ -252,6 +253,6 @@ class Versioner:
         if definition not in self._normalized_models:
             model = self._state.model(definition)
             self._normalized_models[definition] = NormalizedModel(
-                model, self._session.files, self._session.warehouse.dialect
+                model, self._schemas.files(self._state), self._schemas.dialect
             )
         return self._normalized_models[definition]

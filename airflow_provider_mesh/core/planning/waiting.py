@@ -14,7 +14,6 @@ from airflow_provider_mesh.core.common.time.spans import (
     union,
 )
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Seed, TimeRange
 from airflow_provider_mesh.core.planning.inputs import UNSEEN, holds_up
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.state.records import Input, Read
@@ -37,7 +36,7 @@ def complete_until(graph: RunGraph, name: str) -> int:
     model, table, span = graph.model(name), graph.table_state(name), graph.wanted[name]
     if not table.loaded:
         return EARLIEST if span.start < span.end else LATEST
-    return LATEST if isinstance(model.kind, Seed) or table.end >= _end_of(model, graph.now) else table.executed_at
+    return LATEST if model.seed or table.end >= _end_of(model, graph.now) else table.executed_at
 
 
 def lagging(graph: RunGraph, name: str) -> dict[str, int]:
@@ -80,7 +79,7 @@ def _blocked_by(graph: RunGraph, model: Model, name: str, reads: tuple[Read, ...
     if timed:
         behind = [until for table, until in table_state.lagging.items() if table in graph.version(model.name).through]
         return union([Span(min([complete_until(graph, name), *behind]), LATEST)])
-    if model.windowed and isinstance(parent.kind, TimeRange):
+    if model.windowed and parent.kind.time:
         # Facts joined by a key. They hold the reader up only while they are behind their own schedule.
         return intersect(lacking(graph, name), graph.due(name))
     return ()

@@ -11,8 +11,9 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.time.spans import Span, Spans, instant, intersect, union
 from airflow_provider_mesh.core.render.macros.evaluator import ExecutionContext, literal_value
+from airflow_provider_mesh.core.render.python.code import waiting_for_warehouse
 from airflow_provider_mesh.core.render.renderer import Rendering
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import LocalRows, Warehouse
 
 
 def python_rows(rendering: Rendering, warehouse: Warehouse, new_table: Callable[[], exp.Table]) -> exp.Expr:
@@ -49,7 +50,8 @@ def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Tab
     if isinstance(part, str | exp.Expr):
         query = rendering.parse(part if isinstance(part, str) else part.sql(model.dialect))
         rendering.trace.sent.append(query)
-        warehouse.execute(sql.create("TABLE", table, query, temporary=True))
+        with waiting_for_warehouse():
+            warehouse.create_table(table, query)
         return table
     present = {str(name).lower() for name in getattr(part, "columns", ())}
 
@@ -58,10 +60,12 @@ def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Tab
         return sql.cast(value, sql.staged_as(sql.data_type(model.columns[name], model.dialect))).as_(name, quoted=True)
 
     if not present and model.columns:
-        warehouse.stage(table, exp.select(*(staged(name, exp.null()) for name in model.columns)).where(exp.false()))
+        warehouse.load(
+            table, LocalRows(exp.select(*(staged(name, exp.null()) for name in model.columns)).where(exp.false()))
+        )
     else:
         casts = [staged(name, sql.column(name)) for name in model.columns if name.lower() in present]
-        warehouse.stage(table, sql.select(casts or [exp.Star()], exp.table_("_frame")), {"_frame": part})
+        warehouse.load(table, LocalRows(sql.select(casts or [exp.Star()], exp.table_("_frame")), {"_frame": part}))
     return table
 
 

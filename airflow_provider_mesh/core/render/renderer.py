@@ -14,14 +14,13 @@ from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.model.definition import Audit, Model
-from airflow_provider_mesh.core.model.kinds import Embedded
 from airflow_provider_mesh.core.render.macros.evaluator import Evaluator
 from airflow_provider_mesh.core.render.macros.expander import Expander
 from airflow_provider_mesh.core.render.macros.scope import Scope, Sql, Trace, time_variables
-from airflow_provider_mesh.core.render.python.code import Code, code_for
+from airflow_provider_mesh.core.render.python.code import Code, code_for, waiting_for_warehouse
 from airflow_provider_mesh.core.sql import names, outputs, references
 from airflow_provider_mesh.core.sql.lexer import Fragment
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 # Unlike each other in every spelling, so that swapping one time macro for another is seen as a change.
 _ANY_SPAN, _ANY_TIME = Span(981_173_106, 1_015_218_368), 1_049_522_828
@@ -84,7 +83,7 @@ class Rendering:
     def _opening(self) -> tuple[Expander, list[exp.Expr]]:
         """The statements before the query are expanded first, as they may define macros for all the rest."""
         model = self.model
-        sees_window = model.kind.incremental or isinstance(model.kind, Embedded)
+        sees_window = model.kind.incremental or model.kind.is_inlined
         expander = self._expander(model.dialect, time_variables(self.span if sees_window else None, self.now))
         return expander, self._statements(model.before, expander)
 
@@ -188,6 +187,7 @@ class Rendering:
             describe=lambda table: self.tables.columns(self.key(table), self),
             locate=self.locate,
             warehouse=warehouse,
+            waiting=waiting_for_warehouse,
             only_checks=self.tables.only_checks or (warehouse is None and self.stage == "evaluating"),
             trace=self.trace,
         )

@@ -13,12 +13,11 @@ from sqlglot import exp
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean, located
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Seed
+from airflow_provider_mesh.core.model.kinds.whole import Seed
 from airflow_provider_mesh.core.render.renderer import ProjectFiles
 from airflow_provider_mesh.core.sql.outputs import folded
-from airflow_provider_mesh.core.warehouse import Warehouse, WarehouseError
-from airflow_provider_mesh.core.warehouse.base import Row
-from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY
+from airflow_provider_mesh.core.warehouse.base import Row, Warehouse, WarehouseError
+from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
 
 # What pandas, and so SQLMesh, reads as NULL. A column that is declared as text keeps these as they are.
 _NULL_WORDS = ("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "None", "NaN", "nan", "-NaN", "-nan")

@@ -14,7 +14,7 @@ from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.planning.acceptance import blockers
 from airflow_provider_mesh.core.sql import names, references
-from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.resolver import GraphResolver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,52 +33,56 @@ class ColumnLineage:
     """The tables and columns behind each column."""
 
 
-def provenance(job: RunContext, outcome: Outcome) -> ColumnLineage:
-    name, warehouse = outcome.model, job.warehouse
+def column_lineage(context: RunContext, outcome: Outcome) -> ColumnLineage:
+    graph = context.graph
+    name, warehouse = outcome.model, context.warehouse
     failed = [one.audit for one in outcome.failures if one.audit]
-    failed += [one.audit for one in blockers(job, name)]
+    failed += [one.audit for one in blockers(graph, name)]
     audits = dict.fromkeys(outcome.passed_audits, True) | dict.fromkeys(failed, False)
     server = urlsplit(warehouse.address)
     address = f"{server.scheme}://{server.netloc}" if server.netloc else f"{warehouse.dialect}://{warehouse.address}"
-    if not outcome.built or not job.model(name).kind.has_relation:
-        return ColumnLineage(warehouse=address, table=_public(job, name), audits=audits)
+    if not outcome.built or not graph.model(name).kind.has_relation:
+        return ColumnLineage(warehouse=address, table=_public(context, name), audits=audits)
     return ColumnLineage(
         warehouse=address,
-        table=_public(job, name),
+        table=_public(context, name),
         audits=audits,
         rows=outcome.rows,
-        inputs=tuple(_public(job, parent) for parent in sorted(_inputs(job, name))),
-        columns=warehouse.columns(job.table(name)),
-        origins=_origins(job, outcome) if job.model(name).has_sql else {},
+        inputs=tuple(_public(context, parent) for parent in sorted(_inputs(context, name))),
+        columns=warehouse.columns(graph.table(name)),
+        origins=_origins(context, outcome) if graph.model(name).has_sql else {},
     )
 
 
-def _inputs(job: RunContext, name: str) -> set[str]:
+def _inputs(context: RunContext, name: str) -> set[str]:
     """An embedded model is no table, so its own inputs stand for it."""
-    parents = set(job.model(name).parents)
-    embedded = {one for one in parents & job.snapshots.keys() if job.model(one).kind.name == "EMBEDDED"}
-    return (parents - embedded).union(*(_inputs(job, one) for one in embedded))
+    graph = context.graph
+    parents = set(graph.model(name).parents)
+    embedded = {one for one in parents & graph.snapshots.keys() if graph.model(one).kind.is_inlined}
+    return (parents - embedded).union(*(_inputs(context, one) for one in embedded))
 
 
-def _public(job: RunContext, name: str) -> str:
-    has_view = name in job.snapshots and job.model(name).kind.has_relation and not job.is_shared_with_prod(name)
-    catalog, schema, table = names.split(names.published(name, job.environment) if has_view else name)
-    return f"{catalog or job.warehouse.catalog}.{schema or names.DEFAULT_SCHEMA}.{table}"
+def _public(context: RunContext, name: str) -> str:
+    graph = context.graph
+    has_view = name in graph.snapshots and graph.model(name).kind.has_relation and not graph.is_shared_with_prod(name)
+    catalog, schema, table = names.split(names.published(name, graph.environment) if has_view else name)
+    return f"{catalog or context.warehouse.catalog}.{schema or names.DEFAULT_SCHEMA}.{table}"
 
 
-def _origins(job: RunContext, outcome: Outcome) -> dict[str, list[tuple[str, str]]]:
-    name, dialect = outcome.model, job.model(outcome.model).dialect
-    model_of = {job.table_key(one): one for one in {name, *_inputs(job, name)} & job.snapshots.keys()}
+def _origins(context: RunContext, outcome: Outcome) -> dict[str, list[tuple[str, str]]]:
+    graph = context.graph
+    name, dialect = outcome.model, graph.model(outcome.model).dialect
+    model_of = {graph.table_key(one): one for one in {name, *_inputs(context, name)} & graph.snapshots.keys()}
     schema, public = MappingSchema(dialect=dialect), {}
     try:
-        tables = ModelGraph(job.session, job.snapshots, job.environment)
+        tables = GraphResolver(graph, context.schemas)
         tables.only_checks = True
-        query = tables.render(name, outcome.built[-1], job.run.now).query
+        query = tables.render(name, outcome.built[-1], graph.run.now).query
         for number, table in enumerate(references.tables(query)):
-            key = names.key_of(table, job.warehouse.catalog)
+            key = names.key_of(table, context.warehouse.catalog)
             # A schema's names must all have as many parts, which a query's need not.
-            public[stand_in := f"table_{number}"] = _public(job, model_of.get(key, key))
-            schema.add_table(stand_in, dict.fromkeys(job.warehouse.columns(names.table(key)), "UNKNOWN"))
+            public[stand_in := f"table_{number}"] = _public(context, model_of.get(key, key))
+            schema.add_table(stand_in, dict.fromkeys(context.warehouse.columns(names.table(key)), "UNKNOWN"))
             table.replace(exp.table_(stand_in, alias=table.alias_or_name))
         for column in query.find_all(exp.Column):
             column.set("db", None)

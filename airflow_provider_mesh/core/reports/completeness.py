@@ -1,7 +1,7 @@
 """Whether a published model may be read."""
 
 from airflow_provider_mesh.core.common.time.cron import horizon
-from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, describe, intersect, subtract
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, describe, intersect
 from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.planning.acceptance import blockers
 from airflow_provider_mesh.core.planning.horizons import never_changes
@@ -30,7 +30,7 @@ def why_incomplete(graph: ModelGraph, name: str, span: Span) -> str:
     if not model.kind.stores_rows:
         return next(filter(None, (why_incomplete(graph, parent, span) for parent in graph.parents[name])), "")
     if model.windowed:
-        lacking = subtract([needed], table.done)
+        lacking = intervals.gaps(table, needed)
         return f"{name} lacks {describe(lacking)}" if lacking else ""
     is_fresh = not table.stale and (table.end >= needed.end or never_changes(model))
     return "" if is_fresh else f"{name} has not been refreshed for {needed}"

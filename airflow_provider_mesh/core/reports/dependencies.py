@@ -6,16 +6,16 @@ from html import escape
 
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.graph import in_order
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 
 _CHARACTER, _HEIGHT, _GAP_X, _GAP_Y = 8, 28, 60, 12
 _STYLE = "text{font:13px monospace}rect{fill:#eef3fb;stroke:#456}path{fill:none;stroke:#89a}"
 
 
-def lineage(project: Project, select: Collection[str]) -> dict[str, tuple[str, ...]]:
+def dependencies(project: Project, select: Collection[str]) -> dict[str, tuple[str, ...]]:
     """The chosen models with what they read, parents first."""
     parents = {name: model.parents for name, model in project.models.items()}
-    chosen = selectors.choose(select, (), parents, {name: model.tags for name, model in project.models.items()})
+    chosen = selectors.choose(select, (), project.models)
     return {name: parents[name] for name in in_order(parents) if name in chosen}
 
 

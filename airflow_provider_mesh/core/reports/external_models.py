@@ -9,9 +9,9 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.common.yaml import read_yaml
 from airflow_provider_mesh.core.loaders import files
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.sql import names
-from airflow_provider_mesh.core.warehouse import Warehouse, WarehouseError
+from airflow_provider_mesh.core.warehouse.base import Warehouse, WarehouseError
 
 
 @dataclass

@@ -6,11 +6,10 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.errors import MeshError, located
 from airflow_provider_mesh.core.common.time.spans import EARLIEST, LATEST, Span
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
-from airflow_provider_mesh.core.model.kinds import Embedded
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
 from airflow_provider_mesh.core.sql import names
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 
 def render(project: Project, warehouse: Warehouse, name: str, window: Span | None, now: int, dialect: str = "") -> str:
@@ -43,7 +42,7 @@ class _Files(TableResolver):
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
         model = self._project.models.get(name)
-        if not model or name == reader.model.name or not (self._inlines_all or isinstance(model.kind, Embedded)):
+        if not model or name == reader.model.name or not (self._inlines_all or model.kind.is_inlined):
             return None
         if model.columns and self._inlines_all:
             return sql.empty_table(

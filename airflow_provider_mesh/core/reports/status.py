@@ -9,7 +9,6 @@ from airflow_provider_mesh.core.audits.results import AuditResult
 from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.cron import next_tick
 from airflow_provider_mesh.core.common.time.spans import Span, Spans
-from airflow_provider_mesh.core.execution.session import Session
 from airflow_provider_mesh.core.planning import waiting
 from airflow_provider_mesh.core.planning.acceptance import HeldModel, blockers, held_models
 from airflow_provider_mesh.core.planning.horizons import never_changes, wanted_spans
@@ -17,6 +16,8 @@ from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Environment, Run
+from airflow_provider_mesh.core.state.state import State
+from airflow_provider_mesh.core.state.view import StateView
 
 
 class HeldStatus(Struct, frozen=True, kw_only=True):
@@ -45,12 +46,11 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     """Of a new version, where the published one is held too."""
 
 
-def status(session: Session, environment: str, now: int) -> list[ModelStatus]:
+def status(view: StateView, environment: str, now: int) -> list[ModelStatus]:
     """Parents first. A model that is not published yet is listed only if a batch of it is held."""
-    state = session.state
-    state.read_models()
-    found, holding = state.environment(environment), held_models(session, environment)
-    graph = ModelGraph(session, state.snapshots(found.snapshots_id), environment)
+    state = State(view)
+    found, holding = state.environment(environment), held_models(state, environment)
+    graph = ModelGraph(state, state.snapshots(found.snapshots_id), environment)
     due, ended = (_scope(graph, found, now, ignore_cron=ignore_cron) for ignore_cron in (False, True))
     shown = [name for name in graph.order if graph.model(name).kind.has_relation or graph.model(name).audits]
     held = {name: _held(each) for name, each in holding.items()}
@@ -83,7 +83,7 @@ def _scope(graph: ModelGraph, environment: Environment, now: int, *, ignore_cron
         ignore_cron=ignore_cron,
         narrowed_to=environment.window,
     )
-    return RunGraph(graph.session, graph.snapshots, run, wanted_spans(graph, run))
+    return RunGraph(graph.state, graph.snapshots, run, wanted_spans(graph, run))
 
 
 def _published(due: RunGraph, ended: RunGraph, name: str, held: dict[str, HeldStatus]) -> ModelStatus:

@@ -1,6 +1,6 @@
 """How two tables differ: in their columns, in their rows, and column by column where a key pairs the rows up."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -10,15 +10,15 @@ from sqlglot import exp
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.model.kinds.base import SOURCE, TARGET, find_column
-from airflow_provider_mesh.core.render.columns import SchemaDiff
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff
+from airflow_provider_mesh.core.warehouse.writes import SOURCE, TARGET
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class DiffOptions:
     key: tuple[str, ...] = ()
     skip_columns: tuple[str, ...] = ()
     where: str = ""
@@ -50,10 +50,10 @@ class TableDiff(Struct, frozen=True, kw_only=True):
 
 
 def diff_environments(
-    session: Session, source: str, target: str, selectors: Iterable[str], options: Options
+    session: Session, source: str, target: str, selectors: Collection[str], options: DiffOptions
 ) -> Iterator[TableDiff]:
-    old, new = (ModelGraph.published(session, name) for name in (source, target))
-    both = ModelGraph(session, old.snapshots | new.snapshots, target)
+    old, new = (ModelGraph.published(session.state, name) for name in (source, target))
+    both = ModelGraph(session.state, old.snapshots | new.snapshots, target)
     if not (chosen := both.select(selectors)):
         raise MeshError(f"no model of {source} or {target} matches {', '.join(selectors)}.")
     for name in sorted(chosen):
@@ -68,14 +68,14 @@ def diff_environments(
             yield _Comparison(session.warehouse, old.table(name), new.table(name), options).run(name, grain)
 
 
-def diff_tables(session: Session, source: str, target: str, options: Options) -> TableDiff:
+def diff_tables(session: Session, source: str, target: str, options: DiffOptions) -> TableDiff:
     warehouse = session.warehouse
     old, new = (names.table(names.read_key(one, warehouse.dialect, warehouse.catalog)) for one in (source, target))
     return _Comparison(warehouse, old, new, options).run(f"{source}:{target}", ())
 
 
 class _Comparison:
-    def __init__(self, warehouse: Warehouse, source: exp.Table, target: exp.Table, options: Options) -> None:
+    def __init__(self, warehouse: Warehouse, source: exp.Table, target: exp.Table, options: DiffOptions) -> None:
         self._warehouse, self._options = warehouse, options
         self._rows = {SOURCE: sql.everything(source), TARGET: sql.everything(target)}
         if options.where:
@@ -84,12 +84,12 @@ class _Comparison:
         self._columns = {side: warehouse.columns(rows) for side, rows in self._rows.items()}
         self._old, self._new = ({n.lower(): kind for n, kind in found.items()} for found in self._columns.values())
         self._spellings = {side: {name.lower(): name for name in found} for side, found in self._columns.items()}
-        skipped = {find_column(name, self._old | self._new, "column to skip") for name in options.skip_columns}
+        skipped = {sql.find_column(name, self._old | self._new, "column to skip") for name in options.skip_columns}
         self._shared = [name for name in self._new if name in self._old and name not in skipped]
 
     def run(self, subject: str, grain: tuple[str, ...]) -> TableDiff:
         shared = dict.fromkeys(self._shared, "")
-        key = tuple(find_column(name, shared, "key") for name in self._options.key)
+        key = tuple(sql.find_column(name, shared, "key") for name in self._options.key)
         note = ""
         if not key and {name.lower() for name in grain} <= shared.keys():
             key = tuple(name.lower() for name in grain)

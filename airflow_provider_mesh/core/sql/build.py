@@ -9,13 +9,13 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
-from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.common.errors import Diagnosis, Location, MeshError, did_you_mean
 
 Columns = dict[str, str]
 """Each column's type, as the warehouse spells it."""
 
-# sqlglot warns of each statement that it passes on as text, which is what pre- and post-statements rely on.
-logging.getLogger("sqlglot").setLevel(logging.ERROR)
+# Pre- and post-statements rely on being passed on as text, and this warning would quote them, secrets and all.
+logging.getLogger("sqlglot").addFilter(lambda record: "Falling back to parsing as a 'Command'" not in str(record.msg))
 
 
 def parse(text: str, dialect: str, at: Location | None = None) -> exp.Expr:
@@ -149,3 +149,36 @@ def drop_column(name: str) -> exp.Expr:
     for identifier in list(action.find_all(exp.Identifier)):
         identifier.replace(exp.to_identifier(name, quoted=True))
     return action
+
+
+def qualified(expression: exp.Expr, table: str) -> exp.Expr:
+    """Returns a copy of the expression that reads each of its columns from `table`."""
+    expression = expression.copy()
+    for node in expression.find_all(exp.Column):
+        node.set("table", exp.to_identifier(table, quoted=True))
+    return expression
+
+
+def as_query(rows: exp.Expr) -> exp.Query:
+    """Returns a copy of a query, or `SELECT *` from a table."""
+    return rows.copy() if isinstance(rows, exp.Query) else everything(rows)
+
+
+def when_new(columns: Iterable[str], values: Iterable[exp.Expr], condition: exp.Expr | None = None) -> exp.When:
+    """Builds the clause of a MERGE that inserts a row which has no match."""
+    add = exp.Insert(this=exp.Tuple(expressions=[*map(column, columns)]), expression=exp.Tuple(expressions=[*values]))
+    return exp.When(matched=False, condition=condition, then=add)
+
+
+def unqualified(expression: exp.Expr) -> exp.Expr:
+    """Returns a copy of the expression in which no column names its table."""
+    return expression.transform(lambda node: exp.Column(this=node.this) if isinstance(node, exp.Column) else node)
+
+
+def find_column(name: str, columns: Columns, role: str) -> str:
+    """Returns a column's name as the query spells it. `role` is what to call it if it is missing."""
+    for spelling in columns:
+        if spelling.lower() == name.lower():
+            return spelling
+    problem = f"the {role} '{name}' is not among the query's columns. {did_you_mean(name, columns)}"
+    raise MeshError(problem, diagnosis=Diagnosis("missing_output", name))

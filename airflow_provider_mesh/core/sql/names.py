@@ -77,6 +77,12 @@ def moved_aside(key: str) -> str:
     return join(catalog, schema, _fit(name, "__before_mesh"))
 
 
+def checkpoint(key: str) -> str:
+    """Returns the key of the copy that is kept of a table while a batch is published without a transaction."""
+    catalog, schema, name = split(key)
+    return join(catalog, schema, _fit(name, "__checkpoint"))
+
+
 def one_per_schema(keys: Iterable[str]) -> Iterable[str]:
     return {split(key)[:2]: key for key in keys}.values()
 

@@ -158,3 +158,16 @@ def _requalify(table: exp.Table, alias: exp.Identifier) -> None:
                 column.set("table", alias.copy())
                 column.set("db", None)
                 column.set("catalog", None)
+
+
+def written_table(statement: exp.Expr) -> exp.Table | None:
+    """Returns the table whose rows or columns a statement sets, if it is that sort of statement."""
+    if isinstance(statement, exp.Alter):
+        actions = statement.actions
+        writes = any(isinstance(action, exp.ColumnDef | exp.Drop) or action.args.get("dtype") for action in actions)
+    else:
+        is_create_as = isinstance(statement, exp.Create) and statement.kind == "TABLE"
+        writes = is_create_as or isinstance(statement, exp.DML | exp.TruncateTable)
+    named = statement.expressions[0] if isinstance(statement, exp.TruncateTable) else statement.this
+    named = named.this if isinstance(named, exp.Schema) else named
+    return named if writes and isinstance(named, exp.Table) else None

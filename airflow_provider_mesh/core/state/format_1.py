@@ -1,32 +1,67 @@
 """Turns a project's records of format 1 into today's."""
 
+from typing import TypeVar
+
+import msgspec
 from msgspec.structs import asdict, replace
 
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.graph import traverse
-from airflow_provider_mesh.core.model.kinds import External
-from airflow_provider_mesh.core.state.records import Acceptance, HeldBatch, Input, Read, Run, Snapshots, TableState
-from airflow_provider_mesh.core.state.state import State
-from airflow_provider_mesh.core.state.store import Collection
+from airflow_provider_mesh.core.state.batches import record_batch
+from airflow_provider_mesh.core.state.memory import Key
+from airflow_provider_mesh.core.state.records import (
+    Acceptance,
+    BatchTotals,
+    HeldBatch,
+    Input,
+    LastBuild,
+    Read,
+    Run,
+    Snapshots,
+    Table,
+    TableState,
+)
+from airflow_provider_mesh.core.state.state import State, StateChanges
+from airflow_provider_mesh.core.state.store import Store
+from airflow_provider_mesh.core.state.tables import Cache, SqlRecords
+
+T = TypeVar("T")
 
 # The next plan puts what each query says in its place.
 _EVERY_EARLIER_INTERVAL = (Read(how="by_time", back=None),)
 
 
-class _OldTableState(TableState, frozen=True, kw_only=True):
+class OldTableState(TableState, frozen=True, kw_only=True):
+    """A table's state in format 1 or later. The Models page's Variables hold these too."""
+
     hold: HeldBatch | None = None
 
+    def upgraded(self, environment: str) -> TableState:
+        """Returns it in today's format. `environment` is the one that has tried the held batch."""
+        fields = asdict(self)
+        if hold := fields.pop("hold"):
+            fields["holds"] = (replace(hold, environments=(environment,)),)
+        return TableState(**fields)
 
-def upgrade(state: State) -> None:
-    """Puts the new records into the state, for the caller to commit or only to read."""
-    state.reserve()
-    state.read_models()
-    for (model, version), old in Collection(state, "ledgers", _OldTableState).all().items():
-        fields = asdict(old)
-        if (hold := fields.pop("hold")) and (run := state.runs.get("", hold.run)):
-            hold = replace(hold, environments=(run.environment,))
-        accepted = tuple(_tied_to(hold, acceptance) for acceptance in old.accepted)
-        table = replace(TableState(**fields), holds=(hold,) if hold else (), accepted=accepted)
+
+class _Step(BatchTotals, frozen=True, kw_only=True):
+    attempt: int = 0
+
+
+def upgrade(store: Store) -> StateChanges:
+    """Returns the records to write, for the caller to commit or only to read."""
+
+    def old_records(table: str, record: type[T]) -> dict[Key, T]:
+        return SqlRecords[T](store.warehouse, store.project, table, Table(record), Cache()).all()
+
+    store.preload()
+    state = State(store.state)
+    _steps_to_batches(state, old_records("steps", _Step))
+    _journals_to_last_builds(state)
+    for (model, version), old in old_records("ledgers", OldTableState).items():
+        run = old.hold and state.runs.get("", old.hold.run)
+        accepted = tuple(_tied_to(old.hold, acceptance) for acceptance in old.accepted)
+        table = replace(old.upgraded(run.environment if run else PROD), accepted=accepted)
         record = state.versions.get(model, version)
         state.table_states.put(model, version, table.under(state.model(record.definition)) if record else table)
     environments = sorted(state.environments.within("").values(), key=lambda found: found.name != PROD)
@@ -41,6 +76,28 @@ def upgrade(state: State) -> None:
     snapshot_sets = [found.snapshots_id for found in environments] + [run.snapshots_id for run in runs]
     for snapshots in dict.fromkeys(snapshot_sets + [found.previous for found in environments]):
         _note_upstream(state, state.snapshots(snapshots))
+    return state.changes
+
+
+def _steps_to_batches(state: State, steps: dict[Key, _Step]) -> None:
+    """A step was a running total, so its rows and seconds go with its first span."""
+    for (run_id, model), step in steps.items():
+        if run := state.runs.get("", run_id):
+            snapshot = state.snapshots(run.snapshots_id).get(model) or state.published(run.environment).get(model)
+            for position, span in enumerate(step.built if snapshot else ()):
+                rows, seconds = (0, 0.0) if position else (step.rows, step.seconds)
+                version = snapshot.version if snapshot else ""
+                record_batch(
+                    state, run, model, version, span, "committed", attempt=step.attempt, rows=rows, seconds=seconds
+                )
+
+
+def _journals_to_last_builds(state: State) -> None:
+    for (environment, name), note in state.notes.all().items():
+        if name.startswith(prefix := "journal of "):
+            for model, last in msgspec.json.decode(note, type=dict[str, LastBuild]).items():
+                state.last_builds.put(f"{environment}/{name.removeprefix(prefix)}", model, last)
+            state.notes.put(environment, name, None)
 
 
 def _with_kept_tables(run: Run, base: Snapshots, snapshots: Snapshots) -> Run:
@@ -72,5 +129,5 @@ def _note_upstream(state: State, snapshots: Snapshots) -> None:
             read = {
                 table for one in (name, *above - stored) for table in state.model(snapshots[one].definition).parents
             }
-            ours = {one for one in above if not isinstance(state.model(snapshots[one].definition).kind, External)}
+            ours = {one for one in above if not state.model(snapshots[one].definition).kind.is_external}
             state.set_sources(version, tuple(sorted(read - ours - {name})) if name in stored else ())

@@ -1,25 +1,20 @@
 """The models of one environment or one run, each with its version, its table and its ledger."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
 from sqlglot import exp
 
-from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import cycles, in_order, traverse
-from airflow_provider_mesh.core.common.time.spans import Span
-from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.common.graph import cycles, in_order, reverse, traverse
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Embedded, External
-from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.records import Snapshots, TableState, Version
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.state.state import State
 
 
 def borrowed(version: str, environment: str) -> str:
@@ -31,17 +26,18 @@ def _audit_results(table: TableState) -> dict[str, Any]:
     return {field: getattr(table, field) for field in ("accepted", "audited", "unchecked", "failing", "passed_in")}
 
 
-class ModelGraph(TableResolver):
-    def __init__(self, session: Session, snapshots: Snapshots, environment: str) -> None:
-        self.session, self.state, self.warehouse = session, session.state, session.warehouse
-        self.snapshots, self.environment = snapshots, environment
+class ModelGraph:
+    """A set of snapshots, read against the state. It knows no warehouse."""
+
+    def __init__(self, state: State, snapshots: Snapshots, environment: str) -> None:
+        self.state, self.snapshots, self.environment = state, snapshots, environment
 
     @classmethod
-    def published(cls, session: Session, environment: str) -> "ModelGraph":
-        found = session.state.environment(environment)
+    def published(cls, state: State, environment: str) -> "ModelGraph":
+        found = state.environment(environment)
         if not found.revision or found.invalidated:
             raise MeshError(f"the environment {environment} has not been planned. Run: mesh plan {environment}")
-        return cls(session, session.state.snapshots(found.snapshots_id), environment)
+        return cls(state, state.snapshots(found.snapshots_id), environment)
 
     @cached_property
     def parents(self) -> dict[str, tuple[str, ...]]:
@@ -52,9 +48,25 @@ class ModelGraph(TableResolver):
         return {name: (*snapshot.reads, *snapshot.after) for name, snapshot in self.snapshots.items()}
 
     @cached_property
+    def children(self) -> dict[str, list[str]]:
+        """The models that read each model."""
+        return reverse(self.parents)
+
+    @cached_property
+    def build_after(self) -> dict[str, tuple[str, ...]]:
+        """As `waits_for`, unless a partial promotion has mixed snapshots whose audits disagree on who goes first."""
+        return self.parents if cycles(self.waits_for) else self.waits_for
+
+    @cached_property
     def order(self) -> list[str]:
-        # A partial promotion can mix bindings whose audits disagree on who goes first.
-        return in_order(self.parents if cycles(self.waits_for) else self.waits_for)
+        """The models in the order in which one thread builds them."""
+        return in_order(self.build_after)
+
+    @cached_property
+    def with_own_code(self) -> set[str]:
+        """The models whose builds run statements or Python: their own, or those of a model that is inlined."""
+        own = [name for name in self.snapshots if self.model(name).has_own_code]
+        return traverse(lambda name: self.children[name] if self.model(name).kind.is_inlined else (), own)
 
     def read_through_views(self, name: str) -> set[str]:
         """Its parents, and theirs where they store no rows."""
@@ -98,14 +110,14 @@ class ModelGraph(TableResolver):
     def table(self, name: str) -> exp.Table:
         return names.table(self.table_key(name))
 
-    def select(self, given: Iterable[str], *, sources: bool = False) -> set[str]:
-        """With `sources`, a table that is only read may be named too."""
-        if not (given := list(given)):
+    def select(self, given: Collection[str], *, sources: bool = False) -> set[str]:
+        """Returns the models that the selectors name. With `sources`, a table that is only read may be named too."""
+        if not given:
             return set()
-        models = [self.model(name) for name in self.snapshots]
-        parents: dict[str, tuple[str, ...]] = {parent: () for model in models for parent in model.parents if sources}
-        parents |= {model.name: model.parents for model in models}
-        return selectors.select(given, parents, {model.name: model.tags for model in models})
+        models = {name: self.model(name) for name in self.snapshots}
+        return selectors.choose(
+            given, (), models, [name for model in models.values() for name in model.parents if sources]
+        )
 
     def is_live(self, name: str, environment: str = "") -> bool:
         """Its table is the one that this environment, or the named one, shows."""
@@ -119,25 +131,3 @@ class ModelGraph(TableResolver):
         if self.is_live(name, PROD):
             return True
         return self.version(name).was_live and (self.model(name).forward_only or not self.model(name).can_replay)
-
-    def render(self, name: str, span: Span, now: int, stage: str = "evaluating") -> Rendering:
-        return Rendering(self.model(name), self.session.files, self, span, now, stage)
-
-    def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        if name not in self.snapshots:
-            return None
-        model = self.model(name)
-        if isinstance(model.kind, Embedded):
-            return self.render(name, reader.span, reader.now, reader.stage).query
-        if isinstance(model.kind, External):
-            if model.columns and name in reader.model.starred:
-                return exp.select(*map(sql.column, model.columns)).from_(names.table(name), copy=False)
-            return None
-        return self.table(name)
-
-    def open_warehouse(self) -> Warehouse:
-        return self.warehouse
-
-    def columns(self, name: str, reader: Rendering) -> dict[str, exp.DataType] | None:
-        found = self.warehouse.columns(self.relation(name, reader) or names.table(name))
-        return {column: sql.data_type(kind, self.warehouse.dialect) for column, kind in found.items()}

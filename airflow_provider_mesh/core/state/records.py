@@ -1,14 +1,15 @@
 """What state stores. A change to any of these, or to `Model`, is a new format: see `migrations`."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.common.digests import digest
-from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.time.spans import EARLIEST, Span, Spans, subtract
+from airflow_provider_mesh.core.common.environments import PROD, Policy
+from airflow_provider_mesh.core.common.time.spans import EARLIEST, Span, Spans, subtract, union
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.sql import names
 
@@ -197,6 +198,11 @@ class Snapshot(Record, frozen=True, kw_only=True):
 Snapshots = dict[str, Snapshot]
 
 
+def snapshots_id(snapshots: Snapshots) -> str:
+    """Returns the name under which a set of snapshots is stored."""
+    return digest(dict(sorted(snapshots.items())))
+
+
 class Environment(Record, frozen=True, kw_only=True):
     name: str
     revision: int = 0
@@ -204,6 +210,8 @@ class Environment(Record, frozen=True, kw_only=True):
     previous: str = ""
     views: tuple[str, ...] = ()
     """The models that have a view here."""
+    switching: tuple[str, ...] = ()
+    """The models whose views an unfinished promotion may have changed, where no transaction could undo that."""
     window: Span | None = None
     include_unmodified: bool = False
     applied: dict[str, dict[str, str]] = {}
@@ -265,15 +273,88 @@ class Run(Record, frozen=True, kw_only=True):
     is_apply: bool = False
     """A person asked for these versions, by `mesh plan` or `mesh rollback`."""
     attempt: int = 0
+    generation: int = 0
+    """Rises when the run is cleared and planned again. Only the batches of its latest generation count as its own."""
+
+    @property
+    def policy(self) -> Policy:
+        """How its change is applied."""
+        return Policy.MANUAL if self.all_or_nothing else Policy.AUTOMATIC
 
     def includes(self, name: str) -> bool:
         return name in self.wanted and (self.selected is None or name in self.selected)
 
 
-class Step(Record, frozen=True, kw_only=True):
-    """What one run did to one model."""
+BatchResult = Literal["committed", "held", "failed", "tried", "cleared"]
+"""`tried` passed on a copy. `cleared` is no batch: it notes that a person had the task's batches done again."""
 
-    attempt: int = 0
+
+class BatchRecord(Record, frozen=True, kw_only=True):
+    """One try of one batch, with times in UTC. These are only ever added, and go when their run is forgotten."""
+
+    model: str
+    version: str
+    result: BatchResult
+    span_start: datetime
+    span_end: datetime
+    row_count: int
+    seconds: float
+    finished_at: datetime
+    attempt: int
+    generation: int
+
+
+class BatchTotals(Record, frozen=True, kw_only=True):
+    """The sum of the batches that one run has committed of one model."""
+
     built: Spans = ()
     rows: int = 0
     seconds: float = 0
+
+
+class AssetUpdate(Record, frozen=True, kw_only=True):
+    """New rows of a model, for its asset event."""
+
+    spans: Spans = ()
+    rows: int = 0
+    emitted_by: str = field(default="", name="told_by")
+
+    def __add__(self, other: "AssetUpdate") -> "AssetUpdate":
+        return AssetUpdate(spans=union(self.spans, other.spans), rows=self.rows + other.rows)
+
+
+class LastBuild(Record, frozen=True, kw_only=True):
+    """The latest run of one DAG that gave a model new rows."""
+
+    run: str = ""
+    at: int = 0
+    totals: BatchTotals = field(default=BatchTotals(), name="step")
+    is_late: bool = False
+    """It was not the model's own task that built it."""
+    update: AssetUpdate | None = field(default=None, name="news")
+    warnings: tuple[str, ...] = ()
+    """What the checks found when the model last changed."""
+
+
+class Table(NamedTuple):
+    """One of the state's tables."""
+
+    record: Any
+    by_content: bool = False
+    """Its records are named by their digest, so a copy of one is never out of date."""
+
+
+TABLES = {
+    "definitions": Table(Model, by_content=True),
+    "files": Table(str, by_content=True),
+    "lineups": Table(Snapshots, by_content=True),
+    "environments": Table(Environment),
+    "runs": Table(Run),
+    "notes": Table(str),
+    "versions": Table(Version),  # By model and version, as is the next.
+    "ledgers": Table(TableState),
+    "readers": Table(str),  # By the table that is read and the reader's version. It holds the reader's model.
+    "batches": Table(BatchRecord),  # By run and an id.
+    "last_builds": Table(LastBuild),  # By environment and DAG, and model.
+}
+"""By the name that each has in the warehouse."""

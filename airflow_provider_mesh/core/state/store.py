@@ -1,233 +1,173 @@
-"""JSON records in the warehouse's `mesh` schema. Writes wait for the commit, and then go in bulk."""
+"""The state in a warehouse: its locks, and the commit of changes to it."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
-from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
-from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.state.memory import Edits, Key
+from airflow_provider_mesh.core.state.records import TABLES, Environment
+from airflow_provider_mesh.core.state.state import State, StateChanges
+from airflow_provider_mesh.core.state.tables import Cache, SqlRecords, state_table
+from airflow_provider_mesh.core.state.view import StateView
+from airflow_provider_mesh.core.warehouse.base import Warehouse, WarehouseError
 
-T = TypeVar("T")
-Key = tuple[str, str]
-
-SCHEMA = "mesh"
-COLUMNS = ("project", "scope", "name", "body")
-_ROWS_PER_STATEMENT = 200
+_PARKED = ("", "parked changes")
+_OF_MODELS = ("versions", "ledgers", "readers", "environments")
 
 
-class Collection(Generic[T]):
-    """One table of records, each found by a scope and a name."""
+class _Process:
+    """What the stores of one process's threads share."""
 
-    def __init__(self, store: "Store", table: str, kind: type[T], *, by_content: bool = False) -> None:
-        """A record that is named `by_content` never changes, so a copy of it is never out of date."""
-        self._store, self.table, self.by_content = store, table, by_content
-        self._decoder = msgspec.json.Decoder(kind)
-        self._known: dict[str, dict[str, T | None]] = defaultdict(dict)
-        self._whole_scopes: set[str] = set()
-        self._whole = False
-        self._changed: set[Key] = set()
-        self.exists = store.exists
-        store.collections.append(self)
-
-    def get(self, scope: str, name: str) -> T | None:
-        if name not in self._known[scope] and not self._whole and scope not in self._whole_scopes:
-            self._read(scope, name)
-            if not self.by_content:
-                self._known[scope].setdefault(name, None)
-        return self._known[scope].get(name)
-
-    def within(self, scope: str) -> dict[str, T]:
-        if not self._whole and scope not in self._whole_scopes:
-            self._read(scope)
-            self._whole_scopes.add(scope)
-        return {name: record for name, record in self._known[scope].items() if record is not None}
-
-    def all(self) -> dict[Key, T]:
-        if not self._whole:
-            self._read()
-            self._whole = True
-        return {(scope, name): record for scope in list(self._known) for name, record in self.within(scope).items()}
-
-    def in_all_projects(self, scope: str, name: str) -> dict[str, T]:
-        query = sql.select(map(sql.column, ("project", "body")), state_table(self.table)).where(
-            _matches("scope", "name")
-        )
-        rows = self._store.warehouse.fetch(query, [scope, name]) if self.exists else []
-        return {project: self._decoder.decode(body) for project, body in rows}
-
-    def keys(self) -> list[Key]:
-        """Without reading the records."""
-        return [(scope, name) for scope, name in self._fetch(("scope", "name"))]
-
-    def put(self, scope: str, name: str, record: T | None) -> None:
-        """None deletes."""
-        if not self.by_content:
-            self._store.reserve()
-        if name not in self._known[scope] or self._known[scope][name] != record:
-            self._known[scope][name] = record
-            self._changed.add((scope, name))
-
-    @contextmanager
-    def scratch(self) -> Iterator[None]:
-        """What is put inside this is undone after it."""
-        self._store.reserve()
-        self.all()
-        known, changed = {scope: dict(records) for scope, records in self._known.items()}, set(self._changed)
-        try:
-            yield
-        finally:
-            self._known, self._changed = defaultdict(dict, known), changed
-
-    def flush(self) -> None:
-        if self._changed:
-            self._store.reserve()
-        warehouse, project, changed = self._store.warehouse, self._store.project, sorted(self._changed)
-        for first in range(0, len(changed), _ROWS_PER_STATEMENT):
-            keys = changed[first : first + _ROWS_PER_STATEMENT]
-            warehouse.execute(_delete(self.table, len(keys), warehouse.dialect), [project, *chain(*keys)])
-            records = ((scope, name, self._known[scope][name]) for scope, name in keys)
-            rows = [
-                (project, *key, msgspec.json.encode(record).decode()) for *key, record in records if record is not None
-            ]
-            if rows:
-                warehouse.execute(_insert(self.table, len(rows), warehouse.dialect), list(chain(*rows)))
-        self._changed.clear()
-
-    def forget(self) -> None:
-        self._known.clear()
-        self._whole_scopes.clear()
-        self._changed.clear()
-        self._whole = False
-
-    def forget_absences(self) -> None:
-        """Keeps the records that it has, and asks again for any other."""
-        self._whole = False
-        self._whole_scopes.clear()
-
-    def _read(self, *key: str) -> None:
-        for scope, name, body in self._fetch(("scope", "name", "body"), *key):
-            if name not in self._known[scope]:
-                self._known[scope][name] = self._decoder.decode(body)
-
-    def _fetch(self, columns: tuple[str, ...], *key: str) -> list[tuple[str, ...]]:
-        if not self.exists:
-            return []
-        warehouse = self._store.warehouse
-        return warehouse.fetch(_select(self.table, columns, len(key), warehouse.dialect), [self._store.project, *key])
+    def __init__(self) -> None:
+        self.caches: dict[str, Cache[Any]] = {name: Cache() for name in TABLES}
+        self.lock = threading.Lock()
+        self.commits, self.has_parked = 0, False
+        self.written_in: dict[tuple[str, Key], int] = {}
+        """The number of the commit that last wrote each record."""
 
 
 class Store:
-    def __init__(self, warehouse: Warehouse, project: str, *, exists: bool) -> None:
-        self.warehouse, self.project, self.exists = warehouse, project, exists
-        self.models_warehouse = warehouse
-        """Another one, if that cannot keep the state."""
-        self.collections: list[Collection[Any]] = []
-        self._reservation: ExitStack | None = None
-        self._keeps_reservation = False
+    """One connection's way to a project's state. `state` reads it, and takes changes inside `update`."""
 
-    def reserve(self) -> None:
-        """From here to the next commit nobody else writes the project's state, so what is read stays true."""
-        if self.warehouse.is_shared and self._reservation is None:
-            self._reservation = ExitStack()
-            self._reservation.enter_context(self.warehouse.lock(f"the state of {self.project}"))
-            self._refresh()
+    def __init__(
+        self, warehouse: Warehouse, project: str, *, absent: Collection[str] = (), first: "Store | None" = None
+    ) -> None:
+        """`absent` names the tables that do not exist yet. `first` is the store of the process's first connection."""
+        self.warehouse, self.project = warehouse, project
+        self._process: _Process = first._process if first else _Process()
+        self._seen, self._is_locked = self._process.commits, False
+        self._tables = {
+            name: SqlRecords(
+                warehouse,
+                project,
+                name,
+                table,
+                # Each lock on a server clears the cache, which must not happen under another thread.
+                self._process.caches[name] if warehouse.is_embedded or table.by_content or not first else Cache(),
+            )
+            for name, table in TABLES.items()
+            if name not in absent
+        }
+        self.state = State(StateView(project, {name: self._tables.get(name) or Edits() for name in TABLES}))
+        self._has_definitions = False
+        self._allow_edits(False)
 
-    @contextmanager
-    def reserved(self) -> Iterator[None]:
-        """As `reserve`, across several commits."""
-        self.reserve()
-        self._keeps_reservation = True
-        try:
-            yield
-        finally:
-            self._keeps_reservation = False
-            self._release()
+    def preload(self) -> None:
+        """Reads the records of all models: a few queries now, in place of a few for each model."""
+        for name in _OF_MODELS if self._has_definitions else (*_OF_MODELS, "definitions"):
+            self.state.tables[name].all()
+        self._has_definitions = True
+
+    def refresh(self) -> None:
+        """Forgets what other processes may have changed since it was read."""
+        self._seen = self._process.commits
+        for name, table in self._tables.items() if not self.warehouse.is_embedded else ():
+            table.cache.clear(keep_records=TABLES[name].by_content)
 
     @contextmanager
     def lock(self, name: str, *, reading: Iterable[str] = ()) -> Iterator[None]:
-        """Keeps others from writing a model or an environment, and from rewriting the models that it reads."""
+        """Keeps other processes from writing a model or an environment, and from rewriting the models that it reads."""
         with ExitStack() as locks:
-            if self.warehouse.is_shared:
+            if not self.warehouse.is_embedded:
                 for other in sorted(reading):
                     locks.enter_context(self.warehouse.lock(other, shared=True))
                 locks.enter_context(self.warehouse.lock(name))
-                self._refresh()
+            self.refresh()
             yield
 
     @contextmanager
-    def transaction(self, *, writes: str = "") -> Iterator[None]:
-        """The records put inside it commit with what is written to the table `writes`, where the warehouse can."""
-        together = self.models_warehouse.commits_with_state(writes)
-        try:
-            with self.models_warehouse.transaction():
+    def locked(self) -> Iterator[None]:
+        """Keeps everyone else from writing the project's state, so that what is read stays true."""
+        if self._is_locked:
+            yield
+            return
+        with self._process.lock if self.warehouse.is_embedded else self.lock(f"the state of {self.project}"):
+            self._is_locked = True
+            try:
                 yield
-                if together:
-                    self.flush()
-            if not together:
-                with self.warehouse.transaction():
-                    self.flush()
-        except BaseException:
-            self.forget()
-            raise
-        finally:
-            self._release()
+            finally:
+                self._is_locked = False
 
-    def forget(self) -> None:
-        for collection in self.collections:
-            collection.forget()
+    @contextmanager
+    def update(self) -> Iterator[State]:
+        """Locks the state, and commits what is put into it, with any transaction that is open on this connection."""
+        with self.locked():
+            self._allow_edits(True)
+            try:
+                yield self.state
+                self._commit(self.state.changes)
+            finally:
+                self._allow_edits(False)
+                for edits in self.state.edits.values():
+                    edits.changed.clear()
+                self.warehouse.rollback()
 
-    def _refresh(self) -> None:
-        for collection in self.collections:
-            if collection.by_content:
-                collection.forget_absences()
-            else:
-                collection.forget()
+    def assume(self, changes: StateChanges) -> None:
+        """Has the state read as if these changes were committed, for a command that may not write."""
+        self._allow_edits(True)
+        self.state.merge(changes)
+        self._allow_edits(False)
 
-    def _release(self) -> None:
-        if self._reservation and not self._keeps_reservation:
-            reservation, self._reservation = self._reservation, None
-            reservation.close()
+    def write(self, changes: StateChanges) -> None:
+        """Writes records in the caller's transaction."""
+        for name, records in changes.items():
+            self._tables[name].write(records)
 
-    def flush(self) -> None:
-        """Writes the records that were put, in the caller's transaction."""
-        for collection in self.collections:
-            collection.flush()
+    def parked_changes(self) -> StateChanges:
+        """Returns the changes of a process that was killed in the middle of `_commit`, and the end of their note."""
+        if not self.warehouse.is_embedded or not (note := self.state.notes.get(*_PARKED)):
+            return {}
+        changes: StateChanges = defaultdict(dict, notes={_PARKED: None})
+        for name, key, body in msgspec.json.decode(note, type=list[tuple[str, Key, msgspec.Raw]]):
+            changes[name][key] = msgspec.json.decode(body, type=TABLES[name].record | None)
+        return changes
 
+    def views_of_other_projects(self, environment: str) -> dict[str, str]:
+        """Returns the project that publishes each view which is not this one's."""
+        query = sql.select(map(sql.column, ("project", "body")), state_table("environments"))
+        query = query.where(sql.column("name").eq(environment), sql.column("project").neq(self.project))
+        rows = self.warehouse.fetch(query) if "environments" in self._tables else []
+        return {view: project for project, body in rows for view in msgspec.json.decode(body, type=Environment).views}
 
-def state_table(name: str) -> exp.Table:
-    return exp.table_(name, SCHEMA, quoted=True)
+    def _commit(self, changes: StateChanges) -> None:
+        warehouse, process = self.warehouse, self._process
+        keys = [(name, key) for name, records in changes.items() for key in records]
+        if not (keys or warehouse.in_transaction):
+            return
+        if process.has_parked:
+            raise WarehouseError("an earlier write of the state did not finish. The next run completes it.")
+        if warehouse.in_transaction and any(process.written_in.get(key, 0) > self._seen for key in keys):
+            # Another thread has replaced one of these records since this transaction began, and DuckDB lets no
+            # transaction do so again. So the changes commit with the rows as one note, and move in the next one.
+            note = msgspec.json.encode([(name, key, changes[name][key]) for name, key in keys]).decode()
+            self._tables["notes"].write({_PARKED: note}, are_new=True)
+            warehouse.commit()
+            self._remember(changes := changes | {"notes": changes.get("notes", {}) | {_PARKED: None}})
+            process.has_parked = True
+            self._write_and_commit(changes)
+            process.has_parked = False
+        else:
+            self._write_and_commit(changes)
+            self._remember(changes)
 
+    def _write_and_commit(self, changes: StateChanges) -> None:
+        with self.warehouse.transaction():
+            self.write(changes)
 
-def _matches(*columns: str) -> exp.Expr:
-    return exp.and_(*(sql.column(name).eq(exp.Placeholder()) for name in columns))
+    def _remember(self, changes: StateChanges) -> None:
+        process = self._process
+        for name, records in changes.items():
+            for cache in {self._tables[name].cache, process.caches[name]}:
+                cache.put(records)
+        if self.warehouse.is_embedded:
+            self._seen = process.commits = process.commits + 1
+            process.written_in |= {(name, key): self._seen for name, records in changes.items() for key in records}
 
-
-@cache
-def _select(table: str, columns: tuple[str, ...], keys: int, dialect: str) -> str:
-    return sql.select(map(sql.column, columns), state_table(table)).where(_matches(*COLUMNS[: keys + 1])).sql(dialect)
-
-
-def _placeholders(width: int, rows: int) -> list[exp.Tuple]:
-    return [exp.Tuple(expressions=[exp.Placeholder() for _ in range(width)]) for _ in range(rows)]
-
-
-@cache
-def _delete(table: str, rows: int, dialect: str) -> str:
-    key = exp.Tuple(expressions=[sql.column("scope"), sql.column("name")])
-    listed = exp.In(this=key, query=exp.Subquery(this=exp.Values(expressions=_placeholders(2, rows))))
-    return sql.delete(
-        state_table(table), exp.and_(_matches("project"), listed if rows > 1 else _matches("scope", "name"))
-    ).sql(dialect)
-
-
-@cache
-def _insert(table: str, rows: int, dialect: str) -> str:
-    return sql.insert(state_table(table), COLUMNS, exp.Values(expressions=_placeholders(len(COLUMNS), rows))).sql(
-        dialect
-    )
+    def _allow_edits(self, is_open: bool) -> None:
+        for edits in self.state.edits.values():
+            edits.is_open = is_open

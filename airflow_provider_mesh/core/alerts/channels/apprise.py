@@ -4,11 +4,12 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError, Unavailable
+from airflow_provider_mesh.core.alerts.channels.base import RemoteChannel, SettingError, Unavailable
 from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of, remember_url
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.text import LONGEST, defuse
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 
 
 class Apprise(RemoteChannel, frozen=True, kw_only=True):
@@ -38,7 +39,7 @@ class Apprise(RemoteChannel, frozen=True, kw_only=True):
         if self.url:
             self._service()
 
-    def filled_from(self, connection: Connection) -> Self:
+    def filled_from(self, connection: AirflowConnection) -> Self:
         return replace(self, conn_id="", url=self.url or connection.password)
 
     def send(self, alert: Alert, timeout: float) -> None:

@@ -1,26 +1,15 @@
 """What every channel has in common."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 from msgspec import Struct
 
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.text import short_hash
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 
-
-class Connection(Struct, frozen=True, kw_only=True):
-    """What a `conn_id` stands for, with the fields of an Airflow connection."""
-
-    host: str = ""
-    port: int | None = None
-    schema: str = ""
-    login: str = ""
-    password: str = ""
-    extra: dict[str, Any] = {}
-
-
-Connections = Callable[[str], Connection]
+Connections = Callable[[str], AirflowConnection]
 
 
 class SettingError(Exception):
@@ -112,6 +101,6 @@ class RemoteChannel(Channel, frozen=True, kw_only=True):
         channel.check()
         return channel
 
-    def filled_from(self, connection: Connection) -> Self:
+    def filled_from(self, connection: AirflowConnection) -> Self:
         """A copy without `conn_id`. What the target sets itself wins over the connection."""
         raise NotImplementedError

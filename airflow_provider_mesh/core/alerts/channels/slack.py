@@ -6,11 +6,12 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError
+from airflow_provider_mesh.core.alerts.channels.base import RemoteChannel, SettingError
 from airflow_provider_mesh.core.alerts.channels.urls import check_url, host_of, remember_url
 from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.text import defuse
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from airflow_provider_mesh.core.common.secrets import remember
 
 LONGEST_TEXT = 3000
@@ -37,7 +38,7 @@ class SlackWebhook(RemoteChannel, frozen=True, kw_only=True):
         super().check()
         check_url("url", self.url)
 
-    def filled_from(self, connection: Connection) -> Self:
+    def filled_from(self, connection: AirflowConnection) -> Self:
         url = connection.password
         if url and "://" not in url:
             url = f"https://hooks.slack.com/services/{url.lstrip('/')}"
@@ -74,7 +75,7 @@ class SlackApi(RemoteChannel, frozen=True, kw_only=True):
         super().check()
         check_url("base_url", self.base_url)
 
-    def filled_from(self, connection: Connection) -> Self:
+    def filled_from(self, connection: AirflowConnection) -> Self:
         return replace(self, conn_id="", token=self.token or connection.password)
 
     def send(self, alert: Alert, timeout: float) -> None:

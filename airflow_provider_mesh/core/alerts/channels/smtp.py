@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from msgspec import Meta, convert
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError
+from airflow_provider_mesh.core.alerts.channels.base import RemoteChannel, SettingError
 from airflow_provider_mesh.core.alerts.events import Alert
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from airflow_provider_mesh.core.common.secrets import remember
 
 _MAILBOX = r"[^\s@<>,;]+@[^\s@<>,;]+"
@@ -64,7 +65,7 @@ class Smtp(RemoteChannel, frozen=True, kw_only=True):
                 "tls", "the password would travel in the clear. Use TLS, or set `allow_plaintext_password: true`."
             )
 
-    def filled_from(self, connection: Connection) -> Self:
+    def filled_from(self, connection: AirflowConnection) -> Self:
         no_ssl, no_tls = (
             convert(connection.extra.get(key) or False, bool, strict=False) for key in ("disable_ssl", "disable_tls")
         )

@@ -9,11 +9,12 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import asdict, replace
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection, RemoteChannel, SettingError
+from airflow_provider_mesh.core.alerts.channels.base import RemoteChannel, SettingError
 from airflow_provider_mesh.core.alerts.channels.urls import check_url, host_of, remember_url
 from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.samples import sample_event
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from airflow_provider_mesh.core.common.secrets import names_a_secret, remember
 
 
@@ -55,7 +56,7 @@ class Webhook(RemoteChannel, frozen=True, kw_only=True):
 
             check_template(self.body, payload(Alert(id="sample", event=sample_event("audit_failure", "sample"))))
 
-    def filled_from(self, connection: Connection) -> Self:
+    def filled_from(self, connection: AirflowConnection) -> Self:
         scheme, _, address = connection.host.rpartition("://")
         host, slash, path = address.partition("/")
         port = f":{connection.port}" if connection.port else ""

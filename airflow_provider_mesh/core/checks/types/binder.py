@@ -8,16 +8,16 @@ from sqlglot import exp
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError, located
 from airflow_provider_mesh.core.common.time.spans import DAY, Span
+from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Seed
-from airflow_provider_mesh.core.model.kinds.base import find_column
 from airflow_provider_mesh.core.render.columns import as_declared, first_columns
 from airflow_provider_mesh.core.render.macros.scope import Trace
 from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.render.seeds import seed_columns
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Snapshots
-from airflow_provider_mesh.core.warehouse import WarehouseError
+from airflow_provider_mesh.core.state.resolver import GraphResolver, WarehouseSchemas
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
 
 _MISSING_OBJECT = re.compile(r"^(?!.*\b(?:[Cc]olumn|operator) ).*(?:does not exist|No files found)")
 _PLAIN_NAMES = re.compile(r"[(\[]?\s*(?!current_)[^\W\d]\w*(\s*,\s*[^\W\d]\w*)*\s*[)\]]?", re.IGNORECASE)
@@ -39,20 +39,20 @@ def changed_since(base: Snapshots, snapshots: Snapshots) -> list[str]:
 def _require_named_columns(model: Model, columns: sql.Columns) -> None:
     """Those that its key and its built-in audits name outright."""
     for key in filter(str.isidentifier, model.kind.unique_by):
-        find_column(key, columns, "key column")
+        sql.find_column(key, columns, "key column")
     for audit in model.audits:
         listed = [] if audit.query else [text for name, text in audit.arguments.items() if "column" in name]
         with located(audit.at):
             for name in (word for text in listed if _PLAIN_NAMES.fullmatch(text) for word in re.findall(r"\w+", text)):
-                find_column(name, columns, "audited column")
+                sql.find_column(name, columns, "audited column")
 
 
-class QueryBinder(ModelGraph):
+class QueryBinder(GraphResolver):
     only_checks = True
 
-    def __init__(self, graph: ModelGraph, now: int) -> None:
-        super().__init__(graph.session, graph.snapshots, graph.environment)
-        self._now = now
+    def __init__(self, graph: ModelGraph, schemas: WarehouseSchemas, config: Config, now: int) -> None:
+        super().__init__(graph, schemas)
+        self.config, self._now = config, now
         self.found: dict[str, sql.Columns] = {}
         """The columns of each table, as they will be."""
         self.errors: dict[str, MeshError] = {}
@@ -67,9 +67,11 @@ class QueryBinder(ModelGraph):
     def bind(self, changed: Iterable[str], *, unchanged: Iterable[str] = ()) -> "QueryBinder":
         """The readers of an unchanged model see its table as it stands, whatever its query would give now."""
         self._changed = set(changed)
-        chosen = self._changed | {name for name in unchanged if name in self.snapshots and self.model(name).has_sql}
-        for name in self.order if len(chosen) > 1 else chosen:
-            if name in chosen and (model := self.model(name)).kind.has_relation:
+        chosen = self._changed | {
+            name for name in unchanged if name in self.graph.snapshots and self.graph.model(name).has_sql
+        }
+        for name in self.graph.order if len(chosen) > 1 else chosen:
+            if name in chosen and (model := self.graph.model(name)).kind.has_relation:
                 self._binding = name
                 try:
                     with located(model.at):
@@ -90,26 +92,26 @@ class QueryBinder(ModelGraph):
         return rendering
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        if name in reader.model.parents and name in self.snapshots and self.model(name).kind.has_relation:
-            is_broken_view = name in self._unbound and not self.model(name).kind.stores_rows
-            if name in self._changed or not self.table_state(name).created or is_broken_view:
+        if name in reader.model.parents and name in self.graph.snapshots and self.graph.model(name).kind.has_relation:
+            is_broken_view = name in self._unbound and not self.graph.model(name).kind.stores_rows
+            if name in self._changed or not self.graph.table_state(name).created or is_broken_view:
                 if name not in self.found:
                     raise _Unknown
                 return sql.empty_table(self.found[name], self.warehouse.dialect)
         return super().relation(name, reader)
 
     def _columns(self, name: str) -> sql.Columns:
-        model = self.model(name)
-        if isinstance(model.kind, Seed):
-            return seed_columns(model, self.session.files, self.warehouse)
+        model = self.graph.model(name)
+        if model.seed:
+            return seed_columns(model, self.files, self.warehouse)
         if not model.has_sql:
             if not model.columns:
                 raise _Unknown
             return sql.translated(model.columns, model.dialect, self.warehouse.dialect)
         today = self._now // DAY * DAY
         rendering = self.render(name, Span(today - DAY, today), self._now)
-        if model.reads_itself and not self.table_state(name).created:
-            return first_columns(rendering, self.table(name), self.warehouse)
+        if model.reads_itself and not self.graph.table_state(name).created:
+            return first_columns(rendering, self.graph.table(name), self.warehouse)
         try:
             return as_declared(rendering.query, model, self.warehouse)[1]
         except WarehouseError:
@@ -120,12 +122,12 @@ class QueryBinder(ModelGraph):
     def _may_be_made_later(self, name: str, error: MeshError) -> bool:
         """Statements, and Python, can create what a query needs."""
         skipping = {bound for bound, traces in self._traces.items() for trace in traces if trace.skipped_a_statement}
-        if name in skipping or any(not one.text.lower().startswith("@def") for one in self.model(name).before):
+        if name in skipping or any(not one.text.lower().startswith("@def") for one in self.graph.model(name).before):
             return True
         if not _MISSING_OBJECT.search(error.message):
             return False
-        models = map(self.model, self.snapshots)
-        return bool(skipping or self.session.config.settings["before_all"].value) or any(
+        models = map(self.graph.model, self.graph.snapshots)
+        return bool(skipping or self.config.settings["before_all"].value) or any(
             model.function or any(not one.text.lower().startswith("@def") for one in model.before + model.after)
             for model in models
         )

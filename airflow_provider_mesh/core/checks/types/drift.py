@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks import rules
 from airflow_provider_mesh.core.checks.diagnostics import Diagnostic
 from airflow_provider_mesh.core.checks.levels import Levels
@@ -10,30 +9,31 @@ from airflow_provider_mesh.core.checks.places import place_of
 from airflow_provider_mesh.core.checks.types.binder import QueryBinder
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.model import column_policy
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import External, Full
-from airflow_provider_mesh.core.render.columns import SchemaDiff, fits
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Snapshot
+from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff, fits
 
 _DRIFT_RULES = (rules.UPSTREAM_TYPE_CHANGED, rules.UPSTREAM_COLUMN_DROPPED)
 
 
-def drift(graph: ModelGraph, name: str, live: Snapshot, columns: sql.Columns) -> Iterator[Diagnostic]:
+def drift(binder: QueryBinder, name: str, live: Snapshot) -> Iterator[Diagnostic]:
     """Compares the columns that the query gives now with those of the live version's table."""
-    model, state, dialect = graph.model(name), graph.state, graph.warehouse.dialect
+    graph, columns = binder.graph, binder.found[name]
+    model, state, dialect = graph.model(name), graph.state, binder.warehouse.dialect
     is_unedited = live.fingerprint == graph.snapshots[name].fingerprint or _source(
         state.model(live.definition)
     ) == _source(model)
     if not (is_unedited and model.has_sql and state.table_state(name, live.version).created):
         return
     try:
-        stored = graph.warehouse.columns(names.table(names.physical(name, live.version)))
+        stored = binder.warehouse.columns(names.table(names.physical(name, live.version)))
     except MeshError:
         return
-    diff = SchemaDiff.between(stored, columns, dialect).as_allowed_by(model)
-    keeps_its_table = model.kind.stores_rows and (model.forward_only or not isinstance(model.kind, Full))
+    diff = column_policy.without_ignored(SchemaDiff.between(stored, columns, dialect), model)
+    keeps_its_table = model.kind.stores_rows and (model.forward_only or not model.kind.replaces_table)
     for column, (old, new) in diff.retyped.items():
         if not (keeps_its_table and fits(new, old, dialect)):
             yield Diagnostic(
@@ -56,26 +56,27 @@ def drift(graph: ModelGraph, name: str, live: Snapshot, columns: sql.Columns) ->
         )
 
 
-def check_drift(graph: ModelGraph, name: str, now: int) -> None:
+def check_drift(binder: QueryBinder, name: str) -> None:
     """Just before a build: logs what has drifted, or raises it where that is denied."""
-    model, levels = graph.model(name), Levels(graph.session.config, strict=False)
+    graph = binder.graph
+    model, levels = graph.model(name), Levels(binder.config, strict=False)
     if not model.has_sql or not graph.table_state(name).created:
         return
     is_denied = any(levels.of(rule, model) is rules.Level.ERROR for rule in _DRIFT_RULES)
     # Drift enters where a source is read. Further down, only those that deny it pay for looking.
     if not (is_denied or _reads_a_source(graph, model)):
         return
-    if not (columns := QueryBinder(graph, now).bind((), unchanged=[name]).found.get(name)):
+    if not binder.bind((), unchanged=[name]).found.get(name):
         return
     live = graph.state.published(graph.environment).get(name)
-    for found in levels.apply(drift(graph, name, live, columns), model) if live == graph.snapshots[name] else ():
+    for found in levels.apply(drift(binder, name, live), model) if live == graph.snapshots[name] else ():
         if found.level is rules.Level.ERROR:
             raise found.as_error()
         log.warning("%s", found)
 
 
 def _reads_a_source(graph: ModelGraph, model: Model) -> bool:
-    ours = [key for key in model.parents if key in graph.snapshots and not isinstance(graph.model(key).kind, External)]
+    ours = [key for key in model.parents if key in graph.snapshots and not graph.model(key).kind.is_external]
     return not ours or len(ours) < len(model.parents)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
 from airflow_provider_mesh.core.loaders import files
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.sql.lexer import Fragment
 
@@ -108,3 +108,18 @@ def _holds_tests(text: str) -> bool:
 
 def _matches(case: Case, patterns: Sequence[str]) -> bool:
     return not patterns or any(fnmatchcase(case.id, f"*{pattern}*") for pattern in patterns)
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """How one test ended."""
+
+    case: Case
+    failure: str = ""
+    skipped: str = ""
+    """Why it did not run."""
+
+    def __str__(self) -> str:
+        outcome = f"was skipped: {self.skipped}" if self.skipped else "failed:" if self.failure else "passed."
+        details = "".join(f"\n  {line}" for line in self.failure.splitlines())
+        return f"{self.case.body.at}: the test {self.case.name} of {self.case.model} {outcome}{details}"

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks.unit.fixtures import Fixture
-from airflow_provider_mesh.core.checks.unit.scratch import Scratch
+from airflow_provider_mesh.core.checks.unit.sandbox import Sandbox
 from airflow_provider_mesh.core.checks.unit.values import literal
 from airflow_provider_mesh.core.common.errors import located
 
@@ -20,22 +20,22 @@ _MOST_ROWS_SHOWN = 20
 
 
 def difference(
-    scratch: Scratch, result: exp.Table, types: dict[str, exp.DataType], expected: Fixture, *, ordered: bool
+    sandbox: Sandbox, result: exp.Table, types: dict[str, exp.DataType], expected: Fixture, *, ordered: bool
 ) -> str:
     """Empty if there is none."""
     with located(expected.at):
         if expected.query:
-            names = [name.lower() for name in scratch.columns(expected.query)]
-            found = scratch.values(list(map(sql.column, names)), expected.query)
+            names = [name.lower() for name in sandbox.columns(expected.query)]
+            found = sandbox.values(list(map(sql.column, names)), expected.query)
             expected = replace(expected, rows=[dict(zip(names, row, strict=True)) for row in found])
         expected.require_columns_among(list(types))
         named = {name for row in expected.rows for name in row}
         compared = {name: kind for name, kind in types.items() if name in named or not (expected.partial and named)}
         wanted = [
-            scratch.values([literal(row.get(name), kind) for name, kind in compared.items()])[0]
+            sandbox.values([literal(row.get(name), kind) for name, kind in compared.items()])[0]
             for row in expected.rows
         ]
-    actual = scratch.values(list(map(sql.column, compared)), result)
+    actual = sandbox.values(list(map(sql.column, compared)), result)
     inexact = [_holds_floats(kind) for kind in compared.values()]
     missing, unexpected = _unmatched(wanted, actual, inexact)
     if missing or unexpected:

@@ -10,15 +10,16 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks.unit.known_columns import Types
-from airflow_provider_mesh.core.checks.unit.scratch import Scratch
+from airflow_provider_mesh.core.checks.unit.sandbox import Sandbox
 from airflow_provider_mesh.core.checks.unit.values import DIALECT, literal, type_of, value_of
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean, located
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Seed
+from airflow_provider_mesh.core.model.kinds.whole import Seed
 from airflow_provider_mesh.core.render.renderer import ProjectFiles
 from airflow_provider_mesh.core.render.seeds import seed_columns, seed_query
+from airflow_provider_mesh.core.warehouse.base import LocalRows
 
 Record = dict[str, Any]
 """By the column's name in lower case."""
@@ -39,13 +40,13 @@ class Fixture:
             if name not in columns:
                 raise MeshError(f"there is no column '{name}'. {did_you_mean(name, columns)}", self.at)
 
-    def load(self, scratch: Scratch, table: exp.Table) -> None:
+    def load(self, sandbox: Sandbox, table: exp.Table) -> None:
         """A column that is known, but left out, is NULL."""
         with located(self.at):
             if self.query:
-                given = [name.lower() for name in scratch.columns(self.query)]
+                given = [name.lower() for name in sandbox.columns(self.query)]
                 values = {name: sql.column(name) if name in given else exp.null() for name in [*self.types, *given]}
-                scratch.stage(table, sql.select(_cast(values, self.types), self.query))
+                sandbox.load(table, LocalRows(sql.select(_cast(values, self.types), self.query)))
                 return
             names = list(dict.fromkeys([*self.types, *(name for row in self.rows for name in row)]))
             if not names:
@@ -57,10 +58,10 @@ class Fixture:
             source = exp.values(rows, "_rows")
             source.args["alias"].set("columns", [exp.to_identifier(name, quoted=True) for name in names])
             typed = exp.select(*_cast({name: sql.column(name) for name in names}, types)).from_(source)
-            scratch.execute(sql.create("VIEW", table, typed if self.rows else typed.limit(0)))
+            sandbox.execute(sql.create("VIEW", table, typed if self.rows else typed.limit(0)))
 
 
-def read_fixture(section: Section, known: Types, root: Path, scratch: Scratch) -> Fixture:
+def read_fixture(section: Section, known: Types, root: Path, sandbox: Sandbox) -> Fixture:
     if not isinstance(section.value, dict):
         return Fixture(section.at, known, _records(section))
     section.allow_only("rows", "query", "columns", "format", "path", "csv_settings", "partial")
@@ -79,7 +80,7 @@ def read_fixture(section: Section, known: Types, root: Path, scratch: Scratch) -
         raise section["path"].error(f"{path} does not exist. A path counts from the project's folder.")
     form = section["format"].read(str, "csv" if path.lower().endswith(".csv") else "yaml").lower()
     if form == "csv":
-        return _with_csv(fixture, section, root, scratch)
+        return _with_csv(fixture, section, root, sandbox)
     if form != "yaml":
         raise section["format"].error(f"'{form}' is not a format. {did_you_mean(form, ('csv', 'yaml'))}")
     holder = read_yaml(files.read_text(root, path), path) if path else section
@@ -101,20 +102,20 @@ def _records(section: Section) -> list[Record]:
     return [{name.lower(): value_of(one) for name, one in row.items()} for row in section]
 
 
-def _with_csv(fixture: Fixture, section: Section, root: Path, scratch: Scratch) -> Fixture:
+def _with_csv(fixture: Fixture, section: Section, root: Path, sandbox: Sandbox) -> Fixture:
     """Read as a seed is, with the same tolerance for what spreadsheets write."""
     kind, path = _csv_settings(section["csv_settings"]), section["path"].read(str, "")
     text = files.decode(files.read_bytes(root, path), path, kind.encoding) if path else section["rows"].read(str)
     name = path or section.at.path
-    project_files = ProjectFiles(root, scratch.catalog, lambda _: text.encode())
+    project_files = ProjectFiles(root, sandbox.catalog, lambda _: text.encode())
     untyped = Model(name=name, at=section.at, dialect=DIALECT, kind=kind, seed=name, files={name: name})
     try:
         columns = {
             column: "TEXT" if _keeps_text(fixture.types.get(column.lower())) else guess
-            for column, guess in seed_columns(untyped, project_files, scratch).items()
+            for column, guess in seed_columns(untyped, project_files, sandbox).items()
         }
         with seed_query(structs.replace(untyped, columns=columns), project_files) as query:
-            rows = [dict(zip(map(str.lower, columns), row, strict=True)) for row in scratch.fetch(query)]
+            rows = [dict(zip(map(str.lower, columns), row, strict=True)) for row in sandbox.fetch(query)]
     except MeshError as error:
         raise MeshError(
             error.message, error.at if path else section["rows"].at.below(error.at.line if error.at else 0)

@@ -10,12 +10,12 @@ from sqlglot.optimizer.qualify import qualify
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.graph import in_order, reach
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
 from airflow_provider_mesh.core.render.seeds import seed_columns
 from airflow_provider_mesh.core.sql import references
-from airflow_provider_mesh.core.warehouse import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 Types = dict[str, exp.DataType | None]
 """By the column's name in lower case. None where only the name is known."""
@@ -24,8 +24,8 @@ _UNKNOWN = exp.DataType.build("unknown")
 
 
 class KnownColumns(TableResolver):
-    def __init__(self, project: Project, scratch: Warehouse) -> None:
-        self._project, self._scratch = project, scratch
+    def __init__(self, project: Project, sandbox: Warehouse) -> None:
+        self._project, self._sandbox = project, sandbox
         self._parents = {name: model.parents for name, model in project.models.items()}
         self._found: dict[str, Types] = {}
         self._with_open_star: set[str] = set()
@@ -51,11 +51,11 @@ class KnownColumns(TableResolver):
         return bool(self._project.models[name].columns)
 
     def _read(self, model: Model) -> Types:
-        dialect = self._scratch.dialect
+        dialect = self._sandbox.dialect
         if model.columns:
             found: Types = {name: sql.data_type(kind, model.dialect) for name, kind in model.columns.items()}
         elif model.seed:
-            columns = seed_columns(model, self._project.files, self._scratch)
+            columns = seed_columns(model, self._project.files, self._sandbox)
             found = {name: sql.data_type(kind, dialect) for name, kind in columns.items()}
         else:
             found = self._infer(Rendering(model, self._project.files, self)) if model.has_sql else {}

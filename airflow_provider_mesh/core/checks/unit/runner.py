@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 from msgspec import structs
@@ -11,55 +11,42 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.checks.types.explain import explained
-from airflow_provider_mesh.core.checks.unit.cases import Case, table_key
+from airflow_provider_mesh.core.checks.unit.cases import Case, CaseResult, table_key
 from airflow_provider_mesh.core.checks.unit.comparison import difference
 from airflow_provider_mesh.core.checks.unit.fixtures import read_fixture
 from airflow_provider_mesh.core.checks.unit.known_columns import KnownColumns
-from airflow_provider_mesh.core.checks.unit.scratch import Scratch
+from airflow_provider_mesh.core.checks.unit.sandbox import Sandbox
 from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean, located
 from airflow_provider_mesh.core.common.time.moments import read_end, read_start
 from airflow_provider_mesh.core.common.time.spans import DAY, Span
 from airflow_provider_mesh.core.common.yaml import Section
-from airflow_provider_mesh.core.loaders.sqlmesh.project import Project
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Embedded
 from airflow_provider_mesh.core.render.python_models import python_rows
 from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
+from airflow_provider_mesh.core.warehouse.base import LocalRows
 
 _TIME_VARIABLES = ("start", "end", "execution_time", "latest")
 
 
-@dataclass(frozen=True)
-class Result:
-    case: Case
-    failure: str = ""
-    skipped: str = ""
-    """Why it did not run."""
-
-    def __str__(self) -> str:
-        outcome = f"was skipped: {self.skipped}" if self.skipped else "failed:" if self.failure else "passed."
-        details = "".join(f"\n  {line}" for line in self.failure.splitlines())
-        return f"{self.case.body.at}: the test {self.case.name} of {self.case.model} {outcome}{details}"
-
-
-def run_cases(project: Project, cases: Iterable[Case]) -> Iterator[Result]:
-    with closing(Scratch(project.config)) as scratch:
-        known = KnownColumns(project, scratch)
+def run_cases(project: Project, cases: Iterable[Case]) -> Iterator[CaseResult]:
+    with closing(Sandbox(project.config)) as sandbox:
+        known = KnownColumns(project, sandbox)
         for case in cases:
             if case.model in project.problems:
-                yield Result(case, str(project.problems[case.model]))
+                yield CaseResult(case, str(project.problems[case.model]))
             elif case.model not in project.models:
-                yield Result(case, skipped=f"there is no such model. {did_you_mean(case.model, project.models)}")
+                yield CaseResult(case, skipped=f"there is no such model. {did_you_mean(case.model, project.models)}")
             else:
                 try:
-                    yield Result(case, "\n".join(_Test(project, case, scratch, known).differences()))
+                    yield CaseResult(case, "\n".join(_Test(project, case, sandbox, known).differences()))
                 except MeshError as error:
-                    yield Result(case, str(error))
+                    yield CaseResult(case, str(error))
 
 
 class _Test(TableResolver):
-    def __init__(self, project: Project, case: Case, scratch: Scratch, known: KnownColumns) -> None:
-        self._project, self._body, self._scratch, self._known = project, case.body, scratch, known
+    def __init__(self, project: Project, case: Case, sandbox: Sandbox, known: KnownColumns) -> None:
+        self._project, self._body, self._sandbox, self._known = project, case.body, sandbox, known
         self._model = project.models[case.model]
         self._inputs: dict[str, exp.Table] = {}
         self._numbers = count()
@@ -76,7 +63,7 @@ class _Test(TableResolver):
             raise outputs.error("a test expects the rows of `query`, or of some `ctes`.")
         if not (self._model.has_sql or self._model.function):
             raise self._body["model"].error(f"a model of kind {self._model.kind.name} has no query to test.")
-        with self._scratch.for_one_test(self._stopped_at):
+        with self._sandbox.for_one_test(self._stopped_at):
             self._load_inputs()
             found = [self._compare(*output, outputs["partial"].read(bool, False)) for output in self._outputs(outputs)]
         return list(filter(None, found))
@@ -85,7 +72,7 @@ class _Test(TableResolver):
         if name in self._inputs:
             return self._inputs[name].copy()
         model = self._project.models.get(name)
-        return self._render(model).query if model and isinstance(model.kind, Embedded) else None
+        return self._render(model).query if model and model.kind.is_inlined else None
 
     def columns(self, name: str, reader: Rendering) -> dict[str, exp.DataType] | None:
         relation = self.relation(name, reader)
@@ -100,11 +87,11 @@ class _Test(TableResolver):
             raise inputs.error(f"{model.name} reads {parent}, so the test has to give its rows.")
         for key, section in given.items():
             known = self._known.of(key)
-            fixture = read_fixture(section, known, self._project.config.root, self._scratch)
+            fixture = read_fixture(section, known, self._project.config.root, self._sandbox)
             if known and all(known.values()) and not self._known.may_have_more(key):
                 fixture.require_columns_among(list(fixture.types))
             self._inputs[key] = exp.table_(f"input {key}", quoted=True)
-            fixture.load(self._scratch, self._inputs[key])
+            fixture.load(self._sandbox, self._inputs[key])
 
     def _key(self, written: str, section: Section) -> str:
         with located(section.at):
@@ -115,7 +102,7 @@ class _Test(TableResolver):
         for key in reader.parents:
             if key not in given:
                 parent = self._project.models.get(key)
-                yield from self._needed(parent, given) if parent and isinstance(parent.kind, Embedded) else [key]
+                yield from self._needed(parent, given) if parent and parent.kind.is_inlined else [key]
 
     def _outputs(self, outputs: Section) -> Iterator[tuple[str, exp.Table, bool, Section]]:
         """Each with its label, its rows, whether their order counts, and what is expected."""
@@ -123,28 +110,28 @@ class _Test(TableResolver):
             rendering = self._render(self._model)
             for statement in rendering.before:
                 if isinstance(statement, exp.Create) and statement.kind in ("FUNCTION", "MACRO"):
-                    self._scratch.execute(statement)
+                    self._sandbox.execute(statement)
             query = rendering.query if self._model.has_sql else None
             for name, section in outputs["ctes"].items():
                 rows, ordered = _cte_rows(query, name, section)
                 yield f"the CTE {name}", self._run(rows), ordered, section
             if outputs["query"].value is not None:
-                result = query or sql.everything(python_rows(rendering, self._scratch, self._new_table))
+                result = query or sql.everything(python_rows(rendering, self._sandbox, self._new_table))
                 yield "the query", self._run(result), bool(result.args.get("order")), outputs["query"]
 
     def _run(self, query: exp.Query) -> exp.Table:
         try:
-            self._scratch.stage(table := self._new_table(), query)
-            self._scratch.columns(query)  # Staging renames a duplicate column, where a build refuses it.
+            self._sandbox.load(table := self._new_table(), LocalRows(query))
+            self._sandbox.columns(query)  # Staging renames a duplicate column, where a build refuses it.
         except MeshError as error:
             raise explained(error, self._model) from None
         return table
 
     def _compare(self, label: str, result: exp.Table, ordered: bool, section: Section, partial: bool) -> str:
         types = {name.lower(): kind for name, kind in self._types(result).items()}
-        expected = read_fixture(section, dict(types), self._project.config.root, self._scratch)
+        expected = read_fixture(section, dict(types), self._project.config.root, self._sandbox)
         expected = replace(expected, partial=expected.partial or partial)
-        found = difference(self._scratch, result, types, expected, ordered=ordered)
+        found = difference(self._sandbox, result, types, expected, ordered=ordered)
         return found and f"{section.at}: {label}: {found}"
 
     def _render(self, model: Model) -> Rendering:
@@ -156,7 +143,7 @@ class _Test(TableResolver):
         return rendering
 
     def _types(self, rows: exp.Expr) -> dict[str, exp.DataType]:
-        return {name: sql.data_type(kind, self._scratch.dialect) for name, kind in self._scratch.columns(rows).items()}
+        return {name: sql.data_type(kind, self._sandbox.dialect) for name, kind in self._sandbox.columns(rows).items()}
 
     def _new_table(self) -> exp.Table:
         return exp.table_(f"_result_{next(self._numbers)}")

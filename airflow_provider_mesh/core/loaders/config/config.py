@@ -2,7 +2,9 @@
 
 import os
 import shutil
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,9 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError, did_yo
 from airflow_provider_mesh.core.common.time.moments import read_duration
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
 from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.loaders.config.from_python import read_python_config
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader, merged, scalar
-from airflow_provider_mesh.core.render.python.environment import read_dotenv
+from airflow_provider_mesh.core.render.python.environment import project_environment, read_dotenv
 from airflow_provider_mesh.core.warehouse.connection import Connection, read_connection
 
 _USED = (
@@ -58,16 +61,24 @@ class Config:
     data_home: Path | None
     environment_variables: frozenset[str]
     state_connection: Connection | None = None
+    threads: int | None = None
+    """How many models are built at once, if that is set."""
+    secret_variables: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The variables that hold a secret of this config. They are never stored with a model."""
 
     @property
-    def state_store(self) -> Connection:
-        state_warehouse = self.state_connection or self.connection
-        if not state_warehouse.keeps_state:
+    def lock_holder(self) -> Connection:
+        """The `state_connection` that a warehouse without a lock of its own needs."""
+        if not (self.state_connection and self.state_connection.has_lock):
             raise self.settings.error(
-                f"{state_warehouse.dialect} cannot keep the state. "
-                "Give the gateway a state_connection, to Postgres or DuckDB."
+                f"this {self.connection.dialect} connection has no lock to keep two runs apart. "
+                "Give the gateway a state_connection, to Postgres or to a DuckDB file."
             )
-        return state_warehouse
+        return self.state_connection
+
+    def activated(self) -> AbstractContextManager[None]:
+        """While this lasts, the process is in the project's folder and has the variables of its `.env`."""
+        return project_environment(self.root, read_dotenv(self.root))
 
     @property
     def name(self) -> str:
@@ -88,15 +99,6 @@ class Config:
     def variables(self) -> dict[str, Any]:
         given = self.settings["variables"].read(dict[str, Any], {})
         return {"gateway": self.gateway} | {name.lower(): value for name, value in given.items()}
-
-    @cached_property
-    def secret_variables(self) -> dict[str, Any]:
-        def is_secret(value: Any) -> bool:
-            if isinstance(value, dict | list):
-                return any(map(is_secret, value.values() if isinstance(value, dict) else value))
-            return isinstance(value, str) and secrets.mask(value) != value
-
-        return {name: value for name, value in self.variables.items() if is_secret(value)}
 
     @cached_property
     def alerts(self) -> alert_settings.AlertSettings:
@@ -127,7 +129,24 @@ def load_config(
 
     `for_shape` is for parsing a DAG, perhaps on a machine that lacks the workers' secrets.
     """
-    root = root.resolve()
+    with secrets.collecting():
+        config = _read_config(root.resolve(), gateway, (connection, state_connection), data_home, for_shape)
+        if not for_shape:
+            # A wrong target is found now, and its secrets are known before anything is logged.
+            alert_settings.read_alerts(config.settings)
+        secret = {name: value for name, value in config.variables.items() if _holds_secret(value)}
+    return replace(config, secret_variables=secret)
+
+
+def _holds_secret(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_secret, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and secrets.collected_in(value)
+
+
+def _read_config(
+    root: Path, gateway: str | None, overrides: Sequence[dict[str, Any] | None], data_home: Path | None, for_shape: bool
+) -> Config:
     reader = ConfigReader(unset="unset" if for_shape else None)
     document = read_document(root, reader)
     _refuse_unsupported(document, reader)
@@ -138,19 +157,21 @@ def load_config(
         place = root / Path(path).expanduser()
         return _moved(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
 
-    def read(own: Section, instead: dict[str, Any] | None) -> Connection:
-        section = Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
-        return read_connection(section, locate)
+    def section(own: Section, instead: dict[str, Any] | None) -> Section:
+        return Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
 
     given = chosen["connection"] if chosen["connection"].value else document["default_connection"]
-    warehouse, for_state = read(given, connection), chosen["state_connection"]
-    has_state_connection = not warehouse.keeps_state and (state_connection or for_state.value)
-    state_warehouse = read(for_state, state_connection) if has_state_connection else None
-    config = Config(root, gateway, warehouse, settings, data_home, frozenset(reader.variables_read), state_warehouse)
+    given = section(given, overrides[0])
+    warehouse, for_state = read_connection(given, locate), None
+    if not warehouse.has_lock and (overrides[1] or chosen["state_connection"].value):
+        for_state = read_connection(section(chosen["state_connection"], overrides[1]), locate)
+    tasks = given["concurrent_tasks"]
+    threads = None if for_shape or tasks.value is None else tasks.read(int)
+    if threads is not None and threads < 1:
+        raise tasks.error("it must be 1 or more.")
+    config = Config(root, gateway, warehouse, settings, data_home, frozenset(reader.variables_read), for_state, threads)
     for lifetime in ("snapshot_ttl", "environment_ttl"):
         config.duration(lifetime)
-    if not for_shape:
-        config.alerts  # noqa: B018 - a wrong target is found now, and its secrets are known before anything is logged
     return config
 
 
@@ -174,7 +195,7 @@ def _settings_for(gateway: Section, document: Section, reader: ConfigReader) -> 
 def read_document(root: Path, reader: ConfigReader) -> Section:
     if not root.is_dir():
         raise MeshError(f"the project's folder {root} does not exist.")
-    reader.environment.own.update(read_dotenv(root))
+    reader.own_variables.update(read_dotenv(root))
     personal = _read_personal(reader)
     own = _read_own(root, reader)
     return replace(own, value=reduce(merged, [own.value, personal.value, *_overrides(own, reader)], {}))
@@ -187,32 +208,30 @@ def _read_own(root: Path, reader: ConfigReader) -> Section:
     if not found:
         return Section(None, Location(files.CONFIG_NAMES[0]))
     if found[0].endswith(".py"):
-        from airflow_provider_mesh.core.loaders.config.from_python import read_python_config
-
-        return read_python_config(root, found[0], reader.environment)
+        return read_python_config(root, found[0], reader)
     return reader.read(files.read_text(root, found[0]), found[0])
 
 
 def _read_personal(reader: ConfigReader) -> Section:
     """The user's own config. Its `env_vars` are set while the project's is read."""
-    home = Path(reader.environment.get("SQLMESH_HOME") or Path.home() / ".sqlmesh")
+    home = Path(reader.variable("SQLMESH_HOME") or Path.home() / ".sqlmesh")
     for path in (home / name for name in files.CONFIG_NAMES if not name.endswith(".py")):
         if path.is_file():
             document = reader.read(files.read_text(home, str(path)), str(path))
             given = reader.filled(document["env_vars"])
-            reader.environment.own.update({name: str(one.value) for name, one in given.items()})
+            reader.own_variables.update({name: str(one.value) for name, one in given.items()})
             return document
     return Section(None, Location(str(home)))
 
 
 def _overrides(own: Section, reader: ConfigReader) -> list[Any]:
     found = []
-    for name in sorted(name for name in reader.environment if name.startswith(_OVERRIDE_PREFIX)):
+    for name in sorted(name for name in {*os.environ, *reader.own_variables} if name.startswith(_OVERRIDE_PREFIX)):
         keys = name.removeprefix(_OVERRIDE_PREFIX).lower().split("__")
         if keys[0] in (*_USED, *_ONLY_AS):
             if keys[0] == "gateways" and len(keys) > 1:
                 keys[1] = next((key for key, _ in own["gateways"].items() if key.lower() == keys[1]), keys[1])
-            value = _override_value(keys, reader.environment[name], name)
+            value = _override_value(keys, reader.variable(name) or "", name)
             found.append(reduce(lambda inner, key: {key: inner}, reversed(keys), value))
     return found
 

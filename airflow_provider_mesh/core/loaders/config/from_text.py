@@ -5,6 +5,7 @@ What `{{ env_var('X') }}` prints is put in after the YAML is read, so that no ch
 
 import getpass
 import json
+import os
 import re
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
-from airflow_provider_mesh.core.render.python.environment import Environment
+from airflow_provider_mesh.core.sql.lexer import Fragment
 
 _PLACEHOLDER = re.compile(r"meshenv(\d+)x")
 
@@ -25,14 +26,21 @@ class ConfigReader:
     def __init__(self, unset: str | None = None) -> None:
         """`unset` stands in for an environment variable that is missing, which is otherwise an error."""
         self._unset = unset
-        self.environment = Environment()
-        self.variables_read = self.environment.asked
+        self.own_variables: dict[str, str] = {}
+        """Those of `.env` and of the user's `env_vars`, which go before the process's."""
+        self.variables_read: set[str] = set()
         self._printed: list[str] = []
+
+    def variable(self, name: str) -> str | None:
+        """Returns an environment variable, and notes that the config depends on it."""
+        self.variables_read.add(name)
+        if (value := self.own_variables.get(name, os.environ.get(name))) is not None:
+            secrets.notice(name, value)
+        return value
 
     def read(self, text: str, path: str) -> Section:
         if "{{" in text or "{%" in text:
             from airflow_provider_mesh.core.render.macros.jinja import ENVIRONMENT, render_template
-            from airflow_provider_mesh.core.sql.lexer import Fragment
 
             values = {"env_var": self._env_var, "user": getpass.getuser}
             environment = ENVIRONMENT.overlay(finalize=self._placeholder)
@@ -52,7 +60,7 @@ class ConfigReader:
             is_bare = typed and _PLACEHOLDER.fullmatch(value) and not getattr(section.node, "style", "")
             value = self._fill(value, section)
             secrets.notice(section.name.rpartition(".")[2], value)
-            if is_bare and secrets.mask(value) == value:
+            if is_bare and not secrets.collected_in(value):
                 value = scalar(value)
         return replace(section, value=value)
 
@@ -60,25 +68,25 @@ class ConfigReader:
         """Text from a document that was read but not filled, as it could be read again."""
         for name in sorted(self.variables_read):
             # A config in Python has put the value itself there.
-            if value := self.environment.get(name):
+            if value := self.variable(name):
                 text = text.replace(json.dumps(value), f'"{self._placeholder(self._env_var(name))}"')
         return _PLACEHOLDER.sub(lambda placeholder: f"{{{{ env_var({self._printed[int(placeholder[1])]!r}) }}}}", text)
 
     def _fill(self, text: str, section: Section) -> str:
         def value_of(placeholder: re.Match[str]) -> str:
-            if (name := self._printed[int(placeholder[1])]) not in self.environment:
+            if (value := self.variable(name := self._printed[int(placeholder[1])])) is None:
                 if self._unset is not None:
                     return self._unset
                 fix = f"Set it, or give a default: env_var('{name}', '...')."
                 raise MeshError(f"the environment variable {name} is not set. {fix}", section.at)
-            return self.environment[name]
+            return value
 
         return _PLACEHOLDER.sub(value_of, text)
 
     def _env_var(self, name: str, default: Any = None) -> Any:
-        if name not in self.environment and default is not None:
+        if self.variable(name) is None and default is not None:
             return default
-        value = _EnvValue(self.environment.get(name, ""))
+        value = _EnvValue(self.variable(name) or "")
         value.name = name
         return value
 

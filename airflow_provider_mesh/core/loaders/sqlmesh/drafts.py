@@ -15,11 +15,11 @@ from airflow_provider_mesh.core.loaders.sqlmesh.as_properties import as_call, as
 from airflow_provider_mesh.core.loaders.sqlmesh.audit_files import Definitions, define_audit, use_audits
 from airflow_provider_mesh.core.loaders.sqlmesh.context import LoadContext
 from airflow_provider_mesh.core.loaders.sqlmesh.directives import read_directives
+from airflow_provider_mesh.core.loaders.sqlmesh.kinds import read_seed
 from airflow_provider_mesh.core.loaders.sqlmesh.model_properties import kind_options, read_model
 from airflow_provider_mesh.core.loaders.sqlmesh.properties import Properties, read_pairs
 from airflow_provider_mesh.core.loaders.sqlmesh.sql_file import Block, likely_header, read_blocks, read_statements
 from airflow_provider_mesh.core.model.definition import Audit, Model
-from airflow_provider_mesh.core.model.kinds import External, Seed
 from airflow_provider_mesh.core.render.python.dependencies import resolved_tables
 from airflow_provider_mesh.core.render.python.registry import Declaration
 from airflow_provider_mesh.core.render.python.sqlmesh_settings import as_document
@@ -138,7 +138,7 @@ def _seed_source(context: LoadContext, properties: Properties, model_path: str) 
     path = os.path.relpath(place, root)
     if not place.is_file():
         raise given.error(f"the seed {path} does not exist. Its path counts from the model's folder, or from $root.")
-    text = files.decode(files.read_bytes(root, path, files.MAX_SEED_BYTES), path, Seed.read(options).encoding)
+    text = files.decode(files.read_bytes(root, path, files.MAX_SEED_BYTES), path, read_seed(options).encoding)
     return {"seed": path, "files": {path: context.keep(text.encode())}}
 
 
@@ -189,7 +189,7 @@ def _declared_drafts(
         draft = _draft(
             context, properties, {}, source | {"blueprint": blueprint, "description": function.__doc__ or ""}
         )
-        if not returns_sql and not (draft.kind.stores_rows or isinstance(draft.kind, External)):
+        if not returns_sql and not (draft.kind.stores_rows or draft.kind.is_external):
             raise MeshError(f"a Python model that returns frames cannot be of kind {draft.kind.name}.", at)
         yield draft
 

@@ -8,11 +8,9 @@ from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.loaders.sqlmesh.context import LoadContext
 from airflow_provider_mesh.core.loaders.sqlmesh.drafts import statements_of
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import External
+from airflow_provider_mesh.core.model.kinds.whole import External
 from airflow_provider_mesh.core.render.renderer import Rendering, TableResolver
 from airflow_provider_mesh.core.sql import names
-
-_SETS_UP_A_SESSION = ("SET", "LOAD", "INSTALL", "ATTACH", "PRAGMA", "CREATE SECRET", "CREATE TEMPORARY")
 
 
 def render_hooks(config: Config, stage: str, environment: str, now: int, views: Iterable[str] = ()) -> list[exp.Expr]:
@@ -33,8 +31,3 @@ def render_hooks(config: Config, stage: str, environment: str, now: int, views: 
     tables.environment = environment
     rendering = Rendering(holder, context.files, tables, now=now, stage=stage)
     return rendering.statements(statements_of(config.settings[stage], config.dialect))
-
-
-def sets_up_a_session(statement: str) -> bool:
-    """Its effect ends with the connection, so each task has to repeat it."""
-    return statement.upper().replace("OR REPLACE ", "").startswith(_SETS_UP_A_SESSION)

@@ -5,13 +5,15 @@ from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
+from airflow_provider_mesh.core.common.errors import MeshError, located
 from airflow_provider_mesh.core.common.time.cron import unit_of
 from airflow_provider_mesh.core.common.time.moments import is_relative, read_end, read_start
 from airflow_provider_mesh.core.common.time.units import Unit
+from airflow_provider_mesh.core.loaders.sqlmesh.kinds import read_kind
 from airflow_provider_mesh.core.loaders.sqlmesh.properties import Properties, read_pairs
 from airflow_provider_mesh.core.model.definition import Model, Signal
-from airflow_provider_mesh.core.model.kinds import KINDS, AnyKind, TimeRange
+from airflow_provider_mesh.core.model.kinds.base import Kind
+from airflow_provider_mesh.core.model.kinds.registry import kind_named
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.sql.lexer import Fragment, unquote
 from airflow_provider_mesh.core.sql.outputs import folded
@@ -84,16 +86,16 @@ def kind_options(properties: Properties) -> tuple[str, Properties]:
     options.at = given.at
     if name.upper() == "CUSTOM":
         raise given.error("the kind CUSTOM is not supported. Use a built-in kind, with statements around the query.")
-    if name.upper() not in KINDS:
-        raise given.error(f"unknown kind '{name}'. {did_you_mean(name, KINDS)}")
+    with located(given.at):
+        kind_named(name)
     return name.upper(), options
 
 
-def _read_kind(properties: Properties) -> tuple[AnyKind, Properties]:
+def _read_kind(properties: Properties) -> tuple[Kind, Properties]:
     name, options = kind_options(properties)
     if name == "SEED":
         options.ignore("path")
-    return KINDS[name].read(options), options
+    return read_kind(kind_named(name), options), options
 
 
 def _read_schedule(properties: Properties) -> dict[str, Any]:
@@ -114,7 +116,7 @@ def _read_schedule(properties: Properties) -> dict[str, Any]:
     }
 
 
-def _read_loading(options: Properties, kind: AnyKind) -> dict[str, Any]:
+def _read_loading(options: Properties, kind: Kind) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "forward_only": options.flag("forward_only", kind.forward_only),
         "disable_restatement": options.flag("disable_restatement", kind.keeps_history),
@@ -125,7 +127,7 @@ def _read_loading(options: Properties, kind: AnyKind) -> dict[str, Any]:
     }
     if kind.incremental and not kind.keeps_history:
         fields["lookback"] = options.count("lookback", 0) or 0
-    if isinstance(kind, TimeRange):
+    if kind.time:
         fields["auto_restatement_intervals"] = options.count("auto_restatement_intervals", 1)
     return fields
 

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.common.graph import cycles, reverse, traverse
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.loaders.config.config import Config
+from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.loaders.sqlmesh import drafts
 from airflow_provider_mesh.core.loaders.sqlmesh.analysis import analyse
 from airflow_provider_mesh.core.loaders.sqlmesh.audit_files import define_audit
@@ -20,8 +20,6 @@ from airflow_provider_mesh.core.loaders.sqlmesh.context import LoadContext
 from airflow_provider_mesh.core.loaders.sqlmesh.properties import read_pairs
 from airflow_provider_mesh.core.loaders.sqlmesh.sql_file import likely_header, read_blocks
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.model.kinds import Embedded, External
-from airflow_provider_mesh.core.render.renderer import ProjectFiles
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.sql.lexer import Fragment, lexer_for
 
@@ -30,20 +28,7 @@ _WRITTEN_OWNER = re.compile(r"""\bowner[\s:=]+(?:['"]([^'"]+)|([^\s,)]+))""", re
 _WRITTEN_SCHEMA = re.compile(r"^\s*--\s*schema\s*:\s*(\w+)\s*$", re.IGNORECASE | re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Project:
-    config: Config
-    files: ProjectFiles
-    models: dict[str, Model]
-    problems: dict[str, MeshError]
-    """By the name of the model that does not load, or else by the file's path."""
-
-    def require_sound(self) -> None:
-        if self.problems:
-            raise MeshError("\n".join(dict.fromkeys(map(str, self.problems.values()))))
-
-
-def load_project(config: Config) -> Project:
+def read_project(config: Config) -> Project:
     root = config.root
     if not (root / "models").is_dir():
         raise MeshError(f"{root} has no models folder. Point at a project, or start one with: mesh init duckdb")
@@ -65,7 +50,8 @@ def load_project(config: Config) -> Project:
     problems |= {str(error.at and error.at.path): error for error in context.problems}
     unique = _without_duplicates(found, problems)
     linked = _without_cycles(_linked(unique, problems), problems)
-    return Project(config, context.files, _with_embedded_windows(linked), problems)
+    owners = {name: _guess_owner(config, error.at.path) for name, error in problems.items() if error.at}
+    return Project(config, context.files, _with_embedded_windows(linked), problems, owners)
 
 
 def _model_files(config: Config) -> Iterator[tuple[str, Callable[[LoadContext, str], Iterable[Model]]]]:
@@ -112,7 +98,7 @@ def _guess_name(config: Config, path: str) -> str:
     return names.join(schema[1] if schema else drafts.PLAIN_SCHEMA, PurePosixPath(path).stem)
 
 
-def guess_owner(config: Config, path: str) -> str:
+def _guess_owner(config: Config, path: str) -> str:
     """Of a file that does not load."""
     with suppress(MeshError):
         if written := _WRITTEN_OWNER.search(likely_header(_roughly_read(config, path)) or ""):
@@ -134,11 +120,11 @@ def _without_duplicates(found: dict[str, list[Model]], problems: dict[str, MeshE
     models = {}
     for name, (first, *others) in found.items():
         # A table may be declared twice, as create_external_models and a hand-written file both do.
-        twins = [other for other in others if not (isinstance(other.kind, External) and other.at.path != first.at.path)]
+        twins = [other for other in others if not (other.kind.is_external and other.at.path != first.at.path)]
         if twins:
             problems[name] = MeshError(f"the model {name} is also defined at {first.at}. Rename one.", twins[0].at)
         elif name not in problems:
-            models[name] = others[-1] if others and isinstance(first.kind, External) else first
+            models[name] = others[-1] if others and first.kind.is_external else first
     return models
 
 
@@ -174,7 +160,7 @@ def _link(model: Model, meaning: Callable[[str], str]) -> Model:
         return tuple(sorted({aliases.get(key, key) for key in keys} - {model.name}))
 
     reads_itself = any(aliases.get(key, key) == model.name for key in model.parents)
-    if reads_itself and not model.kind.stores_rows and not isinstance(model.kind, External):
+    if reads_itself and not model.kind.stores_rows and not model.kind.is_external:
         return replace(model, parents=(model.name,))
     model = replace(
         model,
@@ -190,11 +176,11 @@ def _link(model: Model, meaning: Callable[[str], str]) -> Model:
 
 def _with_embedded_windows(models: dict[str, Model]) -> dict[str, Model]:
     """The time macros of an embedded model are those of its reader's batch."""
-    windowed = {name for name, model in models.items() if isinstance(model.kind, Embedded) and model.uses_window}
+    windowed = {name for name, model in models.items() if model.kind.is_inlined and model.uses_window}
     if not windowed:
         return models
     readers = reverse({name: model.parents for name, model in models.items()})
-    reached = traverse(lambda name: readers[name] if isinstance(models[name].kind, Embedded) else (), windowed)
+    reached = traverse(lambda name: readers[name] if models[name].kind.is_inlined else (), windowed)
     return {
         name: replace(model, uses_window=True) if name in reached and not model.windowed else model
         for name, model in models.items()

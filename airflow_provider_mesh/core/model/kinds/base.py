@@ -1,81 +1,82 @@
-"""What a kind is: it says which statements put one batch into a table. The builder runs them."""
+"""What a kind is: a few traits, and the write that one batch means."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from msgspec import Struct
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.common.time.spans import Span
-from airflow_provider_mesh.core.loaders.sqlmesh.properties import Properties
-from airflow_provider_mesh.core.warehouse.base import JOINS_KEYS
-
-SOURCE, TARGET = "source", "target"
+from airflow_provider_mesh.core.model.kinds.time_column import TimeColumn
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+from airflow_provider_mesh.core.warehouse.writes import Write
 
 
 @dataclass(frozen=True)
 class Load:
-    """One batch."""
+    """One batch, as a kind is given it."""
 
-    target: exp.Table
     rows: exp.Expr
     """The model's query, or the table in which its result is staged."""
     columns: sql.Columns
+    stored: exp.Expr
+    """The model's rows as they are before this batch."""
     span: Span
     now: int
     is_first: bool
-    dialect: str
-    """The warehouse's."""
+    warehouse: Warehouse
+    """For its dialect and its way to compare keys. A kind runs nothing."""
     parse: Callable[[str], exp.Expr]
     """Reads the model's own SQL, macros included."""
 
-    def select(self) -> exp.Select:
-        return sql.select(map(sql.column, self.columns), self.rows, SOURCE)
-
-    def insert(self, query: exp.Query | None = None) -> exp.Insert:
-        return sql.insert(self.target, self.columns, query or self.select())
-
-    def on(self, side: str, text: str) -> exp.Expr:
-        """An expression over the model's columns, read from one side of a join."""
-        expression = self.parse(text)
-        for column in expression.find_all(exp.Column):
-            column.set("table", exp.to_identifier(side, quoted=True))
-        return expression
-
-    def matching(self, keys: Iterable[str]) -> exp.Expr:
-        """Source and target agree on every key, and NULL agrees with NULL."""
-        pairs = [exp.NullSafeEQ(this=self.on(TARGET, key), expression=self.on(SOURCE, key)) for key in keys]
-        for pair in pairs:
-            pair.meta[JOINS_KEYS] = True
-        return exp.and_(*pairs) if pairs else exp.true()
+    def keys(self, texts: Iterable[str]) -> list[exp.Expr]:
+        """Parses the columns or expressions of a key."""
+        return [sql.unqualified(self.parse(text)) for text in texts]
 
 
 class Kind(Struct, frozen=True, kw_only=True, tag_field="name", omit_defaults=True):
+    """A way to store a model's rows. The tag is its name, and the fields are its options.
+
+    The rest of the engine knows a kind only by `write` and by these traits.
+    """
+
     stores_rows: ClassVar[bool] = True
     has_relation: ClassVar[bool] = True
     """There is a table or a view of ours for each version."""
+    is_inlined: ClassVar[bool] = False
+    """Its query is put into the queries that read it."""
+    is_external: ClassVar[bool] = False
+    """Someone else fills its table."""
     incremental: ClassVar[bool] = False
+    replaces_table: ClassVar[bool] = False
+    """Each batch gives all of its rows."""
     order_matters: ClassVar[bool] = False
     """A later batch may overwrite what an earlier one wrote."""
     keeps_history: ClassVar[bool] = False
     """Running it again cannot bring its rows back."""
+    is_idempotent: ClassVar[bool] = True
+    """A batch that is written twice leaves no more rows than one that is written once."""
     forward_only: ClassVar[bool] = False
-    replaces_table: ClassVar[bool] = False
-    """Each batch gives all of its rows."""
 
-    @classmethod
-    def read(cls, options: Properties) -> Self:
-        return cls()
+    def write(self, load: Load) -> Write:
+        """Says what one batch does to the table. Only a kind that stores rows is asked."""
+        raise NotImplementedError
 
     @property
     def name(self) -> str:
+        """As a MODEL block spells it."""
         return str(self.__struct_config__.tag)
 
     @property
+    def time(self) -> TimeColumn | None:
+        """The column by which each batch replaces the rows of its own span, if it does."""
+        return None
+
+    @property
     def unique_by(self) -> tuple[str, ...]:
+        """The key that no two rows of a batch may share."""
         return ()
 
     @property
@@ -85,39 +86,27 @@ class Kind(Struct, frozen=True, kw_only=True, tag_field="name", omit_defaults=Tr
 
     @property
     def accumulates(self) -> bool:
-        """A batch computes new values from the stored ones."""
+        """Whether a batch computes new values from the stored ones."""
         return False
 
     @property
     def appends(self) -> bool:
-        """A batch adds its rows, and leaves the stored ones alone."""
+        """Whether a batch adds its rows, and leaves the stored ones alone."""
         return False
 
     @property
     def validity(self) -> tuple[str, ...]:
-        """The columns that say when a row was true. A join on them looks a value up, and is no time filter."""
+        """The columns that it adds, to say when a row was true. A join on them is a lookup, and no time filter."""
         return ()
 
-    @property
-    def stages(self) -> bool:
-        """Its statements read the result more than once, so it is computed into a table first."""
-        return bool(self.identity)
-
     def stored_columns(self, columns: sql.Columns, dialect: str) -> sql.Columns:
+        """Returns the table's columns, given the query's. Raises if the kind cannot work with those."""
+        if self.time:
+            self.time.within([Span(0, 1)], columns, dialect)
         return columns
 
-    def statements(self, load: Load) -> list[exp.Expr]:
-        return []
-
     def touches(self, load: Load) -> exp.Expr:
-        """A condition that holds for each row of the target that the batch may write or remove."""
-        if not self.identity:
-            return exp.true()
-        return exp.Exists(this=sql.everything(load.rows, SOURCE).where(load.matching(self.identity)))
-
-
-def find_column(name: str, columns: sql.Columns, role: str) -> str:
-    for column in columns:
-        if column.lower() == name.lower():
-            return column
-    raise MeshError(f"the {role} '{name}' is not among the query's columns. {did_you_mean(name, columns)}")
+        """Builds a condition that holds for each row of `target` which the batch may write or remove."""
+        if self.time:
+            return self.time.within([load.span], load.columns, load.warehouse.dialect)
+        return load.warehouse.has_match(load.rows, load.keys(self.identity)) if self.identity else exp.true()

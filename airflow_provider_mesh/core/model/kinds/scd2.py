@@ -1,14 +1,23 @@
 """Slowly changing dimensions of type 2: each change to a key closes its current row and opens another."""
 
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.time.spans import instant
-from airflow_provider_mesh.core.loaders.sqlmesh.properties import Properties
-from airflow_provider_mesh.core.model.kinds.base import SOURCE, TARGET, Kind, Load, find_column
+from airflow_provider_mesh.core.model.kinds.base import Kind, Load
+from airflow_provider_mesh.core.warehouse.writes import SOURCE, TARGET, Merge, Write
+
+_ACTION, _LAST_CLOSED, _POSITION, _STORED = "_mesh_action", "_mesh_last_closed", "_mesh_position", "_mesh_stored"
+_CLOSE, _OPEN, _DELETE = range(3)
+
+
+def _position(keys: list[exp.Expr], side: str, order: exp.Order | None = None) -> exp.Expr:
+    """Numbers the rows of each key."""
+    partition = [sql.qualified(key, side) for key in keys]
+    return exp.Window(this=exp.RowNumber(), partition_by=partition, order=order).as_(_POSITION)
 
 
 class Scd2(Kind, frozen=True, kw_only=True):
@@ -21,20 +30,6 @@ class Scd2(Kind, frozen=True, kw_only=True):
     valid_to: str
     time_type: str
     invalidate_hard_deletes: bool
-
-    @staticmethod
-    def _read_shared(options: Properties) -> dict[str, Any]:
-        options.require("unique_key", "id")
-        time_type = options.get("time_data_type")
-        return {
-            "unique_key": options.expressions("unique_key"),
-            "valid_from": options.text("valid_from_name", "valid_from").lower(),
-            "valid_to": options.text("valid_to_name", "valid_to").lower(),
-            "time_type": sql.data_type(time_type.text.strip("'"), options.lexer.dialect).sql("duckdb")
-            if time_type
-            else "TIMESTAMP",
-            "invalidate_hard_deletes": options.flag("invalidate_hard_deletes"),
-        }
 
     @property
     def unique_by(self) -> tuple[str, ...]:
@@ -61,43 +56,71 @@ class Scd2(Kind, frozen=True, kw_only=True):
     def first_opens_at(self, load: Load) -> exp.Expr:
         raise NotImplementedError
 
-    def statements(self, load: Load) -> list[exp.Expr]:
-        same_key = load.matching(self.unique_key)
-        is_current = sql.column(self.valid_to, TARGET).is_(exp.null())
-        superseded = self._close(load, self.changed_at(load), exp.and_(same_key, is_current, self.changed(load)))
-        superseded.set("from_", exp.From(this=sql.source(load.rows, SOURCE)))
-        statements: list[exp.Expr] = [superseded]
+    def write(self, load: Load) -> Write:
+        """One MERGE, over a row for each key to close and a row for each key to open."""
+        keys, action = load.keys(self.unique_key), sql.column(_ACTION, SOURCE)
+        rows: exp.Query = self._changes(load, keys)
+        whens = [self._close(exp.and_(action.eq(_CLOSE), self.changed(load)), self.changed_at(load))]
         if self.invalidate_hard_deletes:
-            vanished = exp.not_(exp.Exists(this=sql.everything(load.rows, SOURCE).where(same_key)))
-            statements.append(self._close(load, self._at(load.now), exp.and_(is_current, vanished)))
-        return [*statements, self._open(load, same_key, is_current)]
-
-    def _close(self, load: Load, at: exp.Expr, condition: exp.Expr) -> exp.Update:
-        # A row never closes before it opened, even if a clock is wrong.
-        closes_at = exp.Greatest(this=at, expressions=[sql.column(self.valid_from, TARGET)], ignore_nulls=True)
-        change = sql.column(self.valid_to).eq(closes_at)
-        return exp.Update(this=sql.source(load.target, TARGET), expressions=[change], where=exp.Where(this=condition))
-
-    def _open(self, load: Load, same_key: exp.Expr, is_current: exp.Expr) -> exp.Insert:
-        """A row for each key that has no current one. One join finds those keys, and when each last closed."""
-        closed_at, last_closed = sql.column(self.valid_to, TARGET), sql.column("_last_closed")
-        source_columns = [sql.column(name, SOURCE) for name in load.columns]
-        position = exp.Window(
-            this=exp.RowNumber(),
-            partition_by=[load.on(SOURCE, key) for key in self.unique_key],
-            order=exp.Order(expressions=[exp.Ordered(this=closed_at.copy(), desc=True)]),
-        )
-        current = exp.Exists(this=sql.everything(load.target, TARGET).where(exp.and_(same_key, is_current)))
-        absent = load.select().where(exp.not_(current))
-        history = sql.select(
-            [*source_columns, closed_at.as_(last_closed.this), position.as_("_position")], absent, SOURCE
-        )
-        history = history.join(sql.source(load.target, TARGET), on=same_key, join_type="left")
-        new = sql.everything(history).where(exp.column("_position").eq(1))
+            rows = rows.union(self._vanished(load, keys), distinct=False, copy=False)
+            whens.append(self._close(action.eq(_DELETE), self._at(load.now)))
+        last_closed = sql.column(_LAST_CLOSED, SOURCE)
         reopens_at = exp.Greatest(this=self.changed_at(load), expressions=[last_closed.copy()], ignore_nulls=True)
         opens_at = exp.case().when(last_closed.is_(exp.null()), self.first_opens_at(load)).else_(reopens_at)
-        rows = sql.select([*map(sql.column, load.columns), opens_at], new, SOURCE)
-        return sql.insert(load.target, [*load.columns, self.valid_from], rows)
+        values = [*(sql.column(name, SOURCE) for name in load.columns), opens_at]
+        whens.append(sql.when_new([*load.columns, self.valid_from], values, action.eq(_OPEN)))
+        return Merge(rows, keys, whens, exp.and_(self._is_current, action.neq(_OPEN)))
+
+    @property
+    def _is_current(self) -> exp.Expr:
+        return sql.column(self.valid_to, TARGET).is_(exp.null())
+
+    def _closing_time(self, at: exp.Expr) -> exp.Expr:
+        # A row never closes before it opened, even if a clock is wrong.
+        return exp.Greatest(this=at, expressions=[sql.column(self.valid_from, TARGET)], ignore_nulls=True)
+
+    def _close(self, condition: exp.Expr, at: exp.Expr) -> exp.When:
+        change = sql.column(self.valid_to).eq(self._closing_time(at))
+        return exp.When(matched=True, condition=condition, then=exp.Update(expressions=[change]))
+
+    def _changes(self, load: Load, keys: list[exp.Expr]) -> exp.Select:
+        """The batch's rows that are new or changed, once to close and once to open, with when their key last closed."""
+        same_key, own = load.warehouse.matching(keys), [sql.column(name, SOURCE) for name in load.columns]
+        stored = sql.source(sql.select([exp.Star(), exp.true().as_(_STORED)], load.stored), TARGET)
+        is_absent = sql.column(_STORED, TARGET).is_(exp.null())
+        moved = sql.select(own, load.rows, SOURCE).join(
+            stored, on=exp.and_(same_key, self._is_current), join_type="left"
+        )
+        moved = moved.where(exp.or_(is_absent, self.changed(load)), copy=False)
+
+        # NULL for a key with no row, and for a row that stays current, as in a table taken over with two current rows.
+        ends = exp.case().when(exp.not_(self._is_current), sql.column(self.valid_to, TARGET))
+        ends = ends.when(exp.and_(exp.not_(is_absent), self.changed(load)), self._closing_time(self.changed_at(load)))
+        latest_first = exp.Order(expressions=[exp.Ordered(this=ends.copy(), desc=True, nulls_first=True)])
+        history = sql.select(
+            [*own, ends.as_(_LAST_CLOSED), is_absent.as_("_is_new"), _position(keys, SOURCE, latest_first)],
+            moved,
+            SOURCE,
+        ).join(stored, on=same_key, join_type="left", copy=False)
+
+        actions = exp.select(exp.convert(_CLOSE).as_(_ACTION)).union(exp.select(exp.convert(_OPEN)), distinct=False)
+        action, is_new, last_closed = sql.column(_ACTION), sql.column("_is_new"), sql.column(_LAST_CLOSED)
+        is_needed = exp.or_(
+            exp.and_(action.eq(_CLOSE), exp.not_(is_new)),
+            exp.and_(action.eq(_OPEN), exp.or_(is_new, last_closed.is_(exp.null()).not_())),
+        )
+        changes = sql.select([*map(sql.column, load.columns), last_closed, action], history)
+        return changes.join(sql.source(actions, "_actions"), join_type="cross", copy=False).where(
+            sql.column(_POSITION).eq(1), is_needed, copy=False
+        )
+
+    def _vanished(self, load: Load, keys: list[exp.Expr]) -> exp.Select:
+        """A row for each key that is current and that the batch does not have."""
+        in_key = {column.name.lower() for key in keys for column in key.find_all(exp.Column)}
+        gone = sql.select([exp.Star(), _position(keys, TARGET)], load.stored, TARGET)
+        gone = gone.where(self._is_current, exp.not_(load.warehouse.has_match(load.rows, keys)), copy=False)
+        values = [sql.column(name) if name.lower() in in_key else exp.null() for name in load.columns]
+        return sql.select([*values, exp.null(), exp.convert(_DELETE)], gone).where(sql.column(_POSITION).eq(1))
 
     def _time(self, value: exp.Expr) -> exp.Cast:
         return sql.cast(value, sql.data_type(self.time_type, "duckdb"))
@@ -110,21 +133,13 @@ class Scd2ByTime(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_TIME"):
     updated_at: str
     updated_at_as_valid_from: bool
 
-    @classmethod
-    def read(cls, options: Properties) -> Self:
-        return cls(
-            **cls._read_shared(options),
-            updated_at=options.text("updated_at_name", "updated_at").lower(),
-            updated_at_as_valid_from=options.flag("updated_at_as_valid_from"),
-        )
-
     def changed(self, load: Load) -> exp.Expr:
-        name = find_column(self.updated_at, load.columns, "updated_at column")
+        name = sql.find_column(self.updated_at, load.columns, "updated_at column")
         new, old = sql.column(name, SOURCE), sql.column(name, TARGET)
         return exp.or_(new > old, exp.and_(old.is_(exp.null()), new.is_(exp.null()).not_()))
 
     def changed_at(self, load: Load) -> exp.Expr:
-        return self._time(sql.column(find_column(self.updated_at, load.columns, "updated_at column"), SOURCE))
+        return self._time(sql.column(sql.find_column(self.updated_at, load.columns, "updated_at column"), SOURCE))
 
     def first_opens_at(self, load: Load) -> exp.Expr:
         if self.updated_at_as_valid_from:
@@ -137,22 +152,11 @@ class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
     execution_time_as_valid_from: bool
     updated_at: str
 
-    @classmethod
-    def read(cls, options: Properties) -> Self:
-        options.require("columns", "[name, price]")
-        every = [item.text.strip("'") for item in options.items("columns")] == ["*"]
-        return cls(
-            **cls._read_shared(options),
-            watched=() if every else options.expressions("columns"),
-            execution_time_as_valid_from=options.flag("execution_time_as_valid_from"),
-            updated_at=options.text("updated_at_name").lower(),
-        )
-
     def changed(self, load: Load) -> exp.Expr:
-        pairs = [(load.on(SOURCE, text), load.on(TARGET, text)) for text in self.watched] or [
-            (sql.column(name, SOURCE), sql.column(name, TARGET)) for name in load.columns
-        ]
-        kinds = {name.lower(): sql.data_type(kind, load.dialect) for name, kind in load.columns.items()}
+        pairs = [
+            (sql.qualified(watched, SOURCE), sql.qualified(watched, TARGET)) for watched in load.keys(self.watched)
+        ] or [(sql.column(name, SOURCE), sql.column(name, TARGET)) for name in load.columns]
+        kinds = {name.lower(): sql.data_type(kind, load.warehouse.dialect) for name, kind in load.columns.items()}
 
         def value(one: exp.Expr) -> exp.Expr:
             kind = kinds.get(one.name.lower()) if isinstance(one, exp.Column) else None
@@ -162,7 +166,7 @@ class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
 
     def changed_at(self, load: Load) -> exp.Expr:
         if self.updated_at:
-            given = sql.column(find_column(self.updated_at, load.columns, "updated_at column"), SOURCE)
+            given = sql.column(sql.find_column(self.updated_at, load.columns, "updated_at column"), SOURCE)
             return exp.Coalesce(this=self._time(given), expressions=[self._at(load.now)])
         return self._at(load.now)
 

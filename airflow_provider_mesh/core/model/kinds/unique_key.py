@@ -1,14 +1,14 @@
 """Each batch replaces the rows with its keys and adds the rest. Nothing is deleted."""
 
 from functools import lru_cache
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.loaders.sqlmesh.properties import Properties
-from airflow_provider_mesh.core.model.kinds.base import SOURCE, TARGET, Kind, Load
+from airflow_provider_mesh.core.model.kinds.base import Kind, Load
+from airflow_provider_mesh.core.warehouse.writes import SOURCE, Merge, Write
 
 
 class UniqueKey(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_UNIQUE_KEY"):
@@ -19,16 +19,6 @@ class UniqueKey(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_UNIQUE_KEY"
     when_matched: str = ""
     merge_filter: str = ""
 
-    @classmethod
-    def read(cls, options: Properties) -> Self:
-        options.require("unique_key", "id")
-        when_matched, merge_filter = options.raw("when_matched"), options.raw("merge_filter")
-        return cls(
-            unique_key=options.expressions("unique_key"),
-            when_matched=(options.lexer.inside(when_matched) or when_matched).text if when_matched else "",
-            merge_filter=merge_filter.text if merge_filter else "",
-        )
-
     @property
     def unique_by(self) -> tuple[str, ...]:
         return self.unique_key
@@ -37,17 +27,12 @@ class UniqueKey(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_UNIQUE_KEY"
     def accumulates(self) -> bool:
         return bool(self.when_matched) and _builds_on_target(self.when_matched)
 
-    def statements(self, load: Load) -> list[exp.Expr]:
-        match = load.matching(self.unique_key)
-        if self.merge_filter:
-            match = exp.and_(match, load.parse(self.merge_filter))
-        values = exp.Tuple(expressions=[sql.column(name, SOURCE) for name in load.columns])
-        add = exp.Insert(this=exp.Tuple(expressions=[*map(sql.column, load.columns)]), expression=values)
-        whens = exp.Whens(expressions=[*self._updates(load), exp.When(matched=False, then=add)])
-        target, source = sql.source(load.target, TARGET), sql.source(load.rows, SOURCE)
-        return [exp.Merge(this=target, using=source, on=match, whens=whens)]
+    def write(self, load: Load) -> Write:
+        add = sql.when_new(load.columns, [sql.column(name, SOURCE) for name in load.columns])
+        condition = load.parse(self.merge_filter) if self.merge_filter else None
+        return Merge(load.rows, load.keys(self.unique_key), [*self._updates(load), add], condition)
 
-    def _updates(self, load: Load) -> list[exp.Expr]:
+    def _updates(self, load: Load) -> list[exp.When]:
         if not self.when_matched:
             changes = [sql.column(name).eq(sql.column(name, SOURCE)) for name in load.columns]
             return [exp.When(matched=True, then=exp.Update(expressions=changes))]

@@ -1,7 +1,7 @@
 """The first argument of every Python macro. Its names are those that SQLMesh projects use."""
 
-from collections.abc import Iterator, MutableMapping
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, MutableMapping
+from typing import Any, Protocol, TypeVar
 
 from sqlglot import exp
 
@@ -11,6 +11,8 @@ from airflow_provider_mesh.core.render.macros.scope import Scope, Sql
 from airflow_provider_mesh.core.sql.lexer import Fragment, Lexer
 from airflow_provider_mesh.core.warehouse.base import Warehouse
 from airflow_provider_mesh.core.warehouse.read_only import writes
+
+T = TypeVar("T")
 
 
 class Expanding(Protocol):
@@ -46,28 +48,29 @@ class EngineAdapter:
         if self._scope.only_checks or (self._opened().is_read_only and writes(statement, self.dialect)):
             self._scope.trace.skipped_a_statement = True
         else:
-            self._opened().execute(self._allowed(statement))
+            self._send(self._opened().execute, statement)
 
     def fetchall(self, query: exp.Expr | str, **_options: Any) -> list[tuple[Any, ...]]:
-        return self._opened().fetch(self._allowed(query))
+        return self._send(self._opened().fetch, query)
 
     def fetchone(self, query: exp.Expr | str, **_options: Any) -> tuple[Any, ...] | None:
         return next(iter(self.fetchall(query)), None)
 
     def fetchdf(self, query: exp.Expr | str, **_options: Any) -> Any:
-        return self._opened().fetch_frame(self._allowed(query))
+        return self._send(self._opened().fetch_frame, query)
 
     def _opened(self) -> Warehouse:
         if self._warehouse is None:
             raise MeshError("this command opens no warehouse for macros, so they cannot fetch rows.")
         return self._warehouse
 
-    def _allowed(self, query: exp.Expr | str) -> exp.Expr | str:
+    def _send(self, run: Callable[[exp.Expr | str], T], query: exp.Expr | str) -> T:
         if self._scope.only_checks and writes(query, self.dialect):
             self._scope.trace.skipped_a_statement = True
             raise MeshError("a macro fetches from a statement that writes, which is not run while a query is checked.")
         self._scope.trace.sent.append(query)
-        return query
+        with self._scope.waiting():
+            return run(query)
 
 
 class Evaluator:

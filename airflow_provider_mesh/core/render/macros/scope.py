@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -50,6 +51,8 @@ class Scope:
     locate: Callable[[str], str] = lambda table: table
     """The physical table behind a model's name."""
     warehouse: Warehouse | None = None
+    waiting: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Entered while a macro waits for the warehouse."""
     only_checks: bool = False
     """Nothing is being built, so a macro must not change the warehouse."""
     trace: Trace = field(default_factory=Trace)

@@ -5,29 +5,66 @@ import importlib
 import importlib.abc
 import importlib.util
 import inspect
+import re
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import chdir, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property, wraps
 from importlib.machinery import ModuleSpec
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
 
+from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.errors import Location, MeshError
-from airflow_provider_mesh.core.render.python.environment import Environment, read_dotenv
 from airflow_provider_mesh.core.render.python.registry import Declaration, Registry
 from airflow_provider_mesh.core.render.python.sqlmesh_shim import SqlMeshShim
 
 _loaded: dict[tuple[Path, tuple[tuple[str, str], ...]], "Code"] = {}
 
 
+class _Turn(threading.local):
+    """Project Python changes `sys.modules`, so one thread runs it at a time. This is the calling thread's share."""
+
+    lock = threading.Lock()
+
+    def __init__(self) -> None:
+        self.code: Code | None = None
+        self._imports = ExitStack()
+
+    @contextmanager
+    def of(self, code: "Code | None") -> Iterator[None]:
+        """While this lasts, that code is importable. With None, other threads may run theirs."""
+        earlier = self.code
+        try:
+            self._switch_to(code)
+            yield
+        finally:
+            self._switch_to(earlier)
+
+    def _switch_to(self, code: "Code | None") -> None:
+        self._imports.close()
+        self.code = code
+        if code:
+            self._imports.enter_context(self.lock)
+            self._imports.enter_context(code.importable())
+
+
+_turn = _Turn()
+
+
+def waiting_for_warehouse() -> AbstractContextManager[None]:
+    """Lets other threads run their project Python meanwhile, as what this one waits for may be their transaction."""
+    return _turn.of(None)
+
+
 def code_for(root: Path, files: Mapping[str, str], read: Callable[[str], bytes]) -> "Code":
     """`files` gives the digest of each path. The same files are imported once."""
     key = root, tuple(sorted(files.items()))
     if key not in _loaded:
-        _loaded[key] = Code(root, {path: read(name).decode("utf-8-sig") for path, name in files.items()})
+        _loaded.setdefault(key, Code(root, {path: read(name).decode("utf-8-sig") for path, name in files.items()}))
     return _loaded[key]
 
 
@@ -36,15 +73,15 @@ def module_name(path: str) -> str:
 
 
 class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    def __init__(self, root: Path, sources: Mapping[str, str], environment: Environment | None = None) -> None:
-        self.root, self.sources, self._environment = root, sources, environment
+    def __init__(self, root: Path, sources: Mapping[str, str]) -> None:
+        self.root, self.sources = root, sources
         self.registry = Registry()
         self._paths = {module_name(path): path for path in sources}
         self._packages = {
             ".".join(parts[:n]) for parts in (PurePosixPath(p).parts for p in sources) for n in range(1, len(parts))
         }
         self._modules: dict[str, ModuleType] = {}
-        self._active = False
+        self._imported: set[str] = set()
 
     def macro(self, name: str) -> Callable[..., Any] | None:
         return self._find(self.registry.macros, "macros/", name)
@@ -67,28 +104,37 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """While this lasts, `import sqlmesh` and the project's imports, paths and `.env` are answered here."""
-        if self._active:
+        """While this lasts, the project's Python may run, and what it raises becomes a `MeshError` with its line."""
+        if _turn.code is self:
             yield
             return
-        environment = Environment(read_dotenv(self.root)) if self._environment is None else self._environment
+        secrets.notice_environment(self.constants)
+        try:
+            with _turn.of(self):
+                yield
+        except (Exception, SystemExit) as error:
+            raise self._located(error) from error
+
+    @contextmanager
+    def importable(self) -> Iterator[None]:
+        """While this lasts, `import sqlmesh` and imports of the project's files are answered here."""
         finders: list[Any] = [self, SqlMeshShim(self.registry)]
         tops = {"sqlmesh", *(name.partition(".")[0] for name in self._paths)}
         others = _take_modules(tops)
         sys.modules.update(self._modules)
-        sys.meta_path[:0] = finders
-        self._active = True
+        # A new list, as another thread may be going through the old one.
+        sys.meta_path = [*finders, *sys.meta_path]
         try:
-            with chdir(self.root), environment.installed():
-                yield
-        except (Exception, SystemExit) as error:
-            raise self._located(error) from error
+            yield
         finally:
-            self._active = False
-            for finder in finders:
-                sys.meta_path.remove(finder)
+            sys.meta_path = [finder for finder in sys.meta_path if finder not in finders]
             self._modules = _take_modules(tops)
             sys.modules.update(others)
+
+    @cached_property
+    def constants(self) -> frozenset[str]:
+        """The strings in its source that could name an environment variable."""
+        return frozenset(re.findall(r"""(?<=["'])\w+(?=["'])""", " ".join(self.sources.values())))
 
     def normalized_source(self, functions: Iterable[str]) -> list[str]:
         """The code that the functions may reach, without layout, comments and docstrings."""
@@ -137,8 +183,9 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def _find(self, registered: Mapping[str, Callable[..., Any]], folder: str, name: str) -> Callable[..., Any] | None:
         for path in self.sources:
-            if path.startswith(folder) and module_name(path) not in (sys.modules if self._active else self._modules):
+            if path.startswith(folder) and path not in self._imported:
                 self.load(path)
+                self._imported.add(path)
         if not (function := registered.get(name.lower())):
             return None
 
@@ -156,7 +203,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         paths = {str(self.root / path): path for path in self.sources}
         at = next((Location(paths[file], line or 1) for file, line in reversed(places) if file in paths), None)
         if isinstance(error, MeshError):
-            return MeshError(error.message, error.at or at)
+            return MeshError(error.message, error.at or at, error.diagnosis)
         return MeshError(f"{type(error).__name__}: {error}", at)
 
     @cached_property

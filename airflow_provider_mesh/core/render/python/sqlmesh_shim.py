@@ -14,7 +14,7 @@ from sqlglot import exp
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.time.moments import read_start
 from airflow_provider_mesh.core.common.time.spans import instant
-from airflow_provider_mesh.core.model.kinds import KINDS
+from airflow_provider_mesh.core.model.kinds.registry import KINDS
 from airflow_provider_mesh.core.render.macros.evaluator import EngineAdapter, Evaluator, ExecutionContext
 from airflow_provider_mesh.core.render.macros.scope import Sql
 from airflow_provider_mesh.core.render.python.registry import Registry

@@ -6,14 +6,10 @@ All of it happens in the caller's transaction, and nothing is dropped by CASCADE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core.warehouse.base import Busy, WarehouseError
-
-if TYPE_CHECKING:
-    from airflow_provider_mesh.core.warehouse.postgres.warehouse import Postgres
+from airflow_provider_mesh.core.warehouse.base import Busy, Warehouse, WarehouseError
 
 READER_PATIENCE = "3s"
 """While a change waits for a reader, later readers wait behind it. So it gives way soon, and is tried again."""
@@ -73,7 +69,7 @@ class _View:
 
 
 class Views:
-    def __init__(self, warehouse: "Postgres") -> None:
+    def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
         self._down: dict[str, _View] = {}
         self._causes: dict[str, str] = {}
@@ -109,6 +105,10 @@ class Views:
             self._take_down(table)
             yield
         self._restore()
+
+    def forget(self) -> None:
+        """Starts afresh, once a transaction has ended."""
+        self._down, self._causes = {}, {}
 
     def require_all_restored(self) -> None:
         """An old version of a view of ours may go. Anything else that no longer fits undoes the change."""

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from airflow_provider_mesh.core.common.errors import did_you_mean
 from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.core.warehouse.base import Warehouse
-from airflow_provider_mesh.core.warehouse.connection import TUNING, Locate
+from airflow_provider_mesh.core.warehouse.connection import TUNING, Connection, Locate
+from airflow_provider_mesh.core.warehouse.trino.client import Client
+from airflow_provider_mesh.core.warehouse.trino.warehouse import Trino
 
 _PASSED_ON = ("host", "port", "user", "http_scheme", "verify", "roles", "http_headers", "session_properties")
 _CREDENTIALS = {
@@ -21,17 +24,17 @@ _CREDENTIALS = {
 
 
 @dataclass(frozen=True)
-class TrinoConnection:
+class TrinoConnection(Connection):
+    """The adapter for Trino."""
+
     catalog: str
     method: str
     credentials: tuple[str, ...] = field(repr=False)
     parameters: dict[str, Any] = field(repr=False)
     dialect = "trino"
-    file = None
-    keeps_state = False
 
     @classmethod
-    def read(cls, section: Section, _locate: Locate) -> "TrinoConnection":
+    def read(cls, section: Section, locate: Locate) -> Self:
         section.allow_only(*TUNING, *_PASSED_ON, "catalog", "method", *sum(_CREDENTIALS.values(), ()))
         method = section["method"].read(str, "basic" if section["password"].value else "no-auth").lower()
         if method not in _CREDENTIALS:
@@ -45,9 +48,23 @@ class TrinoConnection:
         scheme = parameters.setdefault("http_scheme", "http" if method == "no-auth" else "https")
         parameters.setdefault("port", 8080 if scheme == "http" else 443)
         credentials = tuple(str(section[name].value) for name in _CREDENTIALS[method])
+        # A run changes to the project's folder.
+        if method == "certificate":
+            credentials = tuple(str(Path(path).absolute()) for path in credentials)
+        if isinstance(parameters.get("verify"), str) and Path(parameters["verify"]).exists():
+            parameters["verify"] = str(Path(parameters["verify"]).absolute())
         return cls(section["catalog"].read(str).lower(), method, credentials, parameters)
 
-    def open(self, root: Path, *, read_only: bool = False) -> Warehouse:
-        from airflow_provider_mesh.core.warehouse.trino.warehouse import Trino
+    @classmethod
+    def from_airflow(cls, connection: AirflowConnection) -> dict[str, Any]:
+        """Reads the extras as Apache's Trino provider spells them. Models name their own schemas."""
+        spellings = {"protocol": "http_scheme", "auth": "method", "jwt__token": "jwt_token"}
+        given = super().from_airflow(connection)
+        return {spellings.get(name, name): value for name, value in given.items() if name != "database"}
 
-        return Trino(self)
+    @property
+    def has_lock(self) -> bool:
+        return False
+
+    def open(self, root: Path, *, read_only: bool = False) -> Warehouse:
+        return Trino(lambda: Client(self.catalog, self.method, self.credentials, self.parameters))

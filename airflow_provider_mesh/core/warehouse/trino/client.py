@@ -1,76 +1,85 @@
 """Sends SQL text to Trino."""
 
-import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.warehouse.base import Row, WarehouseError
-from airflow_provider_mesh.core.warehouse.trino import TrinoConnection
+from airflow_provider_mesh.core.common.retrying import patiently
+from airflow_provider_mesh.core.warehouse.base import Busy, Row, WarehouseError, is_busy
 
 _RUNNING = "SELECT query_id FROM system.runtime.queries WHERE source = ? AND state NOT IN ('FINISHED', 'FAILED')"
 _PATIENCE_SECONDS = 300
 
 
-class Result(NamedTuple):
+class Reply(NamedTuple):
     columns: list[tuple[str, str]]
     rows: list[Row]
     written: int
 
 
 class Client:
-    def __init__(self, connection: TrinoConnection) -> None:
+    def __init__(self, catalog: str, method: str, credentials: Sequence[str], parameters: Mapping[str, Any]) -> None:
         try:
             from trino import auth, dbapi, exceptions
         except ImportError:
             raise MeshError("Trino needs its driver. Install the extra: airflow-provider-mesh[trino]") from None
+        self.catalog, self.server = catalog, f"{parameters['host']}:{parameters['port']}"
+        self._running: Any = None
         self.id = uuid.uuid4().hex[:12]
         """Trino lists it as the source of each query."""
         self._errors = (exceptions.Error, exceptions.HttpError, OSError)
         special = {"jwt": auth.JWTAuthentication, "certificate": auth.CertificateAuthentication}
-        login = special.get(connection.method, auth.BasicAuthentication)
+        login = special.get(method, auth.BasicAuthentication)
         self._db = dbapi.connect(
-            catalog=connection.catalog,
+            catalog=catalog,
             source=_source(self.id),
             timezone="UTC",
-            auth=login(*connection.credentials) if connection.credentials else None,
+            auth=login(*credentials) if credentials else None,
             legacy_prepared_statements=False,
-            **connection.parameters,
+            **parameters,
         )
 
-    def run(self, text: str, parameters: Sequence[Any] = ()) -> Result:
-        cursor = self._db.cursor()
+    def run(self, text: str, parameters: Sequence[Any] = ()) -> Reply:
+        cursor = self._running = self._db.cursor()
         try:
             rows = cursor.execute(text, list(parameters) or None).fetchall()
         except self._errors as error:
             raise WarehouseError(getattr(error, "message", None) or str(error)) from error
         except BaseException:
             # A timeout or a signal.
-            with suppress(*self._errors):
-                cursor.cancel()
+            self.interrupt()
             raise
         columns = [(column.name, column.type_code) for column in cursor.description or ()]
-        return Result(columns, [tuple(row) for row in rows], max(cursor.rowcount, 0))
+        return Reply(columns, [tuple(row) for row in rows], max(cursor.rowcount, 0))
+
+    def interrupt(self) -> None:
+        """Cancels the query that is running, if any."""
+        with suppress(*self._errors):
+            if self._running:
+                self._running.cancel()
 
     def call(self, procedure: exp.Table, *arguments: str | int) -> None:
         listed = exp.Tuple(expressions=[*map(exp.convert, arguments)])
         self.run(f"CALL {procedure.sql('trino')}{listed.sql('trino')}")
 
     def end_queries_of(self, client_id: str) -> None:
-        """A query outlives a client that was killed, and may still commit."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while client_id != self.id and (running := self.run(_RUNNING, [_source(client_id)]).rows):
-            if time.monotonic() > deadline:
-                raise WarehouseError(f"the query {running[0][0]} of an earlier try is still running. Kill it.")
+        """Kills another client's queries and waits for them to end. They outlive a killed client, and may commit."""
+
+        def kill_running() -> None:
+            running = self.run(_RUNNING, [_source(client_id)]).rows
             for (query,) in running:
                 # It may have just ended, or be past the point of no return.
                 with suppress(WarehouseError):
                     self.call(exp.table_("kill_query", "runtime", "system"), query, "Its task has ended.")
-            time.sleep(0.5)
+            if running:
+                raise Busy(f"the query {running[0][0]} of an earlier try is still running. Kill it.")
+
+        if client_id != self.id:
+            patiently(kill_running, is_busy, seconds=_PATIENCE_SECONDS, waiting_for="an earlier try to end")
 
     def close(self) -> None:
         self._db.close()

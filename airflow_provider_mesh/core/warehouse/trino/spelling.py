@@ -5,7 +5,6 @@ import re
 from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.warehouse.base import JOINS_KEYS
 
 _STORED_AS = {
     r"\b(var)?char\(\d+\)": "varchar",
@@ -31,28 +30,16 @@ def for_iceberg(statement: exp.Expr) -> exp.Expr:
     >>> for_iceberg(sql.parse("SELECT GREATEST(a, b::TIMESTAMP)", "duckdb")).sql("trino")
     'SELECT GREATEST(COALESCE(a, CAST(b AS TIMESTAMP(6))), COALESCE(CAST(b AS TIMESTAMP(6)), a))'
     """
-    for node in reversed(list(statement.find_all(exp.DataType, exp.Greatest, exp.Least, exp.NullSafeEQ))):
+    for node in reversed(list(statement.find_all(exp.DataType, exp.Greatest, exp.Least))):
         if isinstance(node, exp.DataType):
             # Trino's default is milliseconds, which would round the last instant of a day into the next.
             if node.is_type("timestamp", "timestampntz", "timestamptz", "datetime", "time") and not node.expressions:
                 node.set("expressions", [exp.DataTypeParam(this=exp.convert(6))])
-        elif isinstance(node, exp.NullSafeEQ):
-            if JOINS_KEYS in node.meta:
-                node.replace(_hashable(node))
         elif node.args.get("ignore_nulls") and node.expressions:
             values = [node.this, *node.expressions]
             first, *rest = [exp.func("COALESCE", one, *(v for v in values if v is not one)) for one in values]
             node.replace(type(node)(this=first, expressions=rest, ignore_nulls=False))
     return statement
-
-
-def _hashable(pair: exp.NullSafeEQ) -> exp.Expr:
-    """Trino can only loop over IS NOT DISTINCT FROM, so an equality that it implies goes first."""
-
-    def as_text(value: exp.Expr) -> exp.Expr:
-        return exp.func("COALESCE", sql.cast(value.copy(), exp.DataType.build("text")), exp.convert(""))
-
-    return exp.paren(exp.and_(as_text(pair.left).eq(as_text(pair.right)), pair))
 
 
 def partition_field(expression: exp.Expr) -> str:

@@ -2,11 +2,12 @@
 
 import fcntl
 import re
-import time
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import duckdb
 import sqlglot.dialects.duckdb  # noqa: F401 - loaded now, and not while others wait for the file
@@ -14,10 +15,20 @@ from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.common.retrying import patiently
 from airflow_provider_mesh.core.sql import names
-from airflow_provider_mesh.core.warehouse.base import Row, Statement, Warehouse, WarehouseError
-from airflow_provider_mesh.core.warehouse.connection import MEMORY, Attachment, DuckDBConnection
-from airflow_provider_mesh.core.warehouse.signals import interrupting
+from airflow_provider_mesh.core.warehouse.base import (
+    NAME,
+    Busy,
+    LocalRows,
+    Result,
+    Statement,
+    Transactions,
+    Warehouse,
+    WarehouseError,
+)
+from airflow_provider_mesh.core.warehouse.duckdb.settings import MEMORY, Attachment, DuckDBSettings
+from airflow_provider_mesh.core.warehouse.duckdb.signals import interrupting
 
 READER_PATIENCE_SECONDS = 1800
 _MANY_ROWS = 100_000
@@ -33,11 +44,41 @@ SELECT view_name, 'VIEW' FROM duckdb_views() WHERE lower(database_name) = $1 AND
 """
 
 
-class DuckDB(Warehouse):
-    dialect = "duckdb"
-    indexes_updated_tables = False
+_PHRASES = {
+    "unknown_column": (
+        rf"Referenced (?:column|table) {NAME} (?:was )?not found",
+        rf'"(?P<qualifier>[^"]+)" does not have a column named {NAME}',
+        rf"Column {NAME} (?:in \w+ list not found|referenced that exists|does not exist)",
+        rf"Could not find key {NAME}",
+    ),
+    "ambiguous_column": (rf"Ambiguous reference to (?:column name|table) {NAME}",),
+    "unknown_table": (
+        rf"(?:Table with name|Table|Schema|Catalog) {NAME} does not exist",
+        rf"No files found that match the pattern {NAME}",
+    ),
+    "unknown_function": (rf"(?:Function|Type) with name {NAME} does not exist",),
+    "ungrouped_column": (rf"{NAME} must appear in the GROUP BY",),
+    "type_mismatch": (
+        r"""No function matches the given name and argument types '"?(?P<name>[^("]+)""",
+        r"Cannot (?:compare|mix) values of type|Could not choose a best candidate|Unimplemented type for cast",
+    ),
+    "failed_cast": (r"Conversion Error: .* from source column (?P<name>.+)", r"Conversion Error|Cannot cast"),
+    "invalid_model": (r"^(?:Binder|Parser|Catalog) Error",),
+}
+_CREATING_SCHEMA = threading.Lock()
+_OF_ONE_CONNECTION = re.compile(r"SET VARIABLE|CREATE (OR REPLACE )?TEMP(ORARY)? (?!SECRET)", re.IGNORECASE)
 
-    def __init__(self, connection: DuckDBConnection, root: Path, *, read_only: bool = False) -> None:
+
+class DuckDB(Warehouse):
+    """A connection to DuckDB. The first one opens the file, and the others are its cursors."""
+
+    dialect = "duckdb"
+    transactions: ClassVar[Transactions] = "ddl"
+    is_embedded = True
+    indexes_updated_tables = False
+    phrases = _PHRASES
+
+    def __init__(self, connection: DuckDBSettings, root: Path, *, read_only: bool = False) -> None:
         self.catalog = connection.catalog
         self.address = connection.main.path
         self._resources = ExitStack()
@@ -49,29 +90,28 @@ class DuckDB(Warehouse):
             self.close()
             raise
 
-    def _open(self, connection: DuckDBConnection, root: Path, read_only: bool) -> None:
+    def _open(self, connection: DuckDBSettings, root: Path, read_only: bool) -> None:
         catalogs = {
             name: Attachment(MEMORY) if read_only and found.is_local_file and not Path(found.path).exists() else found
             for name, found in connection.catalogs.items()
         }
         if (main := catalogs[self.catalog]).is_local_file:
             self._take_turn(Path(main.path))
-        if not read_only:
-            # ATTACH and COPY know nothing of the search path, and a reader tries the current folder before it.
-            self._resources.enter_context(chdir(root))
         self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
         self._repeat_signal = self._resources.enter_context(interrupting(self._db.interrupt))
         settings = {"file_search_path": str(root), **connection.connector_config, "TimeZone": "UTC"}
         for extension in connection.extensions:
             self._load_extension(extension)
         for name, value in settings.items():
-            self.execute(f"SET {exp.to_identifier(name, quoted=True).sql()} = {exp.convert(value).sql(self.dialect)}")
+            self.execute(_set(name, value))
         for name, options in connection.secrets.items():
             self.execute(f"CREATE SECRET {exp.to_identifier(name, quoted=True).sql()} {_options(options)}")
         for name, attachment in catalogs.items():
             if name != "memory":
                 self._attach(name, attachment, read_only and attachment.is_local_file)
-        self.execute(exp.Use(this=exp.table_(self.catalog, quoted=True)))
+        self.execute(use := exp.Use(this=exp.table_(self.catalog, quoted=True)))
+        self._set_up = [_set("file_search_path", str(root)), _set("TimeZone", "UTC"), self.text(use)]
+        self._is_configured = bool(connection.connector_config)
 
     def _take_turn(self, path: Path) -> None:
         try:
@@ -96,22 +136,50 @@ class DuckDB(Warehouse):
     def _attach(self, name: str, attachment: Attachment, read_only: bool) -> None:
         options = attachment.options | ({"read_only": True} if read_only else {})
         path, alias = exp.convert(attachment.path).sql(self.dialect), exp.to_identifier(name, quoted=True).sql()
-        deadline, told = time.monotonic() + READER_PATIENCE_SECONDS, False
-        while True:
-            try:
-                self._db.execute(f"ATTACH {path} AS {alias} {_options(options)}").fetchall()
-                return
-            except duckdb.IOException as error:
-                if (
-                    "lock" not in str(error).lower()
-                    or "conflict" not in str(error).lower()
-                    or time.monotonic() > deadline
-                ):
-                    raise
-                if not told:
-                    log.warning("Waiting for another program to close the warehouse. %s", error)
-                    told = True
-                time.sleep(0.1)
+        patiently(
+            lambda: self._db.execute(f"ATTACH {path} AS {alias} {_options(options)}").fetchall(),
+            _is_locked,
+            seconds=READER_PATIENCE_SECONDS,
+            waiting_for="another program to close the warehouse",
+        )
+
+    def connect(self) -> Self:
+        other = copy(self)
+        other.in_transaction, other.is_cancelled, other._recorded, other._resources = False, False, None, ExitStack()
+        other._db = other._resources.enter_context(self._db.cursor())
+        other._repeat_signal = other._resources.enter_context(interrupting(other._db.interrupt))
+        return other
+
+    def set_up(self, statements: Sequence[str]) -> None:
+        """Cursors share what is attached and most settings. Only the rest is repeated for them."""
+        if statements or self._is_configured:
+            super().set_up(statements)
+            with closing(self.connect()) as fresh:
+                own = self._settings().items() - fresh._settings().items()
+            self._set_up = [*(_set(*setting) for setting in sorted(own)), *filter(_OF_ONE_CONNECTION.match, statements)]
+
+    @contextmanager
+    def another(self, *, for_users_code: bool = False) -> Iterator[Warehouse]:
+        before = self._settings() if for_users_code else {}
+        try:
+            with super().another() as other:
+                yield other
+        finally:
+            changed = dict(before.items() - self._settings().items()) if before else {}
+            # A size is shown rounded, so its default is tried first.
+            for name in changed:
+                with suppress(WarehouseError):
+                    self.execute(f"RESET GLOBAL {exp.to_identifier(name, quoted=True).sql()}")
+            for name, value in sorted(changed.items() - self._settings().items()) if changed else ():
+                with suppress(WarehouseError):
+                    self.execute(_set(name, value))
+
+    def _settings(self) -> dict[str, str]:
+        return dict(self.fetch("SELECT name, value FROM duckdb_settings()"))
+
+    def interrupt(self) -> None:
+        with suppress(duckdb.ConnectionException):
+            self._db.interrupt()
 
     def text(self, statement: Statement) -> str:
         """DuckDB calls `shop.orders` ambiguous in `shop.duckdb`, so such a name gets its catalog."""
@@ -124,31 +192,26 @@ class DuckDB(Warehouse):
                 table.set("catalog", exp.to_identifier(self.catalog, quoted=True))
         return super().text(statement)
 
-    def fetch(self, statement: Statement, parameters: Sequence[Any] = ()) -> list[Row]:
+    def send(self, text: str, parameters: Sequence[Any] = ()) -> Result:
         with self._translated():
-            return self._db.execute(self.text(self._allowed(statement)), parameters or None).fetchall()
-
-    def execute(self, statement: Statement, parameters: Sequence[Any] = ()) -> int:
-        with self._translated():
-            result = self._db.execute(self.text(self._allowed(statement)), parameters or None)
-            counted = [column[0] for column in result.description or ()] == ["Count"]
-            rows = result.fetchall()
-        return int(rows[0][0]) if counted and rows else 0
+            result = self._db.execute(text, parameters or None)
+            columns, rows = [column[0] for column in result.description or ()], result.fetchall()
+        return Result(columns, rows, rows[0][0] if columns == ["Count"] and rows else 0)
 
     def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
         with self._translated():
-            if (result := self._db.sql(self.text(self._allowed(query)))) is None:
+            if (result := self._db.sql(self.checked_text(query))) is None:
                 return [], []
             as_text = ", ".join(f"#{position + 1}::TEXT" for position in range(len(result.columns)))
             return list(result.columns), result.project(as_text).fetchall()
 
     def fetch_frame(self, query: Statement) -> Any:
         with self._translated():
-            return self._db.execute(self.text(self._allowed(query))).df()
+            return self._db.execute(self.checked_text(query)).df()
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
         with self._translated():
-            result = self._db.sql(self.text(self._allowed(query)))
+            result = self._db.sql(self.checked_text(query))
             # A column of bare NULLs has a type that can hold nothing else.
             types = [str(kind).replace('"NULL"', "INTEGER") for kind in result.types]
             return list(zip(result.columns, types, strict=True))
@@ -158,13 +221,17 @@ class DuckDB(Warehouse):
         found = self.fetch(_RELATIONS, [catalog or self.catalog.lower(), schema])
         return {names.join(catalog, schema, name): kind for name, kind in found}
 
-    def stage(self, table: exp.Table, query: exp.Query, frames: Mapping[str, Any] | None = None) -> None:
+    def load(self, table: exp.Table, rows: LocalRows) -> None:
         with self._translated():
-            for name, frame in (frames or {}).items():
+            for name, frame in rows.frames.items():
                 self._db.register(name, frame)
-        self.execute(sql.create("TABLE", table, query, replace=True, temporary=True))
-        for name in frames or ():
+        self.execute(sql.create("TABLE", table, rows.query, temporary=not table.db))
+        for name in rows.frames:
             self._db.unregister(name)
+
+    def create_schema_of(self, key: str) -> None:
+        with _CREATING_SCHEMA:
+            super().create_schema_of(key)
 
     def may_repeat(self, rows: exp.Expr, key: Sequence[exp.Expr], size: int | None = None) -> bool:
         """On many rows, sorting hashes takes a third of the time of grouping, and a bitmap a twentieth."""
@@ -189,9 +256,6 @@ class DuckDB(Warehouse):
         # The hash of 0 is 0, hence the constant. The last value is only XORed in, hence the second round.
         return sql.total(sql.call("HASH", sql.call("HASH", exp.convert(1), *values)))
 
-    def commits_with_state(self, key: str) -> bool:
-        return not names.split(key)[0]
-
     def close(self) -> None:
         self._resources.close()
 
@@ -200,12 +264,22 @@ class DuckDB(Warehouse):
         try:
             yield
         except duckdb.Error as error:
-            raise WarehouseError(str(error).split("\n\nLINE ")[0].strip()) from error
+            message = str(error).split("\n\nLINE ")[0].strip()
+            is_conflict = isinstance(error, duckdb.TransactionException) and "conflict" in message.lower()
+            raise (Busy if is_conflict else WarehouseError)(message, diagnosis=self.explain(message)) from error
         except RuntimeError as error:
             if str(error) == "Query interrupted":
                 # DuckDB has run the signal's handler, and dropped what it raised: a task's timeout, or Ctrl-C.
                 self._repeat_signal()
             raise
+
+
+def _set(name: str, value: object) -> str:
+    return f"SET {exp.to_identifier(name, quoted=True).sql()} = {exp.convert(value).sql('duckdb')}"
+
+
+def _is_locked(error: BaseException) -> bool:
+    return isinstance(error, duckdb.IOException) and all(word in str(error).lower() for word in ("lock", "conflict"))
 
 
 def _options(options: Mapping[str, Any]) -> str:

@@ -13,8 +13,8 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.time.spans import instant
 from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.warehouse.base import Statement
-from airflow_provider_mesh.core.warehouse.connection import IN_MEMORY, DuckDBConnection
-from airflow_provider_mesh.core.warehouse.duckdb import DuckDB
+from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY, DuckDBConnection
+from airflow_provider_mesh.core.warehouse.duckdb.warehouse import DuckDB
 
 _CLOCKS: dict[type[exp.Expr], str] = {
     exp.CurrentDate: "DATE",
@@ -28,7 +28,7 @@ _CLOCK_FUNCTIONS = ("now", "get_current_timestamp", "transaction_timestamp")
 _MAY_READ_THE_CLOCK = re.compile(r"current_|localtime|\b(now|today|transaction_timestamp)\s*\(", re.IGNORECASE)
 
 
-class Scratch(DuckDB):
+class Sandbox(DuckDB):
     _stopped_at: int | None = None
 
     def __init__(self, config: Config) -> None:

@@ -1,19 +1,18 @@
-"""The command that compares two environments, or two tables."""
+"""`mesh table_diff`."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from airflow_provider_mesh.cli.app import app, config_of
+from airflow_provider_mesh.cli.options import config_of
 from airflow_provider_mesh.cli.output import say, show_table
 from airflow_provider_mesh.core.common.environments import read_environment
 from airflow_provider_mesh.core.common.errors import MeshError
 
 if TYPE_CHECKING:
-    from airflow_provider_mesh.core.reports.table_diff import TableDiff
+    from airflow_provider_mesh.core import api
 
 
-@app.command("table_diff")
 def table_diff(
     context: typer.Context,
     pair: Annotated[str, typer.Argument(metavar="SOURCE:TARGET", help="Two environments, or two tables.")],
@@ -27,31 +26,30 @@ def table_diff(
     decimals: Annotated[int, typer.Option("--decimals", "-d", min=0, max=15, help="Round floats to these.")] = 3,
 ) -> None:
     """Compare columns, row counts and values."""
-    from airflow_provider_mesh.core.execution.session import open_session
-    from airflow_provider_mesh.core.reports.table_diff import Options, diff_environments, diff_tables
+    from airflow_provider_mesh.core import api
 
     source, _, target = pair.partition(":")
     if not source or not target:
         raise MeshError(f"'{pair}' does not name two sides. Write prod:dev, or schema.old:schema.new.")
     selectors = [*filter(None, [model]), *(select_model or ())]
-    options = Options(
+    options = api.DiffOptions(
         key=tuple(on or ()),
         skip_columns=tuple(skip_columns or ()),
         where=where,
         decimals=decimals,
         sample_rows=limit if show_sample else 0,
     )
-    with open_session(config_of(context), read_only=True) as session:
+    with api.open_session(config_of(context), read_only=True) as session:
         if not selectors and ("." in pair or (on and not session.state.environment(source.lower()).revision)):
-            diffs = [diff_tables(session, source, target, options)]
+            diffs = [api.diff_tables(session, source, target, options)]
         else:
             source, target = read_environment(source), read_environment(target)
-            diffs = list(diff_environments(session, source, target, selectors or ["*"], options))
+            diffs = list(api.diff_environments(session, source, target, selectors or ["*"], options))
     for diff in diffs:
         _show(diff, source, target)
 
 
-def _show(diff: "TableDiff", source: str, target: str) -> None:
+def _show(diff: "api.TableDiff", source: str, target: str) -> None:
     say(diff.subject + (f": {diff.note}." if diff.note else ""), "heading")
     if not diff.columns:
         return

@@ -1,15 +1,16 @@
-"""Looks up a target's `conn_id`."""
+"""Looks up a `conn_id`."""
 
 from airflow.sdk import BaseHook
 
-from airflow_provider_mesh.core.alerts.channels.base import Connection
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from airflow_provider_mesh.core.common.secrets import remember
 
 
-def find_connection(conn_id: str) -> Connection:
+def find_connection(conn_id: str) -> AirflowConnection:
     found = BaseHook.get_connection(conn_id)
     remember(found.password)
-    return Connection(
+    return AirflowConnection(
+        type=found.conn_type or "",
         host=found.host or "",
         port=found.port,
         schema=found.schema or "",

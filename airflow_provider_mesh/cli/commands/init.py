@@ -1,4 +1,4 @@
-"""`mesh init`. The files beside this one are the starter project."""
+"""`mesh init`."""
 
 import json
 from pathlib import Path
@@ -6,18 +6,16 @@ from typing import Annotated
 
 import typer
 
-from airflow_provider_mesh.cli.app import app
 from airflow_provider_mesh.cli.output import say
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.loaders.files import CONFIG_NAMES
 
 
-@app.command()
 def init(context: typer.Context, warehouse: Annotated[str, typer.Argument()] = "duckdb") -> None:
     """Write a small starter project into the folder."""
     if warehouse.lower() != "duckdb":
         raise MeshError("the starter project runs on duckdb. Run `mesh init duckdb`, and then change its gateway.")
-    root, here = context.obj.root.resolve(), Path(__file__).parent
+    root, here = context.obj.root.resolve(), Path(__file__).parents[1] / "starter"
     paths = sorted(file.relative_to(here) for file in here.rglob("*") if file.suffix in (".sql", ".csv", ".yaml"))
     if taken := [path for path in (*paths, *CONFIG_NAMES) if (root / path).exists()]:
         raise MeshError(f"{taken[0]} already exists, so nothing was written. Start in an empty folder.")

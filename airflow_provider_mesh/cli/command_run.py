@@ -5,42 +5,45 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from airflow_provider_mesh.cli import output
 from airflow_provider_mesh.core.alerts.events import Event, EventKind
+from airflow_provider_mesh.core.alerts.router import Router
+from airflow_provider_mesh.core.alerts.store import FileMemory
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.execution.report import Reporter, tally
 from airflow_provider_mesh.core.execution.results import Outcome, failure_of
-from airflow_provider_mesh.core.execution.run import execute_run
-from airflow_provider_mesh.core.execution.session import Session, open_session
-from airflow_provider_mesh.core.loaders.config.config import Config
-from airflow_provider_mesh.core.planning.plan import Plan, start
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core import api
 
 RUN: tuple[EventKind, EventKind, EventKind] = ("run_start", "run_end", "run_failure")
 APPLY: tuple[EventKind, EventKind, EventKind] = ("apply_start", "apply_end", "apply_failure")
 
 
-class Work:
-    def __init__(self, config: Config, environment: str, kinds: tuple[EventKind, EventKind, EventKind] = RUN) -> None:
+class CommandRun:
+    def __init__(
+        self, config: "api.Config", environment: str, kinds: tuple[EventKind, EventKind, EventKind] = RUN
+    ) -> None:
         self.config, self.environment, self._kinds = config, environment, kinds
         self.run_id = f"cli__{uuid.uuid4().hex[:12]}"
+        self._router = router_for(config)
         self.reporter = Reporter(config.title, environment, self.run_id)
 
-    def session(self, *, read_only: bool = False) -> AbstractContextManager[Session]:
+    def session(self, *, read_only: bool = False) -> AbstractContextManager["api.Session"]:
+        from airflow_provider_mesh.core import api
+
         def announce(kind: EventKind, summary: str) -> None:
             self.send(self.reporter.migration(kind, summary))
 
-        return open_session(self.config, environment=self.environment, read_only=read_only, announce=announce)
+        return api.open_session(self.config, environment=self.environment, read_only=read_only, announce=announce)
 
     def send(self, *events: Event) -> None:
-        if events and not self.config.alerts.is_empty:
-            from airflow_provider_mesh.core.alerts.router import Router
-            from airflow_provider_mesh.core.alerts.store import FileMemory
-
-            Router(self.config.alerts, FileMemory(alert_folder(self.config)), personal=True).send(*events)
+        self._router.send(*events)
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -52,12 +55,17 @@ class Work:
             self.send(self.reporter.event(self._kinds[2], failures=(failure_of("plan", error),)))
             raise
 
-    def execute(self, session: Session, plan: Plan) -> None:
+    def execute(self, session: "api.Session", checked: "api.Checked", *, as_shown: bool = False) -> None:
+        """Applies a plan and runs it."""
+        from airflow_provider_mesh.core import api
+
         self.send(self.reporter.event(self._kinds[0]))
-        start(session, plan)
+        plan = api.apply(session, checked, as_shown=as_shown)
         self.resume(session, plan.run.id, len(plan.forecast.builds))
 
-    def resume(self, session: Session, run_id: str, models: int = 0) -> None:
+    def resume(self, session: "api.Session", run_id: str, models: int = 0) -> None:
+        from airflow_provider_mesh.core import api
+
         with output.progress(models) as advance:
 
             def listen(outcome: Outcome) -> None:
@@ -65,7 +73,7 @@ class Work:
                 advance()
                 self.send(*self.reporter.audits(outcome))
 
-            outcomes, promotion = execute_run(session, run_id, listen)
+            outcomes, promotion = api.run(session, run_id, listen)
         ending = self.reporter.ending(
             self._kinds[1:],
             [Outcome(model="plan"), Outcome(model="promote"), *outcomes],
@@ -85,11 +93,13 @@ class Work:
         output.say(f"Done: {ending.summary}.{promoted}", "success")
 
 
-def writing(config: Config) -> AbstractContextManager[Session]:
+def writing(config: "api.Config") -> AbstractContextManager["api.Session"]:
     """For a command that runs no plan. Its use of the state may still be the first, and migrate it."""
-    return Work(config, PROD).session()
+    return CommandRun(config, PROD).session()
 
 
-def alert_folder(config: Config) -> Path:
+def router_for(config: "api.Config") -> Router:
+    """Returns the command line's router, which remembers its alerts in the user's own folder."""
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return home / "airflow-provider-mesh" / digest([str(config.root), config.gateway])
+    folder = home / "airflow-provider-mesh" / digest([str(config.root), config.gateway])
+    return Router(config.alerts, FileMemory(folder), personal=True)

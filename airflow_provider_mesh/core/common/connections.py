@@ -1,0 +1,17 @@
+"""An Airflow connection as plain data, for the code that may not import Airflow."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class AirflowConnection(Struct, frozen=True, kw_only=True):
+    """What a `conn_id` stands for."""
+
+    type: str = ""
+    host: str = ""
+    port: int | None = None
+    schema: str = ""
+    login: str = ""
+    password: str = ""
+    extra: dict[str, Any] = {}

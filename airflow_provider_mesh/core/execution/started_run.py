@@ -1,0 +1,106 @@
+"""A run that has been applied, as its tasks find it in the state."""
+
+from collections.abc import Collection
+
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.time.spans import Spans, intersect, subtract
+from airflow_provider_mesh.core.planning import backlog, intervals, waiting
+from airflow_provider_mesh.core.planning.horizons import wanted_spans
+from airflow_provider_mesh.core.planning.run_graph import RunGraph
+from airflow_provider_mesh.core.planning.switches import switched_parents
+from airflow_provider_mesh.core.state.records import TableState
+from airflow_provider_mesh.core.state.state import State
+
+
+class StartedRun(RunGraph):
+    """A run's graph, compared with what its environment has published by now."""
+
+    def __init__(
+        self, state: State, run_id: str, *, published_only: bool = False, on_copies: Collection[str] = ()
+    ) -> None:
+        """By default it has the run's own lineup. `on_copies` makes it a trial, with those models' copies in it."""
+        if not (run := state.runs.get("", run_id)):
+            raise MeshError(
+                f"the warehouse has no plan for this run. If the run is over a month old, "
+                "clear its `plan` task too. If workers run on several machines, they cannot share a DuckDB file."
+            )
+        self.live = state.published(run.environment)
+        self.is_superseded = state.is_superseded(run)
+        """From then on this run only keeps what is published up to date."""
+        self.is_trial = bool(on_copies)
+        as_published = self.is_superseded or published_only
+        self.refused = {} if as_published else run.refused
+        snapshots = self.live if as_published else state.snapshots(run.snapshots_id)
+        snapshots = snapshots | {name: snapshots[name].on_copy for name in on_copies}
+        super().__init__(state, snapshots, run, run.wanted)
+        if as_published and state.environment(run.environment).snapshots_id != run.snapshots_id:
+            # The published definitions may have other starts, ends and crons than those that were planned.
+            self.wanted = wanted_spans(self, run)
+        if run.deferred and not as_published:
+            # Some of the run's changes may have been published by now.
+            changed = [name for name, snapshot in snapshots.items() if snapshot != self.live.get(name)]
+            below = reach(reverse(self.parents), changed)
+            self.deferred = frozenset(below.intersection(run.deferred).difference(on_copies))
+
+    def includes(self, name: str) -> bool:
+        return name in self.snapshots and (self.run.includes(name) or self.is_trial)
+
+    def may_write(self, name: str) -> bool:
+        """Also false once another plan has published other code for the table, while this run was under way."""
+        live = self.state.published(self.environment).get(name)
+        is_replaced = self.is_live(name) and live not in (self.snapshots[name], self.live.get(name))
+        return super().may_write(name) and not is_replaced
+
+    def missing_intervals(self, name: str) -> Spans:
+        return backlog.missing_intervals(self, name)
+
+    def is_candidate(self, name: str) -> bool:
+        """Its query, or an ancestor's, is not the published one."""
+        return name not in self.live or self.live[name].fingerprint != self.snapshots[name].fingerprint
+
+    def may_alter(self, name: str) -> bool:
+        """Its table's columns are fitted to its query even if it owes nothing."""
+        return self.is_candidate(name) or name in (*self.run.allow_destructive, *self.run.allow_additive)
+
+    def live_table_state(self, name: str) -> TableState:
+        return self.state.table_state(name, self.live[name].version) if name in self.live else TableState()
+
+    def has_unmarked_changes(self, name: str) -> bool:
+        """Some of its rows may be stale without being marked yet."""
+        is_previewed = self.environment == PROD and self.table_state(name).provisional
+        return bool(is_previewed or switched_parents(self, name))
+
+    def has_more_to_load(self, name: str) -> bool:
+        """After its turn in the run, in which it has asked its signals already."""
+        return self.has_unmarked_changes(name) or bool(
+            subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
+        )
+
+    def shortfall(self, name: str) -> str:
+        """Why this version could not be published as it stands, or nothing."""
+        model, table = self.model(name), self.table_state(name)
+        pending = intervals.unchecked(model, table)
+        if any(audit.blocking and audit.label in pending for audit in model.audits):
+            return "a blocking audit has not passed"
+        if not model.kind.has_relation or self.is_live(name) or not self.may_write(name):
+            return ""
+        if table.holds:
+            return "a batch is held"
+        if not table.created:
+            return "it is not built yet"
+        lacking = intersect(self.due(name), self.live_table_state(name).loaded)
+        for parent, spans in waiting.blocked(self, name).items() if lacking else ():
+            # No run here could load what a parent does not have, if that is up to date or is prod's.
+            lacking = lacking if self.due(parent) and not self.is_shared_with_prod(parent) else subtract(lacking, spans)
+        if not (lacking or self.has_unmarked_changes(name)):
+            return ""
+        problem = "it is not built as far as the published version"
+        if not (reason := waiting.reason(self, name)):
+            return problem
+        awaited = reach(self.parents, self.deferred & waiting.blocked(self, name).keys()) & self.live.keys()
+        edits = [each for each in sorted(awaited) if self.snapshots[each].definition != self.live[each].definition]
+        first = " ".join(f"--select-model {each}" for each in edits)
+        advice = f". That is loaded once the change above it is published, so first run: mesh plan {first}"
+        return f"{problem}, and waits for {reason}{advice if edits else ''}"

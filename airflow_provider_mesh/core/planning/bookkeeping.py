@@ -1,0 +1,124 @@
+"""What a finished batch does to the state. Forecasts and builds both use this."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.common.time import cron
+from airflow_provider_mesh.core.common.time.spans import (
+    ALWAYS,
+    EARLIEST,
+    LATEST,
+    Span,
+    Spans,
+    hull,
+    intersect,
+    subtract,
+    union,
+)
+from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.planning import intervals, staleness, waiting
+from airflow_provider_mesh.core.planning.inputs import AS_OF
+from airflow_provider_mesh.core.planning.run_graph import RunGraph
+from airflow_provider_mesh.core.state.records import Snapshot, TableState
+
+
+def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_column: Mapping[str, Spans]) -> set[str]:
+    """Books what was built, and marks what its readers have to redo. Returns the readers that cannot follow.
+
+    `before` is the ledger as it was when the batch began. `by_column` is as in `RowChanges`; a forecast has none.
+    """
+    model, version, state = graph.model(name), graph.version(name), graph.state
+    graph.amend(name, lambda table: _booked(graph, name, table, before, spans))
+    if not model.kind.stores_rows:
+        return set()
+    changes = staleness.RowChanges(
+        written=spans,
+        rewritten=intersect(spans, before.loaded) if model.windowed else before.stale,
+        filled=subtract(spans, before.loaded) if model.windowed else (),
+        is_append=spans[0].start >= before.end,
+        by_column=by_column,
+        due_from=spans[0].start if model.windowed else before.end,
+        now=graph.now,
+    )
+    if changes.rewritten and version.reads_source and graph.is_live(name, PROD):
+        # A version that is published later must not bring back what the source had before. This run's own has not.
+        planned = graph.snapshots | state.snapshots(graph.run.snapshots_id)
+        for other in state.versions.within(name).values():
+            if other.id not in (version.id, planned[name].version) and state.model(other.definition).can_recompute:
+                staleness.mark_stale(state, other, changes.rewritten)
+        staleness.mark_unpublished(state, version.sources, changes.rewritten, planned)
+    return staleness.mark_readers(state, version, model, changes)
+
+
+def _booked(graph: RunGraph, name: str, table: TableState, before: TableState, spans: Spans) -> TableState:
+    """A batch does not answer a request that came while it ran, as it may have read its input before that."""
+    booked = _with_batch(graph, name, replace(table, reset=before.reset), spans)
+    if table.marks == before.marks:
+        return booked
+    if table.reset:
+        return replace(booked.emptied(), reset_by_name=table.reset_by_name)
+    again = intersect(spans, booked.loaded) if graph.model(name).can_replay else ()
+    return replace(booked, stale=union(booked.stale, table.stale, again))
+
+
+def _with_batch(graph: RunGraph, name: str, table: TableState, spans: Spans) -> TableState:
+    model, end = graph.model(name), spans[-1].end
+    if model.windowed:
+        whole = intersect(spans, [Span(EARLIEST, model.unit.floor(end))])
+        later = intersect(table.loaded, [Span(end, LATEST)]) if model.order_matters and model.can_replay else ()
+        stale = union(subtract(table.stale, spans), later)
+    else:
+        whole, stale = (Span(EARLIEST, end),), ()
+    replaced = spans if model.windowed and not table.reset else (ALWAYS,)
+    return replace(
+        _with_audits_due(model, graph.snapshots[name], table, spans),
+        created=True,
+        loaded=whole if table.reset and model.windowed else union(table.loaded, whole),
+        stale=() if table.reset else stale,
+        provisional=union(subtract(table.provisional, replaced), _provisional(graph, name, whole)),
+        partial_until=end if model.windowed and model.unit.floor(end) < end else table.partial_until,
+        outdated=False,
+        lagging={} if model.windowed or not model.kind.stores_rows else waiting.lagging(graph, name),
+        reset=False,
+        reset_by_name=False,
+        holds=tuple(hold for hold in table.holds if subtract([hold.span], replaced)),
+        restated_at=table.restated_at or graph.now,
+        executed_at=max(table.executed_at, graph.now),
+    )
+
+
+def _with_audits_due(model: Model, snapshot: Snapshot, table: TableState, spans: Spans) -> TableState:
+    gated, by_time, batch = intervals.gates(model, snapshot), model.kind.time, hull(spans)
+    due = {}
+    for audit in model.audits:
+        is_partial = by_time or audit.uses_window
+        earlier = table.unchecked.get(audit.key, ()) if is_partial else ()
+        earlier = tuple(span for span in earlier if not batch.contains(span))
+        if pending := earlier if audit in gated else (*earlier, *spans) if is_partial else (batch,):
+            due[audit.key] = pending
+    saw_everything = not by_time or not subtract(table.loaded, spans)
+    mended = {audit.key for audit in gated if audit.key not in due and (saw_everything or audit.key in table.audited)}
+    return replace(
+        table,
+        audited=tuple(audit.key for audit in model.audits if saw_everything or audit.key in table.audited),
+        unchecked=due,
+        failing=tuple(result for result in table.failing if result.key not in mended),
+    )
+
+
+def _provisional(graph: RunGraph, name: str, spans: Spans) -> Spans:
+    """Those of a preview's intervals whose inputs may be incomplete in a way that no later batch would mark."""
+    model, live = graph.model(name), graph.state.published(PROD).get(name)
+    if graph.environment == PROD or not model.kind.stores_rows:
+        return ()
+    for parent, read in graph.version(name).upstream.items():
+        is_cut_short = graph.run.narrowed_to and graph.model(parent).windowed and not graph.is_shared_with_prod(parent)
+        if is_cut_short and not (model.windowed and AS_OF not in read.reads):
+            return spans
+    # Prod has not got that far, so the sources may not have either.
+    reached = graph.state.table_state(name, live.version).end if live else EARLIEST
+    if not live and graph.run.prod_reached > EARLIEST:
+        reached = cron.horizon(model.cron, model.cron_tz, model.unit, graph.run.prod_reached, whole=not model.windowed)
+    return intersect(spans, [Span(reached, LATEST)]) if reached > EARLIEST else ()

@@ -1,0 +1,97 @@
+"""DuckDB. Reading its settings does not load it."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from airflow_provider_mesh.core.common.connections import AirflowConnection
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.yaml import Section
+from airflow_provider_mesh.core.warehouse.base import Warehouse
+from airflow_provider_mesh.core.warehouse.connection import TUNING, Connection, Locate
+from airflow_provider_mesh.core.warehouse.duckdb.settings import MEMORY, Attachment, DuckDBSettings
+
+DEFAULT_FILE = "warehouse.duckdb"
+
+
+_UNUSED = ("filesystems", "token")
+
+
+class DuckDBConnection(DuckDBSettings, Connection):
+    """The adapter for DuckDB."""
+
+    dialect = "duckdb"
+
+    @classmethod
+    def read(cls, section: Section, locate: Locate) -> Self:
+        section.allow_only(*TUNING, "database", "catalogs", "extensions", "connector_config", "secrets", *_UNUSED)
+        for name in _UNUSED:
+            if section[name].value:
+                raise section[name].error("this setting is not supported. Remove it.")
+        if section["database"].value and section["catalogs"].value:
+            raise section["catalogs"].error("set either database or catalogs, not both.")
+        catalogs = {name: _attachment(one, locate, n == 0) for n, (name, one) in enumerate(section["catalogs"].items())}
+        if not catalogs:
+            database = section["database"].read(str, DEFAULT_FILE)
+            name = "memory" if database == MEMORY else Path(database.removeprefix("md:")).name.split(".")[0]
+            catalogs = {name or "warehouse": Attachment(_located(database, locate, True))}
+        secrets = section["secrets"]
+        is_list = isinstance(secrets.value, list)
+        named = [(f"secret_{n}", one) for n, one in enumerate(secrets)] if is_list else secrets.items()
+        return cls(
+            catalog=next(iter(catalogs)),
+            catalogs=catalogs,
+            extensions=[_extension(one) for one in section["extensions"]],
+            connector_config=section["connector_config"].read(dict[str, Any], {}),
+            secrets={name: one.read(dict[str, Any]) for name, one in named},
+        )
+
+    @classmethod
+    def from_airflow(cls, connection: AirflowConnection) -> dict[str, Any]:
+        extra = connection.extra
+        if not (database := extra.get("database") or connection.host):
+            raise MeshError("it names no file. Put the warehouse's path in its host.")
+        return {"database": database, "extensions": extra.get("extensions"), "connector_config": extra.get("settings")}
+
+    def open(self, root: Path, *, read_only: bool = False) -> Warehouse:
+        from airflow_provider_mesh.core.warehouse.duckdb.warehouse import DuckDB
+
+        return DuckDB(self, root, read_only=read_only)
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.main.path) if self.main.is_local_file else None
+
+    @property
+    def default_threads(self) -> int:
+        return os.cpu_count() or 1 if self.main.is_local_file else 1
+
+    @property
+    def has_lock(self) -> bool:
+        return self.main.path.startswith(("/", "ducklake:/", MEMORY))
+
+
+IN_MEMORY = DuckDBConnection("memory", {"memory": Attachment(MEMORY)})
+
+
+def _extension(section: Section) -> dict[str, Any]:
+    if isinstance(section.value, str):
+        return {"name": section.value}
+    return section.read(dict[str, Any]) | {"name": section["name"].read(str)}
+
+
+def _attachment(section: Section, locate: Locate, is_main: bool) -> Attachment:
+    if isinstance(section.value, str):
+        return Attachment(_located(section.value, locate, is_main))
+    options = {name: value for name, value in section.read(dict[str, Any]).items() if value not in (None, False)}
+    options.pop("path", None)
+    kind, path = options.pop("type", "duckdb"), section["path"].read(str)
+    if kind == "ducklake":
+        return Attachment("ducklake:" + _located(path.removeprefix("ducklake:"), locate, is_main), options)
+    if kind in ("duckdb", "motherduck"):
+        return Attachment(_located(path, locate, is_main), options)
+    return Attachment(_located(path, locate, is_main) if kind == "sqlite" else path, options | {"type": kind})
+
+
+def _located(path: str, locate: Locate, is_main: bool) -> str:
+    return path if ":" in path.partition("/")[0] else str(locate(path, is_main))

@@ -1,0 +1,83 @@
+"""How the columns of a table differ from those that it is to have."""
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from airflow_provider_mesh.core import sql
+
+_WIDENINGS = (
+    ("TINYINT", "SMALLINT", "INT", "BIGINT", "INT128"),
+    ("TINYINT", "SMALLINT", "INT", "DOUBLE"),
+    ("FLOAT", "DOUBLE"),
+)
+
+
+_TEXTS = ("VARCHAR", "TEXT")
+
+
+_INTEGER_DIGITS = {"TINYINT": 3, "SMALLINT": 5, "INT": 10, "BIGINT": 19}
+
+
+@dataclass(frozen=True)
+class SchemaDiff:
+    added: sql.Columns
+    dropped: tuple[str, ...]
+    retyped: dict[str, tuple[str, str]]
+    """From the table's type to the query's."""
+
+    @classmethod
+    def between(cls, stored: sql.Columns, wanted: sql.Columns, dialect: str) -> "SchemaDiff":
+        have, want = ({name.lower(): kind for name, kind in columns.items()} for columns in (stored, wanted))
+        differing = {name: (have[name], want[name]) for name in have if name in want and have[name] != want[name]}
+        return cls(
+            added={name: kind for name, kind in wanted.items() if name.lower() not in have},
+            dropped=tuple(name for name in stored if name.lower() not in want),
+            retyped={
+                n: pair
+                for n, pair in differing.items()
+                if sql.data_type(pair[0], dialect) != sql.data_type(pair[1], dialect)
+            },
+        )
+
+    def losses(self) -> list[str]:
+        retyped = [f"turn column {name} from {old} into {new}" for name, (old, new) in self.retyped.items()]
+        return [f"drop column {name}" for name in self.dropped] + retyped
+
+    def actions(self, dialect: str) -> list[exp.Expr]:
+        """Returns the actions of `ALTER TABLE` that make the change, one for each column."""
+        added = [
+            exp.ColumnDef(this=sql.column(name).this, kind=sql.data_type(kind, dialect))
+            for name, kind in self.added.items()
+        ]
+        retyped = [
+            exp.AlterColumn(this=sql.column(name).this, dtype=sql.data_type(new, dialect))
+            for name, (_, new) in self.retyped.items()
+        ]
+        return [*added, *retyped, *map(sql.drop_column, self.dropped)]
+
+
+def fits(narrow: str, wide: str, dialect: str) -> bool:
+    """Whether every value of one type is kept exactly by the other.
+
+    >>> fits("INT", "BIGINT", "duckdb"), fits("DECIMAL(9, 3)", "DECIMAL(12, 2)", "duckdb")
+    (True, False)
+    """
+    small, large = sql.data_type(narrow, dialect), sql.data_type(wide, dialect)
+    a, b = small.this.name, large.this.name
+    if a in _TEXTS and b in _TEXTS:
+        return not large.expressions or bool(small.expressions and _length(small) <= _length(large))
+    if b == "DECIMAL" and not large.expressions:
+        # Only Postgres describes a column so, and there it has no bounds.
+        return a == "DECIMAL" or a in _INTEGER_DIGITS
+    if b == "DECIMAL" and (a in _INTEGER_DIGITS or (a == "DECIMAL" and small.expressions)):
+        digits, scale = (
+            [*(int(one.name) for one in small.expressions), 0][:2] if a == "DECIMAL" else (_INTEGER_DIGITS[a], 0)
+        )
+        room, room_scale = [*(int(one.name) for one in large.expressions), 0][:2]
+        return scale <= room_scale and digits - scale <= room - room_scale
+    return any(a in chain and b in chain and chain.index(a) <= chain.index(b) for chain in _WIDENINGS)
+
+
+def _length(kind: exp.DataType) -> int:
+    return int(kind.expressions[0].name)
