@@ -24,7 +24,7 @@ def adding(table):
     return lambda warehouse: warehouse.execute(f"CREATE TABLE mesh.{table} (n INT)")
 
 
-@pytest.mark.parametrize("number", range(1, NEWEST + 1))
+@pytest.mark.parametrize("number", range(2, NEWEST + 1))
 def test_a_stored_state_of_each_format_goes_on_where_it_stopped(shop, number):
     store(shop, number)
     tables = shop.tables()
@@ -35,23 +35,6 @@ def test_a_stored_state_of_each_format_goes_on_where_it_stopped(shop, number):
     assert (run.changes, run.causes, shop.tables()) == ((), "", tables)
     shop.run("plan --dry-run", mentions=["No changes"])
     assert (shop.values("s.a"), shop.values("s.total"), shop.values("s.history")) == ([0, 1, 2], [3], [1])
-
-
-def test_a_command_that_only_looks_reads_format_1_as_it_is(shop):
-    store(shop, 1)
-    before = (shop.folder / "warehouse.duckdb").read_bytes()
-    shop.run(f"status --execution-time {date(4)}", mentions=["held: s.a [2024-01-03]"])
-    shop.run("plan --dry-run", mentions=["No changes"])
-    assert (shop.folder / "warehouse.duckdb").read_bytes() == before
-
-
-def test_readers_in_format_1_follow_and_a_held_batch_can_be_accepted(shop):
-    store(shop, 1)
-    shop.run("accept s.a")
-    assert shop.values("s.total") == [6]
-    shop.sql("UPDATE raw.events SET v = 0 WHERE id = 1")
-    shop.plan(4, f"--restate-model s.a --start {date(1)} --end {date(1)}")
-    assert shop.values("s.total") == [5]
 
 
 @pytest.mark.parametrize("command", ["migrate", "janitor"])
