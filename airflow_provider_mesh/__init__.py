@@ -3,8 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0.dev0"
-__all__ = ["MeshDag", "MeshModelSensor", "MeshTaskGroup", "model_asset"]
+from airflow_provider_mesh.version import __version__
+
+__all__ = ["MeshDag", "MeshModelSensor", "MeshTaskGroup", "__version__", "model_asset"]
 _MODULES = {"MeshModelSensor": "sensors.model", "model_asset": "dag.assets"}
 
 if TYPE_CHECKING:

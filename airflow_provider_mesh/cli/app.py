@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from airflow_provider_mesh import __version__
 from airflow_provider_mesh.cli.commands import (
     accept,
     audit,
@@ -25,6 +24,7 @@ from airflow_provider_mesh.cli.commands import (
 )
 from airflow_provider_mesh.cli.options import Invocation
 from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -15,12 +15,12 @@ from airflow.sdk import Variable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airflow_provider_mesh import __version__
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.dag.spec import ProjectSpec
+from airflow_provider_mesh.version import __version__
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api

@@ -73,7 +73,7 @@ CASES = {
 }
 
 
-def test_f20_each_failure_is_told_once(airflow, new_site):
+def test_each_failure_is_told_once(airflow, new_site):
     sites = {name: new_site(name, *case.mail) for name, case in CASES.items()}
     for name, site in sites.items():
         site.write(CASES[name].files)

@@ -140,7 +140,7 @@ def test_a_broken_file_is_one_red_task_and_a_sensor_may_wait_for_late_data(airfl
     assert len(site.posts("audit_failure")) == 1
 
 
-def test_f29_a_task_group_in_a_host_dag(airflow, new_site):
+def test_a_task_group_in_a_host_dag(airflow, new_site):
     site = new_site("host")
     site.write(MODELS)
     site.sql(SOURCES)

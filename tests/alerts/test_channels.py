@@ -68,7 +68,7 @@ def test_what_a_reply_means(tmp_path, server, reply, fails):
 
 @pytest.mark.parametrize("count", [1, 200])
 @pytest.mark.parametrize("kind", ["slack_webhook", "slack_api"])
-def test_f23_slack_gets_what_fits_and_no_mention(tmp_path, server, kind, count):
+def test_slack_gets_what_fits_and_no_mention(tmp_path, server, kind, count):
     api = {"token": "xoxb-12345", "channel": "#data", "base_url": server.url}
     target = {"type": kind} | (api if kind == "slack_api" else {"url": server.url})
     failures = [replace(NOISY, subject=f"shop.orders{index}") for index in range(count)]

@@ -23,7 +23,7 @@ LOGIN = {"user": "mesh", "password": "hunter22"}
         pytest.param("none", {"ca_file": "absent.pem"}, "cannot read ca_file", id="no such file"),
     ],
 )
-def test_f22_transport(tmp_path, offers, settings, error):
+def test_transport(tmp_path, offers, settings, error):
     with Mailbox(offers, ("mesh", "hunter22") if "user" in settings else None) as box:
         [delivery] = router(tmp_path, smtp(box, **settings)).test("run_failure", "shop")
     assert error in delivery.error if error else delivery.error is None

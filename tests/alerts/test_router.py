@@ -107,7 +107,7 @@ def test_the_reminder_interval(tmp_path, server, every, reminders):
     ],
     ids=["owner", "own share", "unknown owner", "no model", "not prod", "own work", "username cannot mute prod"],
 )
-def test_f24_who_is_told(tmp_path, server, sent, personal, expected):
+def test_who_is_told(tmp_path, server, sent, personal, expected):
     users = [{"username": name, "notification_targets": [hook(server, f"/{name}")]} for name in ("sales", "finance")]
     users[1]["notification_targets"].append(hook(server, "/all"))
     targets = hook(server, "/all"), hook(server, "/core", tags="core"), hook(server, "/dev", environments=["dev"])

@@ -1,10 +1,11 @@
 import pytest
 
+from airflow_provider_mesh.core import api
+from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.execution.session import open_session
 from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.loaders.registry import load_project
-from airflow_provider_mesh.core.planning.plan import plan
-from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.request import Deploy, Request
 
 TEST = "t: {model: b, inputs: {a: [{id: 1}]}, outputs: {query: [{id: 1}]}}"
 FAILING = {"tests/test_b.yaml": TEST.replace("{query: [{id: 1}]}", "{query: []}")}
@@ -40,7 +41,8 @@ def test_a_dag_refuses_only_what_changed_and_fails(shop, edits, refused):
     shop.write(edits)
     config = load_config(shop.folder)
     with open_session(config, read_only=True) as session:
-        found = plan(session, Request(run_id="tick", now=1_900_000_000, dag="shop"), load_project(config)).run.refused
+        request = Request(run_id="tick", now=1_900_000_000, policy=Policy.AUTOMATIC, change=Deploy(), dag="shop")
+        found = api.plan(session, request, load_project(config)).plan.run.refused
     assert found.keys() == refused.keys()
     assert all(words in found[name] for name, words in refused.items())
 

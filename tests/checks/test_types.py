@@ -10,6 +10,8 @@ from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.model.kinds.whole import Full
 from airflow_provider_mesh.core.sql.lexer import Fragment
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
+from airflow_provider_mesh.core.warehouse.postgres.warehouse import Postgres
+from airflow_provider_mesh.core.warehouse.trino.warehouse import Trino
 
 PLAN = "plan --auto-apply --execution-time '2024-01-03 06:00'"
 RUN = "run --execution-time '2024-01-04 06:00'"
@@ -154,7 +156,8 @@ def test_a_broken_file_is_reported_once_and_hides_no_other(shop):
 def test_the_words_of_other_warehouses(message, code, line):
     at = Location("m.sql")
     query = Fragment("SELECT id,\n o.amount\nFROM raw.orders o", at)
-    found = diagnose(WarehouseError(message), Model(name="s.m", at=at, dialect="duckdb", kind=Full(), query=query))
+    error = WarehouseError(message, diagnosis=(Trino if message.startswith("line") else Postgres).explain(message))
+    found = diagnose(error, Model(name="s.m", at=at, dialect="duckdb", kind=Full(), query=query))
     assert (found.rule.code, found.at.line) == (code, line)
 
 

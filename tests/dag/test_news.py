@@ -91,7 +91,7 @@ def test_completeness(shop, name, span, reason):
     shop.sql("UPDATE raw.events SET v = -1 WHERE id = 3")
     shop.dag(4)
     with shop.session() as session:
-        assert why_incomplete(ModelGraph.published(session, "prod"), name, span) == reason
+        assert why_incomplete(ModelGraph.published(session.state, "prod"), name, span) == reason
 
 
 def test_a_moment_waits_only_for_what_the_models_cron_owes(shop):
@@ -99,7 +99,7 @@ def test_a_moment_waits_only_for_what_the_models_cron_owes(shop):
     shop.model("late", "SELECT 1 AS v", more="cron '0 14 * * *'")
     shop.dag(3.55)
     with shop.session() as session:
-        catalog, now = ModelGraph.published(session, "prod"), Span(at(3.56), at(3.56))
+        catalog, now = ModelGraph.published(session.state, "prod"), Span(at(3.56), at(3.56))
         assert [bool(why_incomplete(catalog, name, now)) for name in ("s.often", "s.late")] == [False, True]
 
 

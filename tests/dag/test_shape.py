@@ -123,7 +123,7 @@ def test_plain_selects_have_their_own_defaults(write):
     assert (task.execution_timeout, task.task_display_name) == (timedelta(hours=4), "Orders")
 
 
-def test_f28_any_name_gets_a_lasting_task_id(write):
+def test_any_name_gets_a_lasting_task_id(write):
     names = ['sales."注文"', 'sales."顧客"', 'sales."net total"', "sales.net_total", 'sales."a..b/c"']
     root = write({f"models/{n}.sql": model(name) for n, name in enumerate(names)})
     ids = {task.task_display_name: task.task_id for task in MeshDag("shop", root).tasks}
@@ -181,7 +181,7 @@ def test_wrong_arguments(write, arguments, message):
 
 
 @pytest.mark.slow
-def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write, in_airflow):
+def test_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write, in_airflow):
     root = write(
         CHAIN | {"config.yaml": "model_defaults: {start: 3 days ago}\nnotification_targets: [{type: console}]"}
     )
@@ -195,7 +195,7 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
 
         dag = MeshDag("shop", "shop")
         loaded = sys.modules.keys() - airflows_own
-        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.plugin.store"} & loaded))
+        print(sorted({"sqlglot", "duckdb", "fastapi", "airflow_provider_mesh.core.api"} & loaded))
 
         from airflow.serialization.serialized_objects import LazyDeserializedDAG
 
@@ -209,7 +209,7 @@ def test_f26_f27_a_cached_parse_loads_no_engine_and_is_the_same_everywhere(write
 
 
 @pytest.mark.parametrize("running, made", [("s.b-audits", ["s.b", "s.b-audits"]), ("promote", None)])
-def test_f26_a_models_task_makes_no_other_unless_the_file_asks_for_it(write, monkeypatch, running, made):
+def test_a_models_task_makes_no_other_unless_the_file_asks_for_it(write, monkeypatch, running, made):
     root = write(CHAIN)
     everything = sorted(waits(MeshDag("shop", root)))
     monkeypatch.setenv("_AIRFLOW_PARSING_CONTEXT_DAG_ID", "shop")

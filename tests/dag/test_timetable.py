@@ -42,7 +42,7 @@ def test_scheduled(clock, crons, last_end, earliest, expected):
 
 
 @pytest.mark.parametrize("first", ["2024-03-07", "2024-10-31"])
-def test_f7_each_day_has_one_run_across_a_change_of_the_clocks(clock, first):
+def test_each_day_has_one_run_across_a_change_of_the_clocks(clock, first):
     clock(f"{first}T12:00")
     runs = [next_run([("0 2 * * *", "America/New_York")])]
     for _ in range(6):

@@ -5,13 +5,14 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
 from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
-from airflow_provider_mesh.core.warehouse.trino.client import Client
+from airflow_provider_mesh.testing import WarehouseSuite
 from tests.postgres.server import PASSWORD
 from tests.postgres.test_postgres import start
 
@@ -112,6 +113,32 @@ def test_readers_follow_an_upsert_and_a_failing_change_stays_on_its_copy(project
     project.run("lint")
 
 
+def test_a_keyed_batch_writes_only_its_own_rows(project):
+    many = "SELECT n, DATE '2024-01-01', n FROM UNNEST(SEQUENCE(10, 1006)) AS t(n)"
+    project.server.fetch(f"INSERT INTO raw.events {many}")
+    model(project, "by_key", "INCREMENTAL_BY_UNIQUE_KEY (unique_key id, lookback 1, batch_size 1)", IN_BATCH)
+    model(project, "by_part", "INCREMENTAL_BY_PARTITION, partitioned_by id", f"{IN_BATCH} AND id < 20")
+    model(project, "history", "SCD_TYPE_2_BY_TIME (unique_key id), audits (not_null(columns := v))", LATEST)
+    plan(project, 3)
+    project.sql("INSERT INTO raw.events VALUES (1, '2024-01-02', 11), (2, '2024-01-03', 22)")
+    assert "1,000 rows" not in project.run("run --execution-time 2024-01-04")
+
+    for table, added in zip(tables(project, "mesh__s"), (1, 1, 4), strict=True):
+        latest = (
+            f"""SELECT operation, summary['added-records'] FROM mesh__s."{table}$snapshots" ORDER BY committed_at"""
+        )
+        assert project.server.fetch(latest)[-1] == ["overwrite", str(added)], table
+    assert values(project, "s.by_key WHERE id < 10") == [11, 22]
+    assert (len(values(project, "s.by_key")), len(values(project, "s.history"))) == (1000, 1002)
+
+
+class TestAdapter(WarehouseSuite):
+    @pytest.fixture
+    def warehouse(self, project):
+        with closing(load_config(project.folder).connection.open(project.folder)) as warehouse:
+            yield warehouse
+
+
 def test_a_bad_restatement_is_held_unseen_and_a_good_one_is_one_commit(project):
     model(project, "m", f"{BY_TIME}, audits (accepted_range(column := v, min_v := 0))", IN_BATCH)
     project.sql("INSERT INTO raw.events VALUES (4, '2024-01-02', 40)")
@@ -132,15 +159,17 @@ def test_a_bad_restatement_is_held_unseen_and_a_good_one_is_one_commit(project):
         assert project.server.fetch(seen) == [[5], [40]]
 
 
-def test_promotion_reuses_the_table_and_finishes_what_a_failed_one_began(project, postgres, state_in_postgres):
+def test_promotion_reuses_the_table_and_a_failed_one_is_taken_back(project, postgres, state_in_postgres):
     model(project, "m", "FULL", "SELECT SUM(v) AS v FROM raw.events")
     plan(project, 2, "dev")
     assert (values(project, "s__dev.m"), tables(project, "s")) == ([60], [])
     project.sql("DELETE FROM raw.events")
     with postgres.connect("state") as state:
-        state.execute("ALTER TABLE mesh.environments ADD CONSTRAINT broken CHECK (name <> 'prod')")
+        state.execute(
+            "ALTER TABLE mesh.environments ADD CONSTRAINT broken CHECK (name <> 'prod' OR body NOT LIKE '%views%')"
+        )
         plan(project, 2, ok=False, mentions=["broken"])
-        assert tables(project, "s") == ["m"]
+        assert tables(project, "s") == []
         state.execute("ALTER TABLE mesh.environments DROP CONSTRAINT broken")
     plan(project, 2)
     assert values(project, "s.m") == [60]
@@ -173,7 +202,7 @@ def test_a_kill_between_publishing_and_recording(project, postgres, state_in_pos
 
 
 def test_the_queries_of_an_earlier_try_are_ended(project):
-    earlier, later = (Client(load_config(project.folder).connection) for _ in range(2))
+    earlier, later = (load_config(project.folder).connection.open(project.folder)._client for _ in range(2))
     slow = "SELECT SUM(RANDOM()) FROM " + ", ".join(f"UNNEST(SEQUENCE(1, 2000)) AS {name}(n)" for name in "abc")
     with ThreadPoolExecutor() as pool:
         query = pool.submit(earlier.run, slow)

@@ -14,7 +14,7 @@ from tests.engine.harness import IN_BATCH, Shop, at, by_time, date, days
 APPEND = "INCREMENTAL_UNMANAGED"
 
 
-def test_f1_a_failed_insert_keeps_the_rows_of_the_lookback(shop):
+def test_a_failed_insert_keeps_the_rows_of_the_lookback(shop):
     shop.daily("a", "CASE WHEN v < 0 THEN ERROR('bad') ELSE v END", options="lookback 2")
     shop.plan(5)
     shop.sql("UPDATE raw.events SET v = CASE id WHEN 5 THEN -1 ELSE v * 10 END")
@@ -25,7 +25,7 @@ def test_f1_a_failed_insert_keeps_the_rows_of_the_lookback(shop):
     assert shop.values("s.a") == [1, 2, 30, 40, 50]
 
 
-def test_f2_a_second_plan_does_not_repeat_the_lookback(shop):
+def test_a_second_plan_does_not_repeat_the_lookback(shop):
     shop.daily("a", options="lookback 2", more="cron '0 12 * * *'")
     shop.run("plan --auto-apply --execution-time '2024-01-05 09:00'")
     shop.sql("UPDATE raw.events SET v = 0")
@@ -34,7 +34,7 @@ def test_f2_a_second_plan_does_not_repeat_the_lookback(shop):
 
 
 @pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ"])
-def test_f3_the_hosts_time_zone_changes_nothing(shop, kind):
+def test_the_hosts_time_zone_changes_nothing(shop, kind):
     shop.write(
         {"config.yaml": "default_connection: {type: duckdb, connector_config: {TimeZone: America/Chicago}}"},
     )
@@ -46,7 +46,7 @@ def test_f3_the_hosts_time_zone_changes_nothing(shop, kind):
 
 
 @pytest.mark.parametrize("kind", [by_time(), APPEND])
-def test_f4_two_runs_load_a_day_once(shop, kind):
+def test_two_runs_load_a_day_once(shop, kind):
     shop.model("a", f"SELECT * FROM raw.events WHERE {IN_BATCH}", kind)
     shop.dag(2)
     runs = [shop.start(3), shop.start(3, run_type="backfill", interval=days(2))]
@@ -57,7 +57,7 @@ def test_f4_two_runs_load_a_day_once(shop, kind):
 
 
 @pytest.mark.slow
-def test_f4_two_processes_load_a_day_once(shop):
+def test_two_processes_load_a_day_once(shop):
     shop.model("a", f"SELECT * FROM raw.events WHERE {IN_BATCH}", APPEND)
     shop.plan(2)
     command = [*MESH, "-p", shop.folder, "run", "--execution-time", date(3)]
@@ -66,7 +66,7 @@ def test_f4_two_processes_load_a_day_once(shop):
 
 
 @pytest.mark.parametrize("kind", [by_time(), "INCREMENTAL_BY_UNIQUE_KEY (unique_key id)"])
-def test_f5_a_daily_child_waits_for_its_weekly_parent(shop, kind):
+def test_a_daily_child_waits_for_its_weekly_parent(shop, kind):
     shop.model("a", f"SELECT * FROM raw.events WHERE {IN_BATCH}", kind, "cron '@weekly'")
     shop.daily("b", source="s.a")
     shop.dag(10)
@@ -76,7 +76,7 @@ def test_f5_a_daily_child_waits_for_its_weekly_parent(shop, kind):
 
 
 @pytest.mark.parametrize("change_of_clocks", [70, 308], ids=date)
-def test_f7_each_day_is_loaded_once_as_the_clocks_change(shop, change_of_clocks):
+def test_each_day_is_loaded_once_as_the_clocks_change(shop, change_of_clocks):
     schedule = f"cron '0 2 * * *', cron_tz 'America/New_York', start '{date(change_of_clocks - 2)}'"
     shop.model("a", "SELECT @start_ds AS v", f"{APPEND} (batch_size 1)", schedule)
     tick = at(change_of_clocks - 1)
@@ -89,7 +89,7 @@ def test_f7_each_day_is_loaded_once_as_the_clocks_change(shop, change_of_clocks)
 
 
 @pytest.mark.parametrize("edited", ["a", "b"])
-def test_f8_a_dev_plan_refuses_to_drop_a_column(shop, edited):
+def test_a_dev_plan_refuses_to_drop_a_column(shop, edited):
     kinds = {"a": by_time(), "b": by_time("forward_only true")}
     shop.daily("a")
     shop.model("b", f"SELECT * FROM s.a WHERE {IN_BATCH}", kinds["b"])
@@ -100,7 +100,7 @@ def test_f8_a_dev_plan_refuses_to_drop_a_column(shop, edited):
     assert shop.values("s.b") == [1, 2, 3]
 
 
-def test_f9_a_restatement_reaches_a_version_that_is_promoted_later(shop):
+def test_a_restatement_reaches_a_version_that_is_promoted_later(shop):
     shop.daily("a")
     shop.daily("b", source="s.a")
     shop.plan(4)
@@ -112,7 +112,7 @@ def test_f9_a_restatement_reaches_a_version_that_is_promoted_later(shop):
     assert shop.values("s.b") == [10, 30, 70]
 
 
-def test_f10_a_view_follows_its_parent_to_a_new_table(shop):
+def test_a_view_follows_its_parent_to_a_new_table(shop):
     shop.daily("a")
     shop.model("b", "SELECT v FROM s.a", "VIEW")
     shop.plan(3)
@@ -123,7 +123,7 @@ def test_f10_a_view_follows_its_parent_to_a_new_table(shop):
     assert shop.values("s.b") == [1, 2, 3]
 
 
-def test_f11_the_janitor_goes_on_past_a_table_that_is_gone_or_stuck(shop, monkeypatch):
+def test_the_janitor_goes_on_past_a_table_that_is_gone_or_stuck(shop, monkeypatch):
     for value in ("v", "-v"):
         old = shop.tables()
         for name in "abc":
@@ -144,7 +144,7 @@ def test_f11_the_janitor_goes_on_past_a_table_that_is_gone_or_stuck(shop, monkey
     assert (set(old) & set(shop.tables()), shop.values("s.b")) == ({stuck}, [-3, -2, -1])
 
 
-def test_f16_a_bad_day_stays_out_until_a_clean_run(shop):
+def test_a_bad_day_stays_out_until_a_clean_run(shop):
     shop.daily("a", more="audits (not_null(columns := id))")
     shop.model("b", "SELECT COUNT(*) AS v, @execution_ds AS ran FROM s.a")
     shop.dag(3)
@@ -156,7 +156,7 @@ def test_f16_a_bad_day_stays_out_until_a_clean_run(shop):
     assert shop.values("s.b") == [3]
 
 
-def test_f17_an_edited_audit_runs_on_the_stored_rows(shop):
+def test_an_edited_audit_runs_on_the_stored_rows(shop):
     shop.daily("a", more="audits (sign)")
     shop.write({"audits/sign.sql": "AUDIT (name sign); SELECT * FROM @this_model WHERE v < 0"})
     shop.plan(3)
@@ -167,7 +167,7 @@ def test_f17_an_edited_audit_runs_on_the_stored_rows(shop):
 
 
 @pytest.mark.parametrize("attached_to", ["a", "b"])
-def test_f18_an_audit_of_two_models_runs_once_after_both(shop, attached_to):
+def test_an_audit_of_two_models_runs_once_after_both(shop, attached_to):
     shop.write({"audits/both.sql": "AUDIT (name agree); SELECT a.id FROM s.a AS a ANTI JOIN s.b AS b USING (id, v)"})
     audits = {attached_to: "audits (agree)"}
     shop.daily("a", more=audits.get("a", ""))
@@ -178,7 +178,7 @@ def test_f18_an_audit_of_two_models_runs_once_after_both(shop, attached_to):
     assert [(failure.audit, failure.rows) for failure in shop.dag(5).failures] == [("agree", 1)]
 
 
-def test_f19_a_non_blocking_audit_reports_and_a_blocking_one_fails(tmp_path):
+def test_a_non_blocking_audit_reports_and_a_blocking_one_fails(tmp_path):
     shop = Shop(tmp_path, "notification_targets: [{type: console, notify_on: [audit_failure]}]")
     reporting = "accepted_range(column := v, max_v := 0, blocking := false)"
     shop.daily("a", more=f"audits ({reporting}, not_null(columns := id))")

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from airflow_provider_mesh.core.planning import intervals
+from airflow_provider_mesh.core.planning import bookkeeping
 from tests.engine.harness import IN_BATCH, by_time, date, days
 
 ORDERS = """
@@ -260,9 +260,9 @@ def test_planning_a_tick_books_each_model_once_however_many_gaps_it_has(shop, mo
     shop.daily("a", more="signals (landed())")
     sums(shop)
     shop.plan(20)
-    booked, record = [], intervals.record
+    booked, record = [], bookkeeping.record
     monkeypatch.setattr(
-        intervals, "record", lambda graph, name, *rest: booked.append(name) or record(graph, name, *rest)
+        bookkeeping, "record", lambda graph, name, *rest: booked.append(name) or record(graph, name, *rest)
     )
     shop.load(20)
     assert booked == ["s.a", "s.b"]

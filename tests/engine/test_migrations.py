@@ -1,7 +1,7 @@
 import pytest
 
 from airflow_provider_mesh.core.state import migrations
-from airflow_provider_mesh.core.state.migrations import MIGRATIONS
+from airflow_provider_mesh.core.state.migrations import MIGRATIONS, Migration
 from tests.engine.harness import date
 from tests.engine.stored_state import FOLDER, write_project
 
@@ -23,7 +23,7 @@ def store(shop, number=NEWEST):
 
 
 def adding(table):
-    return lambda warehouse: warehouse.execute(f"CREATE TABLE mesh.{table} (n INT)")
+    return Migration(lambda warehouse: warehouse.execute(f"CREATE TABLE mesh.{table} (n INT)"))
 
 
 @pytest.mark.parametrize("number", range(2, NEWEST + 1))
@@ -42,7 +42,7 @@ def test_a_stored_state_of_each_format_goes_on_where_it_stopped(shop, number):
 @pytest.mark.parametrize("command", ["migrate", "janitor"])
 def test_the_first_use_migrates_in_order(shop, events, monkeypatch, command):
     store(shop)
-    later = [adding("one"), lambda warehouse: warehouse.execute("INSERT INTO mesh.one VALUES (7)")]
+    later = [adding("one"), Migration(lambda warehouse: warehouse.execute("INSERT INTO mesh.one VALUES (7)"))]
     monkeypatch.setattr(migrations, "MIGRATIONS", MIGRATIONS + later)
     shop.run("plan --dry-run", ok=False, mentions=["mesh migrate"])
     for _ in range(2):
@@ -52,11 +52,11 @@ def test_the_first_use_migrates_in_order(shop, events, monkeypatch, command):
 
 def test_a_failed_migration_is_undone_and_those_before_it_stay(shop, events, monkeypatch):
     def failing(warehouse):
-        adding("two")(warehouse)
-        adding("one")(warehouse)
+        adding("two").add_tables(warehouse)
+        adding("one").add_tables(warehouse)
 
     store(shop)
-    monkeypatch.setattr(migrations, "MIGRATIONS", [*MIGRATIONS, adding("one"), failing])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*MIGRATIONS, adding("one"), Migration(failing)])
     shop.run("migrate", ok=False, mentions=["already exists"])
     assert events == ["migration_start", "migration_failure"]
     assert {"one", "two"} & set(shop.tables("mesh")) == {"one"}

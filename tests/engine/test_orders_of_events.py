@@ -203,7 +203,7 @@ def test_a_harmless_change_above_an_append_only_model_passes_its_trial(shop, log
 def assert_total_is_complete(shop):
     shown = shop.run(f"status --execution-time {date(8)}")
     with shop.session() as session:
-        why = why_incomplete(ModelGraph.published(session, "prod"), "s.total", days(1, 7))
+        why = why_incomplete(ModelGraph.published(session.state, "prod"), "s.total", days(1, 7))
     assert not why and "behind" not in shown, why + "\n" + shown
 
 

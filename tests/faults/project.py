@@ -1,4 +1,4 @@
-"""A project of every kind that keeps state, on either warehouse, and commands in processes of their own."""
+"""A project of every kind that keeps state, on either warehouse with four threads, and commands in processes of their own."""
 
 import multiprocessing
 import os
@@ -28,6 +28,18 @@ MODELS = {
     "journal": ("INCREMENTAL_UNMANAGED (batch_size 1)", f"SELECT id, v{{added}} FROM raw.events WHERE {IN_BATCH}"),
     "history": ("SCD_TYPE_2_BY_COLUMN (unique_key k, columns [v])", "SELECT k, v FROM s.latest"),
     "total": ("FULL", "SELECT MAX(v) AS v FROM s.running"),
+    # These are built side by side, and each marks their one reader as stale.
+    **{
+        f"part_{n}": (
+            "INCREMENTAL_BY_TIME_RANGE (time_column day, lookback 2, batch_size 2)",
+            f"SELECT id, day, v FROM raw.events WHERE id % 3 = {n} AND {IN_BATCH}",
+        )
+        for n in range(3)
+    },
+    "parts": (
+        "INCREMENTAL_BY_TIME_RANGE (time_column day)",
+        " UNION ALL ".join(f"SELECT id, day, v FROM s.part_{n} WHERE {IN_BATCH}" for n in range(3)),
+    ),
 }
 SOURCE = """
     CREATE SCHEMA raw;
@@ -42,6 +54,8 @@ PROCESSES.set_forkserver_preload([__name__, "airflow_provider_mesh.core.api"])
 def new_player(folder, server):
     player = PostgresPlayer(folder, server) if server else Player(folder)
     player.write({"config.yaml": DEFAULT_CONFIG})
+    config = folder / "config.yaml"
+    config.write_text(config.read_text().replace("connection: {", "connection: {concurrent_tasks: 4, "))
     player.sql(SOURCE)
     return player
 

@@ -95,7 +95,7 @@ def test_promotion_gives_way_to_a_long_reader_and_tries_again(project):
 
 
 @pytest.mark.parametrize("kind", [None, "INCREMENTAL_UNMANAGED"])
-def test_f4_runs_at_once_load_each_day_once(project, kind):
+def test_runs_at_once_load_each_day_once(project, kind):
     sales(project, "id, day, pg_sleep(0.03)::TEXT AS slowly", kind)
     project.run(PLAN)
     runs = [start(project, "run --execution-time 2024-01-05") for _ in range(3)]
@@ -122,7 +122,7 @@ def test_models_build_side_by_side_and_a_killed_build_cancels_its_query(project)
     project.run("run --execution-time 2024-01-04", mentions=["2 built"])
 
 
-def test_f12_long_names_stay_apart(project):
+def test_long_names_stay_apart(project):
     name = "n" * 60
     project.write({"models/m.sql": f"MODEL (name {name}.{name}, kind FULL); SELECT 1 AS n"})
     project.run(PLAN)
@@ -133,7 +133,7 @@ def test_f12_long_names_stay_apart(project):
     project.query(f"SELECT n FROM {name}.{name}", [[2]])
 
 
-def test_f15_the_password_shows_nowhere(project):
+def test_the_password_shows_nowhere(project):
     sales(project, "day")
     project.run(f"--debug {PLAN}", omits=[PASSWORD])
     project.run("info", omits=[PASSWORD])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_provider_mesh.core import api
 from airflow_provider_mesh.core.common.time.spans import ALWAYS
 from airflow_provider_mesh.core.execution import build as building
 from airflow_provider_mesh.core.execution.context import RunContext
@@ -9,8 +10,7 @@ from airflow_provider_mesh.core.execution.session import open_session
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.loaders.registry import load_project
-from airflow_provider_mesh.core.planning.plan import plan
-from airflow_provider_mesh.core.planning.request import Request
+from airflow_provider_mesh.core.planning.request import Deploy, Request, Restatement
 from tests.engine.harness import IN_BATCH, at, by_time, date, days
 from tests.postgres.server import PASSWORD
 
@@ -58,12 +58,12 @@ def test_a_backfill_planned_during_a_batch_is_not_swallowed(pg, monkeypatch):
     def fix_the_source_and_plan_a_backfill():
         pg.sql("UPDATE raw.events SET v = 300 WHERE id = 3")
         with session(pg) as other:
-            start(other, plan(other, Request(run_id="backfill", now=at(5), recompute=days(3)), None))
+            api.apply(other, api.plan(other, Request(run_id="backfill", now=at(5), restatement=Restatement(days(3)))))
 
     after_first_load(monkeypatch, fix_the_source_and_plan_a_backfill)
     pg.run(f"run --execution-time {date(5)}")
     with session(pg) as other:
-        outcomes, _ = execute_run(other, "backfill", lambda _: None)
+        outcomes, _ = api.run(other, "backfill", lambda _: None)
     assert not any(outcome.failed for outcome in outcomes)
     assert values(pg) == [1, 2, 300, 4]
 
@@ -75,14 +75,14 @@ def test_a_restatement_planned_during_a_batch_is_not_swallowed(pg, monkeypatch):
 
     def fix_the_source_and_restate():
         pg.sql("UPDATE raw.events SET v = 100 WHERE id = 1")
-        request = Request(run_id="restate", now=at(5), recompute=ALWAYS, recompute_select=("s.a",), from_nothing=True)
+        request = Request(run_id="restate", now=at(5), restatement=Restatement(ALWAYS, ("s.a",), from_nothing=True))
         with session(pg) as other:
-            start(other, plan(other, request, None))
+            api.apply(other, api.plan(other, request))
 
     after_first_load(monkeypatch, fix_the_source_and_restate)
     pg.run(f"run --execution-time {date(5)}")
     with session(pg) as other:
-        execute_run(other, "restate", lambda _: None)
+        api.run(other, "restate", lambda _: None)
     assert values(pg) == [100, 2, 3, 4]
 
 
@@ -90,12 +90,14 @@ def test_a_run_under_way_does_not_write_history_with_code_that_was_replaced(pg):
     model(pg, "INCREMENTAL_UNMANAGED")
     pg.run(f"plan --auto-apply --execution-time {date(4)}")
     with session(pg) as first:
-        start(first, plan(first, Request(run_id="slow", now=at(5)), None))
+        api.apply(first, api.plan(first, Request(run_id="slow", now=at(5))))
     with session(pg) as first:
-        job = RunContext.open(first, "slow")  # A task that has made its job, and then waits for the model's lock.
+        context = RunContext.open(
+            first, "slow"
+        )  # A task that has made its context, and then waits for the model's lock.
         model(pg, "INCREMENTAL_UNMANAGED", "v * 10")
         pg.run(f"plan --auto-apply --execution-time {date(4)}", mentions=["Promoted"])
-        outcome = building.build(job, "s.a")
+        outcome = building.build(context, "s.a")
         assert not outcome.failures
     pg.run(f"run --execution-time {date(5)}")
     assert values(pg) == [1, 2, 3, 40]
@@ -108,8 +110,8 @@ def test_a_dev_plan_during_a_prod_run_does_not_fail_it(pg, monkeypatch):
     def plan_a_new_reader_in_dev():
         pg.write({"models/b.sql": "MODEL (name s.b, kind FULL); SELECT SUM(v) AS v FROM s.a"})
         with session(pg) as other:
-            request = Request(run_id="dev", now=at(4), environment="dev")
-            start(other, plan(other, request, load_project(other.config)))
+            request = Request(run_id="dev", now=at(4), environment="dev", change=Deploy())
+            api.apply(other, api.plan(other, request, load_project(other.config)))
 
     after_first_load(monkeypatch, plan_a_new_reader_in_dev)
     pg.run(f"run --execution-time {date(5)}")

@@ -114,7 +114,7 @@ def test_mistake_has_file_line_and_cause(tmp_path, files, error):
     assert str(raised.value).startswith(error)
 
 
-def test_f15_a_password_arrives_whole_and_is_never_shown(tmp_path, caplog):
+def test_a_password_arrives_whole_and_is_never_shown(tmp_path, caplog):
     caplog.set_level(logging.DEBUG, "airflow_provider_mesh")
     password = "pa$$w#rd: 1"
     config = """
@@ -200,16 +200,17 @@ def test_ignore_patterns(tmp_path):
     assert (list(project.models), project.problems) == (["models.a"], {})
 
 
-def test_only_a_warehouse_that_cannot_keep_the_state_reads_state_connection(tmp_path):
-    def state_warehouse(connection, state):
+def test_only_a_warehouse_without_a_lock_reads_state_connection(tmp_path):
+    def config_with(connection, state):
         (tmp_path / "config.yaml").write_text(
             f"gateways: {{g: {{connection: {connection}, state_connection: {state} }} }}"
         )
-        return load_config(tmp_path).state_store
+        return load_config(tmp_path)
 
     trino = "{type: trino, host: 127.0.0.1, user: mesh, catalog: lake}"
-    assert state_warehouse("{database: own.duckdb}", "{type: mysql}").file.name == "own.duckdb"
-    assert state_warehouse(trino, "{database: state.duckdb}").file.name == "state.duckdb"
-    for state in ("null", trino):
-        with pytest.raises(MeshError, match="Give the gateway a state_connection"):
-            state_warehouse(trino, state)
+    assert config_with("{database: own.duckdb}", "{type: mysql}").state_connection is None
+    for lockless in (trino, "{database: 'md:shop'}", "{catalogs: {lake: {type: ducklake, path: 'postgres:dbname=x'}}}"):
+        assert config_with(lockless, "{database: state.duckdb}").lock_holder.file.name == "state.duckdb"
+        for state in ("null", trino):
+            with pytest.raises(MeshError, match="Give the gateway a state_connection"):
+                assert config_with(lockless, state).lock_holder

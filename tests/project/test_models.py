@@ -51,7 +51,7 @@ def test_a_time_format_may_be_written_in_letters(tmp_path):
     assert rows(build(tmp_path, CONFIG | files), "FROM m.a") == [("2024-01-02",)]
 
 
-def test_f14_a_cte_does_not_hide_models_of_its_name(tmp_path):
+def test_a_cte_does_not_hide_models_of_its_name(tmp_path):
     query = """
         WITH customer AS (SELECT id FROM src1.customer UNION ALL SELECT src2.customer.id FROM src2.customer)
         SELECT sum(id)::INT AS total FROM customer
@@ -68,7 +68,7 @@ def test_f14_a_cte_does_not_hide_models_of_its_name(tmp_path):
     assert rows(player, "SELECT * FROM m.total, m__dev.total") == [(3, 30)]
 
 
-def test_f28_any_name_is_a_model_of_its_own(tmp_path):
+def test_any_name_is_a_model_of_its_own(tmp_path):
     names = ['sales."注文"', 'sales."顧客"', 'sales."net total"']
     files = {f"models/{n}.sql": model(name, f"SELECT {n} AS n") for n, name in enumerate(names)}
     files["models/all.sql"] = model("sales.everything", " UNION ALL ".join(f"FROM {name}" for name in names))

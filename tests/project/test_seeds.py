@@ -60,6 +60,6 @@ def test_refuses(tmp_path, content, properties, error):
     assert str(raised.value).startswith(error)
 
 
-def test_f13_a_declared_type_wins_over_any_guess(tmp_path):
+def test_a_declared_type_wins_over_any_guess(tmp_path):
     player = build(tmp_path, files(b"Code\n06503545\n000\n", "columns (Code TEXT)"))
     assert (columns(player, "s.a"), rows(player, "FROM s.a")) == (["code"], [("06503545",), ("000",)])

@@ -19,7 +19,7 @@ def main():
     options = _options()
     if options.engine:
         _use_engine(options.engine.resolve())
-    with _server(options.postgres) as server:
+    with _server(options.postgres) as server, _transactions(options.transactions):
         return _replay(options, server) if options.replay else _explore(options, server)
 
 
@@ -28,6 +28,7 @@ def _options():
     parser.add_argument("--seeds", type=_seeds, default="0:10", help="FIRST:END without END, or a list such as 3,17")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="play a saved story, and print it")
     parser.add_argument("--postgres", action="store_true", help="start a Postgres, and use it in place of DuckDB")
+    parser.add_argument("--transactions", choices=["dml", "none"], help="give DuckDB weaker transactions")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--no-shrink", action="store_true", help="only list the seeds that fail")
     parser.add_argument("--check", help="shrink to this check's failure, not to the first")
@@ -53,6 +54,14 @@ def _server(is_wanted):
     from tests.postgres.server import running_postgres
 
     return running_postgres() if is_wanted else nullcontext()
+
+
+def _transactions(weaker):
+    if not weaker:
+        return nullcontext()
+    from tests.warehouse.limited import duckdb_with
+
+    return duckdb_with(weaker)
 
 
 def _play(story, server, stop_at=None):

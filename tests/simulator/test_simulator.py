@@ -7,6 +7,7 @@ from tests.simulator.drawing import draw
 from tests.simulator.player import Breach, play
 from tests.simulator.shrinking import shrink
 from tests.simulator.story import Story
+from tests.warehouse.limited import duckdb_with
 
 STORIES = sorted((Path(__file__).parent / "stories").glob("*.json"))
 
@@ -31,6 +32,13 @@ def test_a_seed_on_duckdb(seed):
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_a_seed_on_postgres(seed, postgres):
     assert_promises_hold(draw(seed), postgres)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed, transactions", [(14, "dml"), (15, "none")])
+def test_a_seed_with_weaker_transactions(seed, transactions):
+    with duckdb_with(transactions):
+        assert_promises_hold(draw(seed))
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ def _row(values):
 
 class DuckDB(Warehouse):
     errors = (duckdb.CatalogException, duckdb.BinderException)
-    connection = "{type: duckdb, database: warehouse.duckdb, connector_config: {threads: 1}}"
+    connection = "{type: duckdb, database: warehouse.duckdb, concurrent_tasks: 4, connector_config: {threads: 1}}"
 
     def __init__(self, folder):
         self._path = folder / "warehouse.duckdb"
@@ -64,7 +64,9 @@ class Postgres(Warehouse):
     def __init__(self, server):
         self._server, self._database = server, server.new_database(f"simulated_{os.getpid()}")
         settings = {"host": LOOPBACK, "port": server.port, "user": "mesh", "password": PASSWORD}
-        self.connection = json.dumps({"type": "postgres", "database": self._database, **settings})
+        self.connection = json.dumps(
+            {"type": "postgres", "database": self._database, "concurrent_tasks": 4, **settings}
+        )
 
     def connect(self):
         return self._server.connect(self._database)

@@ -93,7 +93,8 @@ def test_the_dag_rebuilds_nothing_loses_nothing_and_tells_nothing_twice(shop):
     assert (run.ok, shop.alerts()) == (True, {}), run.log
     assert events(run) == {
         **dict.fromkeys(("s.orders", "s.visits", "s.journal"), (6, 7, 1)),
-        **dict.fromkeys(("s.order_total", "s.visit_total", "s.history"), WHOLE),
+        **dict.fromkeys(("s.order_total", "s.visit_total"), WHOLE),
+        "s.history": (None, None, 2),  # One row closed, and one opened.
         "s.visit_view": (6, 7, None),
     }
     for model in ("s.orders", "s.visits", "s.visit_view", "s.journal"):

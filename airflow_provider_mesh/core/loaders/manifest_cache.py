@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from airflow_provider_mesh import __version__
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.secrets import names_a_secret
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.loaders.manifest import Manifest
 from airflow_provider_mesh.core.loaders.registry import loader_for
+from airflow_provider_mesh.version import __version__
 
 # Runs that are under way keep the digest of their files, so it stays the same from release to release.
 _DIGEST_FORMAT = "0.1.0"
