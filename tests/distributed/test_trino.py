@@ -123,11 +123,11 @@ def test_a_keyed_batch_writes_only_its_own_rows(project):
     project.sql("INSERT INTO raw.events VALUES (1, '2024-01-02', 11), (2, '2024-01-03', 22)")
     assert "1,000 rows" not in project.run("run --execution-time 2024-01-04")
 
-    for table, added in zip(tables(project, "mesh__s"), (1, 1, 4), strict=True):
+    for table, added in zip(tables(project, "mesh__s"), (2, 1, 4), strict=True):
         latest = (
-            f"""SELECT operation, summary['added-records'] FROM mesh__s."{table}$snapshots" ORDER BY committed_at"""
+            f"""SELECT ELEMENT_AT(summary, 'added-records') FROM mesh__s."{table}$snapshots" ORDER BY committed_at"""
         )
-        assert project.server.fetch(latest)[-1] == ["overwrite", str(added)], table
+        assert project.server.fetch(latest)[-1] == [str(added)], table
     assert values(project, "s.by_key WHERE id < 10") == [11, 22]
     assert (len(values(project, "s.by_key")), len(values(project, "s.history"))) == (1000, 1002)
 

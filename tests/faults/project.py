@@ -1,4 +1,4 @@
-"""A project of every kind that keeps state, on either warehouse with four threads, and commands in processes of their own."""
+"""A project of every kind that keeps state, with four threads, and commands in processes of their own."""
 
 import multiprocessing
 import os

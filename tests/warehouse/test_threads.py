@@ -125,14 +125,12 @@ class Killed(BaseException):
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_two_parents_that_commit_at_once_both_mark_their_reader(project, monkeypatch, is_killed):
     project.sql(
-        "CREATE SCHEMA raw; CREATE TABLE raw.t AS SELECT DATE '2023-12-31' + n::INT AS day, 1 AS v FROM generate_series(1, 9) AS t(n)"
+        "CREATE SCHEMA raw; CREATE TABLE raw.t AS "
+        "SELECT DATE '2023-12-31' + n::INT AS day, 1 AS v FROM generate_series(1, 9) AS t(n)"
     )
     for name, lookback in (("a", 1), ("b", 3)):
-        project.write(
-            {
-                f"models/{name}.sql": f"MODEL (name s.{name}, kind {by_time(f'lookback {lookback}')}); FROM raw.t WHERE {IN_BATCH}"
-            }
-        )
+        kind = by_time(f"lookback {lookback}")
+        project.write({f"models/{name}.sql": f"MODEL (name s.{name}, kind {kind}); FROM raw.t WHERE {IN_BATCH}"})
     both = f"SELECT day, a.v + b.v AS v FROM s.a JOIN s.b USING (day) WHERE {IN_BATCH}"
     project.write({"models/c.sql": f"MODEL (name s.c, kind {by_time()}); {both}"})
     project.run(PLAN)
@@ -173,7 +171,8 @@ def test_a_signal_cancels_every_running_query(project, number):
         try:
             begun = set()
             while len(begun) < 3:
-                assert (line := process.stderr.readline())
+                line = process.stderr.readline()
+                assert line
                 begun |= {line.split()[0]} if "CREATE" in line else set()
             assert begun == {"[s.a]", "[s.b]", "[s.c]"}
             process.send_signal(number)

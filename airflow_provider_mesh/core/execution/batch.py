@@ -155,13 +155,11 @@ class StagedBatch(Batch):
     def commit(self) -> Iterator[State]:
         warehouse, write = self._warehouse, self._as_one_write()
         has_ddl = self._is_clone or bool(self._afterwards)
-        needs_checkpoint = has_ddl or not self._session.commits_with_state(self.model.name)
-        if not (write or has_ddl):
-            needs_checkpoint = False
-        elif not needs_checkpoint:
-            warehouse.begin()
-        else:
+        needs_checkpoint = has_ddl or bool(write and not self._session.commits_with_state(self.model.name))
+        if needs_checkpoint:
             self._note_checkpoint(warehouse.checkpoint(self.table))
+        elif write:
+            warehouse.begin()
         try:
             with warehouse.transaction(with_ddl=has_ddl) if needs_checkpoint else nullcontext():
                 if write:
@@ -228,15 +226,11 @@ def open_batch(
     `writes` is how many there will be. `is_compared` says that readers rely on seeing which rows they change.
     """
     warehouse, model = session.warehouse, graph.model(name)
-    if not model.kind.stores_rows:
-        is_staged = False
-    elif warehouse.transactions == "none":
-        is_staged = True
-    elif warehouse.transactions == "dml" and (writes > 1 or model.kind.replaces_table or model.before or model.after):
-        is_staged = True
-    else:
-        # Rows that commit before their record are written again after a kill.
-        is_staged = not session.commits_with_state(name) and (is_compared or not model.can_replay)
+    has_ddl_after_rows = writes > 1 or model.kind.replaces_table or bool(model.before or model.after)
+    is_beyond_rollback = {"ddl": False, "dml": has_ddl_after_rows, "none": True}[warehouse.transactions]
+    # Rows that commit before their record would be written again after a kill.
+    must_not_repeat = not session.commits_with_state(name) and (is_compared or not model.can_replay)
+    is_staged = model.kind.stores_rows and (is_beyond_rollback or must_not_repeat)
     batch = (StagedBatch if is_staged else TransactionalBatch)(session, graph, name)
     batch.restore()
     if model.kind.has_relation and not graph.table_state(name).created:

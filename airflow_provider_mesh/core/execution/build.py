@@ -124,7 +124,6 @@ class _Builder:
         return intervals.ready_part(self._model, table, spans, ready)
 
     def _parents_pass(self, spans: Spans, trust_sensors: bool) -> bool:
-        graph = self._graph
         if self._model.kind.stores_rows:
             failed = check_before_reading(self._context, self._name, hull(spans), trust_sensors=trust_sensors)
             self._outcome.failures = tuple(

@@ -23,7 +23,7 @@ class StartedRun(RunGraph):
         """By default it has the run's own lineup. `on_copies` makes it a trial, with those models' copies in it."""
         if not (run := state.runs.get("", run_id)):
             raise MeshError(
-                f"the warehouse has no plan for this run. If the run is over a month old, "
+                "the warehouse has no plan for this run. If the run is over a month old, "
                 "clear its `plan` task too. If workers run on several machines, they cannot share a DuckDB file."
             )
         self.live = state.published(run.environment)

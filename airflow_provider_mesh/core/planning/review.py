@@ -256,9 +256,8 @@ def _name_conflicts(graph: ModelGraph, run: Run, binder: QueryBinder, store: Sto
                 f"the {taken[name].lower()} {keys[name]} exists and was not made here, so it is not replaced. "
                 f"To move it aside to {names.moved_aside(keys[name])}, run: mesh plan --take-over"
             )
-        elif model.has_history:
-            if name in binder.found and (refusal := _review_copy(graph, run, name, binder)):
-                refused[name] = f"{model.at}: {refusal}"
+        elif model.has_history and name in binder.found and (refusal := _review_copy(graph, run, name, binder)):
+            refused[name] = f"{model.at}: {refusal}"
     return dict(sorted(refused.items()))
 
 
