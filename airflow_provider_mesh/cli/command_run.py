@@ -12,7 +12,7 @@ import typer
 from airflow_provider_mesh.cli import output
 from airflow_provider_mesh.core.alerts.events import Event, EventKind
 from airflow_provider_mesh.core.alerts.router import Router
-from airflow_provider_mesh.core.alerts.store import FileMemory
+from airflow_provider_mesh.core.alerts.store import FileStore
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.execution.report import Reporter, tally
@@ -102,4 +102,4 @@ def router_for(config: "api.Config") -> Router:
     """Returns the command line's router, which remembers its alerts in the user's own folder."""
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     folder = home / "airflow-provider-mesh" / digest([str(config.root), config.gateway])
-    return Router(config.alerts, FileMemory(folder), personal=True)
+    return Router(config.alerts, FileStore(folder), personal=True)

@@ -13,7 +13,7 @@ from airflow_provider_mesh.core.execution.report import Reporter
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.hooks.connections import find_connection
 from airflow_provider_mesh.notifications.settings import alert_settings
-from airflow_provider_mesh.notifications.store import VariableMemory
+from airflow_provider_mesh.notifications.store import VariableStore
 
 
 def reporter_for(spec: ProjectSpec, context: Context) -> Reporter:
@@ -53,7 +53,7 @@ class RunFailed:
             log_url=reporter.url,
             next_step="Open the run and look for red tasks.",
         )
-        router.send_unless_told(reporter.event("run_failure", failures=(failure,)))
+        router.send_unless_reported(reporter.event("run_failure", failures=(failure,)))
 
     def _report_passed(self, context: Context) -> bool:
         """A host DAG may fail for reasons of its own."""
@@ -72,4 +72,4 @@ def _router(spec: ProjectSpec) -> Router | None:
         return None
     if settings.is_empty:
         return None
-    return Router(settings, VariableMemory(f"mesh.{spec.name}.alerts"), connections=find_connection)
+    return Router(settings, VariableStore(f"mesh.{spec.name}.alerts"), connections=find_connection)

@@ -8,9 +8,10 @@ from airflow.sdk import BaseNotifier, Context
 
 from airflow_provider_mesh.compat import redact
 from airflow_provider_mesh.core.alerts.channels import read_channel
-from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
+from airflow_provider_mesh.core.alerts.delivery import Delivery, deliver
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, EventKind, Failure
-from airflow_provider_mesh.core.alerts.text import clean_event, short_hash
+from airflow_provider_mesh.core.alerts.text import clean_event
+from airflow_provider_mesh.core.common.digests import short_hash
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.hooks.connections import find_connection
@@ -53,10 +54,10 @@ class ChannelNotifier(BaseNotifier):
 
     def notify(self, context: Context) -> None:
         event = clean_event(self._event(context), include_rows=False)
-        parcel = Parcel(self.channel, Alert(id=short_hash(event), event=event))
-        deliver([parcel], find_connection, self.timeout)
-        if parcel.problem:
-            raise MeshError(f"could not send {event.kind} to {self.channel.label}: {parcel.problem}")
+        delivery = Delivery(self.channel, Alert(id=short_hash(event), event=event))
+        deliver([delivery], find_connection, self.timeout)
+        if delivery.problem:
+            raise MeshError(f"could not send {event.kind} to {self.channel.label}: {delivery.problem}")
 
     def _event(self, context: Context) -> Event:
         # Only a DAG's callback has a reason. The task in its context is just the last one, not the one that failed.

@@ -1,4 +1,4 @@
-"""The router's memory, in Airflow Variables."""
+"""The router's store, in Airflow Variables."""
 
 import random
 import time
@@ -9,7 +9,7 @@ from airflow.sdk import Variable
 _INDEX = "index"
 
 
-class VariableMemory:
+class VariableStore:
     """A Variable for each key, named `PREFIX.KEY`.
 
     An Airflow that cannot list Variables gets one more, which names the others.

@@ -6,11 +6,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_mesh.core.alerts.channels.base import Connections
+from airflow_provider_mesh.core.alerts.channels.base import ConnectionLookup
 from airflow_provider_mesh.core.alerts.events import KINDS, Event, EventKind, Failure
 from airflow_provider_mesh.core.alerts.router import Router
 from airflow_provider_mesh.core.alerts.settings import read_alerts
-from airflow_provider_mesh.core.alerts.store import FileMemory
+from airflow_provider_mesh.core.alerts.store import FileStore
 from airflow_provider_mesh.core.common.yaml import read_yaml
 from tests.engine.harness import days
 from tests.servers import Mailbox, Webhook
@@ -39,7 +39,7 @@ AUDIT = Failure(
 )
 
 
-class CountingMemory(FileMemory):
+class CountingStore(FileStore):
     calls = 0
 
     def names(self) -> Collection[str]:
@@ -60,12 +60,12 @@ def router(
     folder: Path,
     *targets: dict[str, Any],
     personal: bool = False,
-    connections: Connections | None = None,
+    connections: ConnectionLookup | None = None,
     **config: Any,
 ) -> Router:
     text = json.dumps({"notification_targets": targets, "alerts": {"timeout": 2}} | config)
     settings = read_alerts(read_yaml(text, "config.yaml"))
-    return Router(settings, CountingMemory(folder), personal=personal, connections=connections)
+    return Router(settings, CountingStore(folder), personal=personal, connections=connections)
 
 
 def hook(server: Webhook, path: str = "", **settings: Any) -> dict[str, Any]:

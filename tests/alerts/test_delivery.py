@@ -81,7 +81,7 @@ def test_a_full_outbox_drops_good_news_first(tmp_path, server):
 
 @pytest.mark.parametrize("damage", ["unwritable", "garbled"])
 def test_a_broken_memory_does_not_stop_an_alert(tmp_path, server, damage):
-    folder = tmp_path / "memory"
+    folder = tmp_path / "store"
     if damage == "unwritable":
         folder.touch()
     else:

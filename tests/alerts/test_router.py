@@ -26,9 +26,7 @@ def passed(hour, **fields):
             ["run_failure", "reminder", "recovered", "run_failure"],
             id="once, reminded, recovered, and news again",
         ),
-        pytest.param(
-            [failed(0), failed(1, replace(QUERY, cause="Out of memory"))], ["run_failure"] * 2, id="new cause"
-        ),
+        pytest.param([failed(0), failed(1, replace(QUERY, cause="Out of store"))], ["run_failure"] * 2, id="new cause"),
         pytest.param([failed(0), failed(1, QUERY, AUDIT)], ["run_failure"] * 2, id="one more model"),
         pytest.param([failed(0, QUERY, AUDIT), failed(1, QUERY)], ["run_failure"], id="one model fewer"),
         pytest.param([failed(0), passed(1, passed=()), failed(2)], ["run_failure"], id="not tried is not recovered"),
@@ -140,7 +138,7 @@ def test_the_fallback(tmp_path, server, before, speaks):
     for each in before:
         alerts.send(each)
     server.posts.clear()
-    alerts.send_unless_told(failed(1, KILLED))
+    alerts.send_unless_reported(failed(1, KILLED))
     assert heard(server) == ["run_failure"] * speaks
     alerts.send(passed(2, passed=()))
     assert ("recovered" in heard(server)) == speaks
@@ -160,9 +158,9 @@ def test_calls_to_the_memory_are_few(tmp_path, server):
     big = passed(0, passed=tuple(f"shop.model{index}" for index in range(500)))
     silent, usual = router(tmp_path), router(tmp_path, hook(server, notify_on=None))
     silent.send(failed(0))
-    silent.send_unless_told(failed(0))
+    silent.send_unless_reported(failed(0))
     usual.send(big)
-    assert (silent.memory.calls, usual.memory.calls) == (0, 1)
+    assert (silent.store.calls, usual.store.calls) == (0, 1)
 
 
 def test_a_misspelt_sample(tmp_path):
@@ -175,7 +173,7 @@ def test_a_late_callback_of_a_run_that_was_mended_is_no_news(tmp_path, server, o
     def send(step):
         one = router(tmp_path, hook(server, notify_on=["run_failure"]))
         if step == "callback":
-            one.send_unless_told(event("run_failure", hour=0.01, run_id="same", summary="It was killed."))
+            one.send_unless_reported(event("run_failure", hour=0.01, run_id="same", summary="It was killed."))
         else:
             one.send(
                 event("run_failure", QUERY, run_id="same")

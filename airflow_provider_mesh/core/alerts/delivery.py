@@ -9,7 +9,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from airflow_provider_mesh.core.alerts.channels.base import (
     Channel,
-    Connections,
+    ConnectionLookup,
     DeliveryError,
     PartlyDelivered,
     SettingError,
@@ -22,7 +22,7 @@ ATTEMPTS = 3
 
 
 @dataclass
-class Parcel:
+class Delivery:
     """An alert on its way to a channel."""
 
     channel: Channel
@@ -30,7 +30,7 @@ class Parcel:
     error: Exception | None = None
 
     @property
-    def arrived(self) -> bool:
+    def is_delivered(self) -> bool:
         return self.error is None or isinstance(self.error, PartlyDelivered)
 
     @property
@@ -41,12 +41,12 @@ class Parcel:
         return one_line(clean(f"{kind}{self.error}", 1000))
 
 
-def deliver(parcels: Sequence[Parcel], connections: Connections | None, timeout: float) -> None:
-    """Sets each parcel's `error`. A channel gets its parcels in order, and all of them have three timeouts' time."""
-    queues: dict[str, list[Parcel]] = {}
-    for parcel in parcels:
-        parcel.error = Unavailable(f"no answer within {3 * timeout:g} s")
-        queues.setdefault(parcel.channel.key, []).append(parcel)
+def deliver(deliveries: Sequence[Delivery], connections: ConnectionLookup | None, timeout: float) -> None:
+    """Sets each delivery's `error`. A channel gets its deliveries in order, and all of them have three timeouts' time."""
+    queues: dict[str, list[Delivery]] = {}
+    for delivery in deliveries:
+        delivery.error = Unavailable(f"no answer within {3 * timeout:g} s")
+        queues.setdefault(delivery.channel.key, []).append(delivery)
     start, threads = time.monotonic(), []
     for queue in queues.values():
         try:
@@ -62,7 +62,7 @@ def deliver(parcels: Sequence[Parcel], connections: Connections | None, timeout:
         thread.join(max(start + 3 * timeout - time.monotonic(), 0))
 
 
-def _work(channel: Channel, queue: list[Parcel], timeout: float, last_start: float) -> None:
+def _work(channel: Channel, queue: list[Delivery], timeout: float, last_start: float) -> None:
     def pause(state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
         return max(error.retry_after if isinstance(error, Unavailable) else 0, state.attempt_number * timeout / 20)
@@ -73,19 +73,19 @@ def _work(channel: Channel, queue: list[Parcel], timeout: float, last_start: flo
         stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(timeout),
         reraise=True,
     )
-    for index, parcel in enumerate(queue):
+    for index, delivery in enumerate(queue):
         if index and time.monotonic() > last_start:
             return
         try:
-            retrying(channel.send, parcel.alert, timeout)
-            parcel.error = None
+            retrying(channel.send, delivery.alert, timeout)
+            delivery.error = None
         except Unavailable as error:
             _fail(queue[index:], error)
             return
         except Exception as error:
-            parcel.error = error
+            delivery.error = error
 
 
-def _fail(parcels: Sequence[Parcel], error: Exception) -> None:
-    for parcel in parcels:
-        parcel.error = error
+def _fail(deliveries: Sequence[Delivery], error: Exception) -> None:
+    for delivery in deliveries:
+        delivery.error = error

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Event
 from airflow_provider_mesh.core.alerts.incidents import Incidents
 from airflow_provider_mesh.core.alerts.message import moment
-from airflow_provider_mesh.core.alerts.records import Records
+from airflow_provider_mesh.core.alerts.store import AlertRecords
 
 
 class Tally(Struct):
@@ -17,7 +17,7 @@ class Tally(Struct):
     failed: int = 0
 
 
-def count_run(records: Records, incidents: Incidents, event: Event, hour: int) -> Event | None:
+def count_run(records: AlertRecords, incidents: Incidents, event: Event, hour: int) -> Event | None:
     """Counts the run that `event` ends. The first one to end after `hour` gets the digest back."""
     tally = records.get("tally", Tally) or Tally(event.at)
     tally.passed += event.kind == "run_end"

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, Spans, intersect
 
@@ -62,7 +62,7 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the state says against the end of a failure, whatever else of that model has passed."""
 
-    undone: dict[str, Spans] = {}
+    missing: dict[str, Spans] = field(default_factory=dict, name="undone")
     """The intervals that each model still lacks. All time for a whole table that is behind."""
     audits: tuple[tuple[str, str], ...] = ()
     """Each (model, audit) that holds a batch, or that stored rows fail."""

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Event, Failure
-from airflow_provider_mesh.core.alerts.records import Records
-from airflow_provider_mesh.core.alerts.text import clip, one_line, short_hash
+from airflow_provider_mesh.core.alerts.store import AlertRecords
+from airflow_provider_mesh.core.alerts.text import clip, one_line
+from airflow_provider_mesh.core.common.digests import short_hash
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, intersect
 
 # Longer than a monthly model waits for its next try. What stays silent beyond it was deleted or renamed.
@@ -34,17 +35,17 @@ class Incident(Struct, kw_only=True):
     seen: datetime
     ends_with: str | None = None
     """The event that ends it, for a failure whose subject no run lists as passed."""
-    told: dict[str, datetime] = {}
+    sent_at: dict[str, datetime] = field(default_factory=dict, name="told")
     """When it last went out, by channel and event."""
 
-    def was_told(self, channel: str) -> bool:
-        return any(key.startswith(f"{channel}.") for key in self.told)
+    def was_sent_to(self, channel: str) -> bool:
+        return any(key.startswith(f"{channel}.") for key in self.sent_at)
 
 
-def essence(text: str) -> str:
+def normalize(text: str) -> str:
     """What stays the same about a failure from one tick to the next.
 
-    >>> essence("1 row in mesh__shop.orders__9f3ab1c2 on 2024-01-05T10:00:00+00:00")
+    >>> normalize("1 row in mesh__shop.orders__9f3ab1c2 on 2024-01-05T10:00:00+00:00")
     '# row in mesh__shop.orders__# on #'
     """
     timeless = re.sub(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:[\d:.]+(?:Z|[+-][\d:]+)?)?", "#", one_line(text))
@@ -52,7 +53,7 @@ def essence(text: str) -> str:
 
 
 class Incidents:
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: AlertRecords) -> None:
         self._records = records
         self._touched: dict[str, Incident] = {}
         self._over: set[str] = set()
@@ -60,7 +61,7 @@ class Incidents:
     def note(self, failure: Failure, at: datetime, ends_with: str | None) -> None:
         key = self._key(failure)
         incident = self._touched.get(key) or self._records.get(key, Incident)
-        # The earlier one may have ended where this memory did not hear of it, or within this very run.
+        # The earlier one may have ended where this store did not hear of it, or within this very run.
         if incident is None or failure.follows_the_end_of(incident.failure):
             brief = replace(failure, cause=clip(failure.cause, 500), traceback="", sample=(), next_step="", sql="")
             incident = Incident(failure=brief, since=at, seen=at, ends_with=ends_with)
@@ -87,7 +88,7 @@ class Incidents:
         for key, incident in self.open().items():
             what = incident.failure.subject, incident.failure.audit
             span = incident.failure.span
-            undone = event.open.undone.get(incident.failure.subject, ())
+            undone = event.open.missing.get(incident.failure.subject, ())
             is_owed = intersect([span], undone) if span else ALWAYS in undone
             goes_on = what in still or (
                 incident.failure.is_of_change and incident.failure.subject in event.open.changes
@@ -123,5 +124,5 @@ def _was_accepted(failure: Failure, event: Event) -> bool:
 
 def _key(failure: Failure, subject: str) -> str:
     # The SQL tells apart two uses of one audit.
-    sql = essence(failure.sql) if failure.audit else ""
-    return f"open.{short_hash(subject, failure.audit, failure.blocking, essence(failure.cause), sql)}"
+    sql = normalize(failure.sql) if failure.audit else ""
+    return f"open.{short_hash(subject, failure.audit, failure.blocking, normalize(failure.cause), sql)}"

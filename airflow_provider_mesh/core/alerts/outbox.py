@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from airflow_provider_mesh.core.alerts.channels.base import Channel, Connections, Unavailable
-from airflow_provider_mesh.core.alerts.delivery import Parcel, deliver
+from airflow_provider_mesh.core.alerts.channels.base import Channel, ConnectionLookup, Unavailable
+from airflow_provider_mesh.core.alerts.delivery import Delivery, deliver
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
-from airflow_provider_mesh.core.alerts.records import Records
+from airflow_provider_mesh.core.alerts.store import AlertRecords
 from airflow_provider_mesh.core.common.log import log
 
 KEPT_SECONDS = 7 * 24 * 3600
@@ -25,26 +25,26 @@ class Waiting(Struct):
 class Outbox:
     """A waiting alert's key is `waiting.CHANNEL.NANOSECONDS.EVENT.ID`: it is sorted and expired without being read."""
 
-    def __init__(self, records: Records, connections: Connections | None, timeout: float) -> None:
+    def __init__(self, records: AlertRecords, connections: ConnectionLookup | None, timeout: float) -> None:
         self._records = records
         self._connections = connections
         self._timeout = timeout
 
-    def send(self, parcels: Sequence[Parcel], channels: Mapping[str, Channel]) -> None:
-        """Sends what waits for any of `channels`, then `parcels`, and keeps what did not arrive."""
+    def send(self, deliveries: Sequence[Delivery], channels: Mapping[str, Channel]) -> None:
+        """Sends what waits for any of `channels`, then `deliveries`, and keeps what did not arrive."""
         for key in self._records.under("waiting"):
             if _age(key.split(".")[2]) > KEPT_SECONDS:
                 self._drop(key, "it has waited for a week")
         claim = self._claim() if any(self._records.under(f"waiting.{key}") for key in channels) else None
         backlog, paused = self._backlog(channels) if claim else ({}, set())
-        for parcel in parcels:
-            parcel.error = Unavailable("it asked for a pause")
-        going = [parcel for parcel in (*backlog.values(), *parcels) if parcel.channel.key not in paused]
+        for delivery in deliveries:
+            delivery.error = Unavailable("it asked for a pause")
+        going = [delivery for delivery in (*backlog.values(), *deliveries) if delivery.channel.key not in paused]
         deliver(going, self._connections, self._timeout)
-        for key, parcel in backlog.items():
-            self._settle(parcel, key)
-        for parcel in parcels:
-            self._settle(parcel)
+        for key, delivery in backlog.items():
+            self._settle(delivery, key)
+        for delivery in deliveries:
+            self._settle(delivery)
         if claim:
             self._records.delete(claim)
 
@@ -66,35 +66,35 @@ class Outbox:
                 self._records.delete(key)
         return self._records.under("claim")
 
-    def _backlog(self, channels: Mapping[str, Channel]) -> tuple[dict[str, Parcel], set[str]]:
-        backlog: dict[str, Parcel] = {}
+    def _backlog(self, channels: Mapping[str, Channel]) -> tuple[dict[str, Delivery], set[str]]:
+        backlog: dict[str, Delivery] = {}
         paused: set[str] = set()
         for name, channel in channels.items():
             for key in self._records.under(f"waiting.{name}"):
                 if waiting := self._records.get(key, Waiting):
-                    backlog[key] = Parcel(channel, waiting.alert, Unavailable("it asked for a pause"))
+                    backlog[key] = Delivery(channel, waiting.alert, Unavailable("it asked for a pause"))
                     if waiting.not_before > time.time():
                         paused.add(name)
         return backlog, paused
 
-    def _settle(self, parcel: Parcel, key: str | None = None) -> None:
-        kind, label = parcel.alert.event.kind, parcel.channel.label
-        if parcel.arrived:
-            if parcel.error:
-                log.warning("Sent %s to %s: %s", kind, label, parcel.problem)
+    def _settle(self, delivery: Delivery, key: str | None = None) -> None:
+        kind, label = delivery.alert.event.kind, delivery.channel.label
+        if delivery.is_delivered:
+            if delivery.error:
+                log.warning("Sent %s to %s: %s", kind, label, delivery.problem)
             else:
                 log.info("Sent %s to %s.", kind, label)
             if key:
                 self._records.delete(key)
             return
-        pause = parcel.error.retry_after if isinstance(parcel.error, Unavailable) else 0
+        pause = delivery.error.retry_after if isinstance(delivery.error, Unavailable) else 0
         if pause or not key:
-            new_key = f"waiting.{parcel.channel.key}.{time.time_ns()}.{kind}.{parcel.alert.id}"
-            self._records.set(key or new_key, Waiting(parcel.alert, time.time() + pause if pause else 0))
+            new_key = f"waiting.{delivery.channel.key}.{time.time_ns()}.{kind}.{delivery.alert.id}"
+            self._records.set(key or new_key, Waiting(delivery.alert, time.time() + pause if pause else 0))
         fate = "It could not be kept." if self._records.is_broken else "It is kept, and will be tried again."
-        log.warning("Could not send %s to %s: %s. %s", kind, label, str(parcel.problem).rstrip("."), fate)
+        log.warning("Could not send %s to %s: %s. %s", kind, label, str(delivery.problem).rstrip("."), fate)
         if not key:
-            self._make_room(parcel.channel)
+            self._make_room(delivery.channel)
 
     def _make_room(self, channel: Channel) -> None:
         keys = self._records.under(f"waiting.{channel.key}")

@@ -1,21 +1,21 @@
 """Reads who is told what from a project's config."""
 
-import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from airflow_provider_mesh.core.alerts.channels import CHANNELS, read_channel
 from airflow_provider_mesh.core.alerts.channels.base import Channel
 from airflow_provider_mesh.core.alerts.events import KINDS
-from airflow_provider_mesh.core.common.errors import did_you_mean
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.common.time.moments import read_duration
 from airflow_provider_mesh.core.common.yaml import Section
 
 KEYS = ("notification_targets", "users", "username", "alerts")
 
 _USER_KEYS = ("username", "notification_targets", "email", "github_username", "slack_username", "roles")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Target:
     tags: frozenset[str] = frozenset()
     environments: frozenset[str] = frozenset()
     user: str | None = None
-    chose_events: bool = True
+    lists_events: bool = True
     """Otherwise it hears of each failure once, by whichever event comes first."""
 
 
@@ -42,6 +42,11 @@ class AlertSettings:
     @property
     def is_empty(self) -> bool:
         return not self.targets
+
+    @property
+    def channels(self) -> dict[str, Channel]:
+        """Returns the targets' channels by key, each once."""
+        return {target.channel.key: target.channel for target in self.targets}
 
     def unknown_owners(self, owners: Iterable[str]) -> list[str]:
         return sorted(set(owners) - self.users) if self.users else []
@@ -71,7 +76,7 @@ def read_alerts(root: Section) -> AlertSettings:
         users=frozenset(users),
         username=root["username"].read(str, "") or None,
         include_rows=options["include_rows"].read(bool, defaults.include_rows),
-        remind_every=defaults.remind_every if options["remind_every"].value is None else _span(options["remind_every"]),
+        remind_every=_read_remind_every(options["remind_every"], defaults.remind_every),
         digest_hour=digest_hour,
         timeout=timeout,
     )
@@ -90,7 +95,7 @@ def _read_targets(sections: Section, user: str | None = None, email: str = "") -
             tags=frozenset(item.read(str).lower() for item in _one_or_many(section["tags"])),
             environments=frozenset(item.read(str).lower() for item in _one_or_many(section["environments"])),
             user=user,
-            chose_events=section["notify_on"].value is not None,
+            lists_events=section["notify_on"].value is not None,
         )
 
 
@@ -115,9 +120,12 @@ def _one_or_many(section: Section) -> list[Section]:
     return [section] if isinstance(section.value, str) else list(section)
 
 
-def _span(section: Section) -> timedelta | None:
+def _read_remind_every(section: Section, default: timedelta | None) -> timedelta | None:
+    if section.value is None:
+        return default
     if section.value == "never":
         return None
-    if match := re.fullmatch(r"([1-9]\d{0,5}) ?(s|m|h|d|seconds?|minutes?|hours?|days?)", str(section.value)):
-        return timedelta(**{_UNITS[match[2][0]]: int(match[1])})
+    with suppress(MeshError):
+        if seconds := read_duration(str(section.value)):
+            return timedelta(seconds=seconds)
     raise section.error("give a span such as 30m, 4h or 1d, or `never`.")

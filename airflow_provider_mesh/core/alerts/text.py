@@ -1,6 +1,5 @@
 """Makes text that came from data or from an error fit to leave the process."""
 
-import hashlib
 import re
 
 from msgspec.structs import replace
@@ -15,10 +14,6 @@ _GAP = " [...] "
 _CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/@]+@")
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)|@(?=everyone|here)|<(?=[!@#/A-Za-z])|\](?=\()")
-
-
-def short_hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def one_line(text: str) -> str:

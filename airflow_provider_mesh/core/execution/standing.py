@@ -29,7 +29,7 @@ def open_failures(graph: StartedRun) -> OpenFailures:
     planned = [graph.state.snapshots(run.snapshots_id) for run in runs if run and run.snapshots_id != run.base]
     changes = {name for snapshots in planned for name, snapshot in snapshots.items() if snapshot != live.get(name)}
     return OpenFailures(
-        undone=undone,
+        missing=undone,
         audits=tuple(dict.fromkeys(failing)),
         accepted=tuple(accepted),
         changes=tuple(sorted({*changes, *graph.run.refused})),

@@ -9,6 +9,7 @@ from functools import cache
 
 from msgspec import Struct
 from sqlglot import Dialect
+from sqlglot.dialects import DIALECT_MODULE_NAMES
 
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
 
@@ -150,8 +151,6 @@ def lexer_for(dialect: str) -> Lexer:
     try:
         return Lexer(dialect)
     except ValueError:
-        from sqlglot.dialects import DIALECT_MODULE_NAMES
-
         raise MeshError(f"unknown dialect '{dialect}'. {did_you_mean(dialect, DIALECT_MODULE_NAMES)}") from None
 
 

@@ -5,11 +5,12 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.channels.base import RemoteChannel, SettingError, Unavailable
-from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of, remember_url
+from airflow_provider_mesh.core.alerts.channels.urls import remember_url
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.text import LONGEST, defuse
 from airflow_provider_mesh.core.common.connections import AirflowConnection
+from airflow_provider_mesh.core.common.log import mask_logs_of
 
 
 class Apprise(RemoteChannel, frozen=True, kw_only=True):

@@ -6,10 +6,10 @@ from typing import ClassVar, Self
 from msgspec import Struct
 
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
-from airflow_provider_mesh.core.alerts.text import short_hash
 from airflow_provider_mesh.core.common.connections import AirflowConnection
+from airflow_provider_mesh.core.common.digests import short_hash
 
-Connections = Callable[[str], AirflowConnection]
+ConnectionLookup = Callable[[str], AirflowConnection]
 
 
 class SettingError(Exception):
@@ -69,7 +69,7 @@ class Channel(Struct, frozen=True, kw_only=True):
             if not getattr(self, key):
                 raise SettingError(key, f"a target of type {self.type} needs this setting.")
 
-    def connect(self, connections: Connections | None) -> "Channel":
+    def connect(self, connections: ConnectionLookup | None) -> "Channel":
         """The channel with nothing left to look up."""
         return self
 
@@ -91,7 +91,7 @@ class RemoteChannel(Channel, frozen=True, kw_only=True):
         if not self.conn_id:
             super().check()
 
-    def connect(self, connections: Connections | None) -> Channel:
+    def connect(self, connections: ConnectionLookup | None) -> Channel:
         if not self.conn_id:
             return self
         if connections is None:

@@ -8,8 +8,8 @@ from email.utils import mktime_tz, parsedate_tz
 import httpx
 
 from airflow_provider_mesh.core.alerts.channels.base import DeliveryError, Unavailable
-from airflow_provider_mesh.core.alerts.channels.urls import mask_logs_of
 from airflow_provider_mesh.core.alerts.text import clean, one_line
+from airflow_provider_mesh.core.common.log import mask_logs_of
 from airflow_provider_mesh.core.common.secrets import remember
 
 LONGEST_WAIT = 3600

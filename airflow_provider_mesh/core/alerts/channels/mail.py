@@ -1,15 +1,13 @@
 """Writes an alert as a mail, and hands it to a server."""
 
-from __future__ import annotations
-
 import smtplib
 import ssl
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import format_datetime, parseaddr
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from jinja2 import Template
 
@@ -18,29 +16,41 @@ from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import MOST_PARTS, compose
 from airflow_provider_mesh.core.alerts.text import one_line
 
-if TYPE_CHECKING:
-    from airflow_provider_mesh.core.alerts.channels.smtp import Smtp
-
 _DEFAULT_PORTS = {"": 465, "implicit": 465, "starttls": 587, "none": 25}
 _PAGE = Template(files(__package__).joinpath("mail.html").read_text("utf-8"), autoescape=True, trim_blocks=True)
 
 
-def send_mail(target: Smtp, alert: Alert, timeout: float) -> None:
-    port = target.port or _DEFAULT_PORTS[target.tls]
-    where = f"{target.host}:{port}"
+@dataclass(frozen=True, repr=False)
+class MailServer:
+    """Where an SMTP server is, and how to log in to it."""
+
+    host: str
+    port: int | None
+    tls: str
+    ca_file: str
+    user: str
+    password: str
+    allow_plaintext_password: bool
+
+
+def send_mail(server: MailServer, mail: EmailMessage, timeout: float) -> None:
+    port = server.port or _DEFAULT_PORTS[server.tls]
+    where = f"{server.host}:{port}"
     try:
-        context = ssl.create_default_context(cafile=target.ca_file or None)
+        context = ssl.create_default_context(cafile=server.ca_file or None)
     except OSError as error:
-        raise DeliveryError(f"cannot read ca_file {target.ca_file}: {error}") from None
+        raise DeliveryError(f"cannot read ca_file {server.ca_file}: {error}") from None
     try:
-        refused = _hand_over(target, port, context, _write(target, alert), timeout)
+        refused = _submit(server, port, context, mail, timeout)
     except ssl.SSLCertVerificationError as error:
         raise DeliveryError(
             f"the certificate of {where} is not trusted: {error.verify_message}. See `ca_file`."
         ) from None
     except smtplib.SMTPRecipientsRefused as error:
-        for_now = all(code < 500 for code, _ in error.recipients.values())
-        raise (Unavailable if for_now else DeliveryError)(f"{where} refused {_reasons(error.recipients)}") from None
+        is_temporary = all(code < 500 for code, _ in error.recipients.values())
+        raise (Unavailable if is_temporary else DeliveryError)(
+            f"{where} refused {_reasons(error.recipients)}"
+        ) from None
     except smtplib.SMTPResponseException as error:
         problem = f"{where} answered {error.smtp_code}: {_decoded(error.smtp_error)}"
         raise (Unavailable if error.smtp_code < 500 else DeliveryError)(problem) from None
@@ -52,38 +62,38 @@ def send_mail(target: Smtp, alert: Alert, timeout: float) -> None:
         raise PartlyDelivered(f"{where} took the mail, but refused {_reasons(refused)}")
 
 
-def _hand_over(
-    target: Smtp, port: int, context: ssl.SSLContext, mail: EmailMessage, timeout: float
+def _submit(
+    server: MailServer, port: int, context: ssl.SSLContext, mail: EmailMessage, timeout: float
 ) -> dict[str, tuple[int, bytes]]:
-    tls = target.tls or {465: "implicit", 587: "starttls"}.get(port)
-    server = (
-        smtplib.SMTP_SSL(target.host, port, timeout=timeout, context=context)
+    tls = server.tls or {465: "implicit", 587: "starttls"}.get(port)
+    client = (
+        smtplib.SMTP_SSL(server.host, port, timeout=timeout, context=context)
         if tls == "implicit"
-        else smtplib.SMTP(target.host, port, timeout=timeout)
+        else smtplib.SMTP(server.host, port, timeout=timeout)
     )
-    with closing(server):
-        server.ehlo_or_helo_if_needed()
-        guards_password = bool(target.password) and not target.allow_plaintext_password
-        if tls == "starttls" or (tls is None and (guards_password or server.has_extn("starttls"))):
-            server.starttls(context=context)
-        if target.user:
-            server.login(target.user, target.password)
-        refused = server.send_message(mail)
+    with closing(client):
+        client.ehlo_or_helo_if_needed()
+        guards_password = bool(server.password) and not server.allow_plaintext_password
+        if tls == "starttls" or (tls is None and (guards_password or client.has_extn("starttls"))):
+            client.starttls(context=context)
+        if server.user:
+            client.login(server.user, server.password)
+        refused = client.send_message(mail)
         # The mail is in. Failing over the goodbye would send it twice.
         with suppress(OSError):
-            server.quit()
+            client.quit()
     return refused
 
 
-def _write(target: Smtp, alert: Alert) -> EmailMessage:
+def write_mail(alert: Alert, sender: str, recipients: list[str], subject: str, channel_key: str) -> EmailMessage:
     message = compose(alert)
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
     # `email` decodes what looks like an encoded word, which could bring a line break back in.
-    mail["Subject"] = one_line(target.subject or message.title).replace("=?", "= ?")
-    mail["From"] = target.sender
-    mail["To"] = ", ".join(target.addresses)
+    mail["Subject"] = one_line(subject or message.title).replace("=?", "= ?")
+    mail["From"] = sender
+    mail["To"] = ", ".join(recipients)
     mail["Date"] = format_datetime(alert.event.at)
-    mail["Message-ID"] = f"<{alert.id}.{target.key}@{parseaddr(target.sender)[1].rpartition('@')[2]}>"
+    mail["Message-ID"] = f"<{alert.id}.{channel_key}@{parseaddr(sender)[1].rpartition('@')[2]}>"
     mail["Auto-Submitted"] = "auto-generated"
     mail["X-Mesh-Event"] = alert.event.kind
     mail.set_content(message.text())

@@ -82,6 +82,9 @@ class Smtp(RemoteChannel, frozen=True, kw_only=True):
         )
 
     def send(self, alert: Alert, timeout: float) -> None:
-        from airflow_provider_mesh.core.alerts.channels.mail import send_mail
+        from airflow_provider_mesh.core.alerts.channels.mail import MailServer, send_mail, write_mail
 
-        send_mail(self, alert, timeout)
+        server = MailServer(
+            self.host, self.port, self.tls, self.ca_file, self.user, self.password, self.allow_plaintext_password
+        )
+        send_mail(server, write_mail(alert, self.sender, self.addresses, self.subject, self.key), timeout)

@@ -8,6 +8,8 @@ from airflow_provider_mesh.core.common.time.spans import DAY, EARLIEST, LATEST, 
 
 _DAYS = {"yesterday": -1, "today": 0, "tomorrow": 1}
 _DISTANCE = re.compile(r"(?:in )?(\d{1,4}|an?|one|last) (second|minute|hour|day|week|month|year)s?( ago)?")
+_DURATION = re.compile(r"([1-9]\d{0,5}) ?(s|m|h|d|seconds?|minutes?|hours?|days?)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": DAY}
 _TIME_OF_DAY = re.compile(r"\d:\d|\dt\d|\d ?[ap]m\b")
 _DAY_OR_MONTH_FIRST = re.compile(r"0?([1-9]|1[0-2])[/.-](?!0?\1\D)0?([1-9]|1[0-2])[/.-]\d\d")
 
@@ -90,9 +92,12 @@ def _from_now(distance: re.Match[str], now: int) -> tuple[int, bool]:
 
 def read_duration(text: str) -> int:
     """
-    >>> read_duration("in 1 week") // DAY
-    7
+    >>> read_duration("in 1 week") // DAY, read_duration("30m")
+    (7, 1800)
     """
+    # In lower case only, as `1M` may mean a month.
+    if duration := _DURATION.fullmatch(text):
+        return int(duration[1]) * _SECONDS[duration[2][0]]
     if not (distance := _DISTANCE.fullmatch(text.strip().lower())):
         raise MeshError(f"'{text}' is not a length of time. Write it as 'in 7 days'.")
     return abs(_from_now(distance, 0)[0])
