@@ -17,18 +17,20 @@ from airflow_provider_mesh.notifications.store import VariableStore
 
 
 def reporter_for(spec: ProjectSpec, context: Context) -> Reporter:
+    """Returns the builder of this DAG run's events, which links them to the run's page."""
     base = conf.get("api", "base_url", fallback=None) or "http://localhost:8080"
     url = f"{base.rstrip('/')}/dags/{context['dag'].dag_id}/runs/{quote(context['run_id'])}"
     return Reporter(spec.manifest.project, spec.environment, context["run_id"], url)
 
 
 def send(spec: ProjectSpec, *events: Event) -> None:
+    """Sends the events to the project's notification targets, if it has any."""
     if events and (router := _router(spec)):
         router.send(*events)
 
 
 def send_events(context: Context) -> None:
-    """Sends what a task of ours left for it."""
+    """Sends the events that a task has left in its `events` list. This is the tasks' callback."""
     task: Any = context["task"]
     # In place: on Airflow 3.1 this task is not the copy that ran, though they share the list.
     events, task.events[:] = list(task.events), []
@@ -36,7 +38,7 @@ def send_events(context: Context) -> None:
 
 
 class RunFailed:
-    """The DAG's failure callback. It speaks only if `report` could not."""
+    """The DAG's failure callback. It sends an alert only if the `report` task could not."""
 
     def __init__(self, spec: ProjectSpec) -> None:
         self.spec = spec
@@ -56,7 +58,7 @@ class RunFailed:
         router.send_unless_reported(reporter.event("run_failure", failures=(failure,)))
 
     def _report_passed(self, context: Context) -> bool:
-        """A host DAG may fail for reasons of its own."""
+        """Tells whether the task group's `report` passed, as the DAG around it may fail for reasons of its own."""
         if "ti" not in context or context.get("reason") == "timed_out":
             return False
         report, run_id = self.spec.steps["report"], context["run_id"]

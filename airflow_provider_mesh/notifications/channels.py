@@ -20,7 +20,7 @@ _KIND_BY_STATE: dict[str, EventKind] = {"success": "run_end", "skipped": "run_en
 
 
 class ChannelNotifier(BaseNotifier):
-    """Takes the settings of its target in `config.yaml` as keyword arguments.
+    """Sends an alert from any Airflow callback. Its keyword arguments are a target's settings in `config.yaml`.
 
     :param message: Text to send along. It is not a template.
     :param event: What to report. By default it follows from the state of the task or the run.
@@ -68,13 +68,13 @@ class ChannelNotifier(BaseNotifier):
         outcome = "failed" if error else reason or getattr(state, "value", state)
         kind = self.event or _KIND_BY_STATE.get(str(outcome), "run_failure")
         dag_id = context["dag"].dag_id
-        raised = isinstance(error, BaseException)
+        cause, trace = str(error or reason or "It failed."), ""
+        if isinstance(error, BaseException):
+            cause, trace = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
         failure = Failure(
             subject=task.task_id if task else dag_id,
-            cause=str(redact(f"{type(error).__name__}: {error}" if raised else str(error or reason or "It failed."))),
-            traceback=str(redact("".join(traceback.format_exception(error))))
-            if isinstance(error, BaseException)
-            else "",
+            cause=str(redact(cause)),
+            traceback=str(redact(trace)),
             log_url=getattr(task, "log_url", None),
         )
         return Event(
@@ -89,30 +89,44 @@ class ChannelNotifier(BaseNotifier):
 
 
 class SmtpNotifier(ChannelNotifier):
+    """Sends a mail."""
+
     type = "smtp"
 
 
 class SlackWebhookNotifier(ChannelNotifier):
+    """Posts to a Slack incoming webhook."""
+
     type = "slack_webhook"
 
 
 class SlackApiNotifier(ChannelNotifier):
+    """Posts to a Slack channel with a bot's token."""
+
     type = "slack_api"
 
 
 class WebhookNotifier(ChannelNotifier):
+    """Posts JSON to a URL."""
+
     type = "webhook"
 
 
 class AppriseNotifier(ChannelNotifier):
+    """Sends to any service that has an Apprise URL."""
+
     type = "apprise"
 
 
 class ConsoleNotifier(ChannelNotifier):
+    """Prints to standard output."""
+
     type = "console"
 
 
 class GenericNotifier(ChannelNotifier):
+    """Sends through the user's class at `path`."""
+
     type = "generic"
 
     def __init__(self, path: str, **settings: Any) -> None:

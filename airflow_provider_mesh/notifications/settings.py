@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def alert_settings(spec: ProjectSpec) -> AlertSettings:
+    """Returns the project's alert settings, or the last saved ones if its config does not load."""
     from airflow_provider_mesh.core import api
 
     reader = api.ConfigReader()
@@ -28,7 +29,7 @@ def alert_settings(spec: ProjectSpec) -> AlertSettings:
 
 
 def save_alert_settings(spec: ProjectSpec) -> None:
-    """Keeps the targets as they are written: an environment variable by its name, not its value."""
+    """Saves the targets in a Variable as they are written: an environment variable by its name, not its value."""
     from airflow_provider_mesh.core import api
 
     reader = api.ConfigReader()

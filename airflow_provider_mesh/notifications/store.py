@@ -1,4 +1,4 @@
-"""The router's store, in Airflow Variables."""
+"""Keeps sent and waiting alerts in Airflow Variables."""
 
 import random
 import time
@@ -10,9 +10,9 @@ _INDEX = "index"
 
 
 class VariableStore:
-    """A Variable for each key, named `PREFIX.KEY`.
+    """The tasks' `AlertStore`: a Variable for each key, named `PREFIX.KEY`.
 
-    An Airflow that cannot list Variables gets one more, which names the others.
+    Where Airflow cannot list Variables, one more holds an index of the others.
     """
 
     def __init__(self, prefix: str) -> None:
@@ -38,8 +38,10 @@ class VariableStore:
         self._index(key, listed=False)
 
     def _index(self, key: str, *, listed: bool) -> None:
-        # Variables have no compare-and-swap: write, let a rival's write land, and look again.
-        for _ in range(0 if self.can_list else 5):
+        if self.can_list:
+            return
+        # Variables have no compare-and-swap: write, wait for any concurrent write, and check again.
+        for _ in range(5):
             names = {*self.names()}
             if (key in names) == listed:
                 return

@@ -36,7 +36,9 @@ def test_a_connection_gives_the_server_and_a_wrong_password_is_reported(tmp_path
         extra = {"from_email": "airflow@example.com", "disable_tls": "true"}
         good = AirflowConnection(host="127.0.0.1", port=box.port, login="mesh", password="hunter22", extra=extra)
         known = {"good": good, "bad": replace(good, password="outdated")}
-        targets = [{"type": "smtp", "conn_id": n, "recipients": "a@example.com", "ca_file": box.ca_file} for n in known]
+        targets = [
+            {"type": "smtp", "conn_id": name, "recipients": "a@example.com", "ca_file": box.ca_file} for name in known
+        ]
         first, second = router(tmp_path, *targets, connections=known.__getitem__).test("run_end", "shop")
     assert (first.error, [mail["From"] for mail in box.messages]) == (None, ["airflow@example.com"])
     assert "535" in second.error

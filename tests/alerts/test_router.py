@@ -60,8 +60,8 @@ def passed(hour, **fields):
     ],
 )
 def test_a_story(tmp_path, server, events, expected):
-    for each in events:
-        router(tmp_path, hook(server, notify_on=None)).send(each)
+    for sent in events:
+        router(tmp_path, hook(server, notify_on=None)).send(sent)
     assert heard(server) == expected
 
 
@@ -110,8 +110,10 @@ def test_who_is_told(tmp_path, server, sent, personal, expected):
     users[1]["notification_targets"].append(hook(server, "/all"))
     targets = hook(server, "/all"), hook(server, "/core", tags="core"), hook(server, "/dev", environments=["dev"])
     router(tmp_path, *targets, users=users, username="sales", personal=personal).send(sent)
-    told = [(post.path.split("/")[-1], [each["subject"] for each in post.json["failures"]]) for post in server.posts]
-    assert sorted(told) == sorted(expected.items())
+    notified = [
+        (post.path.split("/")[-1], [failure["subject"] for failure in post.json["failures"]]) for post in server.posts
+    ]
+    assert sorted(notified) == sorted(expected.items())
 
 
 def test_no_recovery_from_what_was_never_told(tmp_path, server):
@@ -131,12 +133,12 @@ def test_no_recovery_from_what_was_never_told(tmp_path, server):
         ([event("audit_failure", AUDIT, hour=1)], True),
         ([failed(1), event("run_start", hour=1.5, run_id="run-1")], True),
     ],
-    ids=["nothing", "told", "told and held back as a repeat", "another run", "only an audit", "cleared later"],
+    ids=["nothing", "reported", "reported and held back as a repeat", "another run", "only an audit", "cleared later"],
 )
 def test_the_fallback(tmp_path, server, before, speaks):
     alerts = router(tmp_path, hook(server))
-    for each in before:
-        alerts.send(each)
+    for earlier in before:
+        alerts.send(earlier)
     server.posts.clear()
     alerts.send_unless_reported(failed(1, KILLED))
     assert heard(server) == ["run_failure"] * speaks
@@ -171,11 +173,11 @@ def test_a_misspelt_sample(tmp_path):
 @pytest.mark.parametrize("order", [("callback", "mended"), ("mended", "callback")])
 def test_a_late_callback_of_a_run_that_was_mended_is_no_news(tmp_path, server, order):
     def send(step):
-        one = router(tmp_path, hook(server, notify_on=["run_failure"]))
+        alerts = router(tmp_path, hook(server, notify_on=["run_failure"]))
         if step == "callback":
-            one.send_unless_reported(event("run_failure", hour=0.01, run_id="same", summary="It was killed."))
+            alerts.send_unless_reported(event("run_failure", hour=0.01, run_id="same", summary="It was killed."))
         else:
-            one.send(
+            alerts.send(
                 event("run_failure", QUERY, run_id="same")
                 if step == "failed"
                 else event("run_end", hour=0.01, run_id="same")

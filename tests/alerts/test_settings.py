@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 
@@ -47,7 +48,7 @@ def target(text):
 
 def test_a_sqlmesh_config_loads_and_its_secrets_are_remembered(caplog):
     settings = read(SQLMESH_CONFIG)
-    assert [each.channel.type for each in settings.targets] == ["console", "slack_webhook", "slack_api", "smtp"]
+    assert [found.channel.type for found in settings.targets] == ["console", "slack_webhook", "slack_api", "smtp"]
     assert "config.yaml:6: notification_targets.2.url is empty" in caplog.text
     assert secrets.mask("xoxb-12345 20240101 abcdefghijklmnopqrst") == "*** *** ***"
     assert "20240101" not in repr(settings)
@@ -58,6 +59,11 @@ def test_a_sqlmesh_config_loads_and_its_secrets_are_remembered(caplog):
 def test_what_a_target_hears_by_default(url, recovers):
     [only] = read(target(f"type: apprise\nurl: {url}")).targets
     assert ("run_failure" in only.notify_on, "recovered" in only.notify_on) == (True, recovers)
+
+
+@pytest.mark.parametrize("text, hours", [("120m", 2), ("4 hours", 4), ("1d", 24), ("1 week", 168)])
+def test_remind_every_takes_short_and_long_durations(text, hours):
+    assert read(f"alerts:\n  remind_every: {text}").remind_every == timedelta(hours=hours)
 
 
 def test_no_config_means_no_alerts():
@@ -94,6 +100,8 @@ def test_no_config_means_no_alerts():
         ("users:\n  - email: a@example.com", 2, "needs a username"),
         ("alerts:\n  include_row: true", 2, "Did you mean 'include_rows'?"),
         ("alerts:\n  remind_every: 4", 2, "such as 30m"),
+        ("alerts:\n  remind_every: 0 days", 2, "such as 30m"),
+        ("alerts:\n  remind_every: 1M", 2, "such as 30m"),
         ("alerts:\n  digest_hour: 24", 2, "0 to 23"),
         ("alerts:\n  timeout: 0", 2, "above 0"),
     ],

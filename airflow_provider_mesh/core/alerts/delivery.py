@@ -1,4 +1,4 @@
-"""Sends to channels side by side, and gives up in time."""
+"""Sends alerts to their channels in parallel, with retries and a deadline."""
 
 import threading
 import time
@@ -31,10 +31,12 @@ class Delivery:
 
     @property
     def is_delivered(self) -> bool:
+        """Tells whether at least one recipient has the alert."""
         return self.error is None or isinstance(self.error, PartlyDelivered)
 
     @property
     def problem(self) -> str | None:
+        """Returns the error as one masked line, or None if there was none."""
         if self.error is None:
             return None
         kind = "" if isinstance(self.error, DeliveryError | SettingError) else f"{type(self.error).__name__}: "
@@ -42,7 +44,7 @@ class Delivery:
 
 
 def deliver(deliveries: Sequence[Delivery], connections: ConnectionLookup | None, timeout: float) -> None:
-    """Sets each delivery's `error`. A channel gets its deliveries in order, and all of them have three timeouts' time."""
+    """Sends the deliveries, in order for each channel, and sets their `error`. It waits three timeouts at most."""
     queues: dict[str, list[Delivery]] = {}
     for delivery in deliveries:
         delivery.error = Unavailable(f"no answer within {3 * timeout:g} s")
@@ -50,19 +52,20 @@ def deliver(deliveries: Sequence[Delivery], connections: ConnectionLookup | None
     start, threads = time.monotonic(), []
     for queue in queues.values():
         try:
-            # Here and not in the thread: a task has a single line to Airflow.
+            # Not in the thread, as a task has only one socket on which to ask Airflow for a connection.
             channel = queue[0].channel.connect(connections)
         except Exception as error:
             _fail(queue, error)
             continue
         # A daemon, unlike a pool's worker, cannot keep the process alive by hanging.
-        threads.append(threading.Thread(target=_work, args=(channel, queue, timeout, start + 2 * timeout), daemon=True))
-        threads[-1].start()
+        thread = threading.Thread(target=_send_queue, args=(channel, queue, timeout, start + 2 * timeout), daemon=True)
+        thread.start()
+        threads.append(thread)
     for thread in threads:
         thread.join(max(start + 3 * timeout - time.monotonic(), 0))
 
 
-def _work(channel: Channel, queue: list[Delivery], timeout: float, last_start: float) -> None:
+def _send_queue(channel: Channel, queue: list[Delivery], timeout: float, last_start: float) -> None:
     def pause(state: RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
         return max(error.retry_after if isinstance(error, Unavailable) else 0, state.attempt_number * timeout / 20)

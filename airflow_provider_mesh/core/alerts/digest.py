@@ -6,29 +6,32 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Event
-from airflow_provider_mesh.core.alerts.incidents import Incidents
-from airflow_provider_mesh.core.alerts.message import moment
+from airflow_provider_mesh.core.alerts.incidents import Incidents, distinct_failures
+from airflow_provider_mesh.core.alerts.message import format_time
 from airflow_provider_mesh.core.alerts.store import AlertRecords
 
 
 class Tally(Struct):
+    """The runs counted since the last daily digest."""
+
     since: datetime
     passed: int = 0
     failed: int = 0
 
 
 def count_run(records: AlertRecords, incidents: Incidents, event: Event, hour: int) -> Event | None:
-    """Counts the run that `event` ends. The first one to end after `hour` gets the digest back."""
+    """Counts the run that `event` ends. Returns the daily digest if it is the first to end after `hour` UTC."""
     tally = records.get("tally", Tally) or Tally(event.at)
-    tally.passed += event.kind == "run_end"
-    tally.failed += event.kind == "run_failure"
+    if event.kind == "run_end":
+        tally.passed += 1
+    elif event.kind == "run_failure":
+        tally.failed += 1
     if _day(event.at, hour) <= _day(tally.since, hour):
         records.set("tally", tally)
         return None
     records.set("tally", Tally(event.at))
-    by_age = sorted(incidents.open().values(), key=lambda incident: incident.since)
-    failures = tuple({(each.failure.subject, each.failure.audit): each.failure for each in by_age}.values())
-    summary = f"Runs since {moment(tally.since)}: {tally.passed:,} passed, {tally.failed:,} failed."
+    failures = distinct_failures(sorted(incidents.open().values(), key=lambda incident: incident.since))
+    summary = f"Runs since {format_time(tally.since)}: {tally.passed:,} passed, {tally.failed:,} failed."
     summary += f" Failures still open: {len(failures)}." if failures else " No failure is open."
     return replace(event, kind="digest", summary=summary, failures=failures)
 

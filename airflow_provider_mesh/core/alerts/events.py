@@ -1,4 +1,4 @@
-"""What happened, as plain data. Both shells build these and hand them to the router."""
+"""What happened in a run, as plain data. Tasks and the command line build these and hand them to the router."""
 
 from datetime import datetime
 from typing import Literal, get_args
@@ -26,7 +26,10 @@ FAILURE_KINDS = frozenset(kind for kind in KINDS if kind.endswith("_failure"))
 
 
 class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One thing that went wrong: a model's query, one of its audits, or a step that belongs to no model."""
+    """One thing that went wrong: a model's query, one of its audits, or a step that belongs to no model.
+
+    Its field names are public: they are the keys of a webhook's JSON, and are hashed into an alert's id.
+    """
 
     subject: str
     """The model's name, or the step's, such as `plan`."""
@@ -39,9 +42,9 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     next_step: str = ""
     log_url: str | None = None
     is_of_change: bool = False
-    """It befell a version that is not published, so that a good run of the published one does not end it."""
+    """True if an unpublished version failed. A good run of the published one then does not end the failure."""
     owed: Spans = ()
-    """What the published table had yet to load. For a whole table, the time since its last refresh."""
+    """The published table's missing intervals. For a table that is refreshed in full, the time since it last was."""
     audit: str | None = None
     blocking: bool = True
     rows: int | None = None
@@ -51,28 +54,31 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def interval(self) -> str:
+        """Returns the span as text, or "" if there is none."""
         return str(self.span or "")
 
     def follows_the_end_of(self, earlier: "Failure") -> bool:
-        """Whether the model has loaded the place where the earlier failure stopped it."""
+        """Tells whether this failure is new, as the model has since loaded the interval where `earlier` stopped it."""
         stopped = intersect(earlier.owed, [earlier.span or ALWAYS])
         return bool(stopped and self.owed) and not intersect(self.owed, [Span(stopped[0].start, stopped[0].start + 1)])
 
 
 class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the state says against the end of a failure, whatever else of that model has passed."""
+    """What the state shows to be still wrong. It keeps a failure open even if the model's task has passed."""
 
     missing: dict[str, Spans] = field(default_factory=dict, name="undone")
-    """The intervals that each model still lacks. All time for a whole table that is behind."""
+    """Each model's missing intervals. `ALWAYS` for a table that is refreshed in full and is behind."""
     audits: tuple[tuple[str, str], ...] = ()
     """Each (model, audit) that holds a batch, or that stored rows fail."""
     accepted: tuple[tuple[str, str, Span], ...] = ()
-    """Each (model, audit, span) that a person has put up with. That ends a failure, but is no recovery."""
+    """Each (model, audit, span) that a person has accepted. That ends a failure, but is no recovery."""
     changes: tuple[str, ...] = ()
     """The models with a change that was planned, and is neither published nor given up."""
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that happened in a run or a command, and that a target can subscribe to."""
+
     kind: EventKind
     project: str
     environment: str

@@ -1,7 +1,7 @@
-"""Failures that are not over yet, and who has been told of them. Each has its own key, so sensors never collide."""
+"""Tracks open failures, and who was notified of them. Each has its own key, so parallel sensors never collide."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct, field
@@ -13,7 +13,7 @@ from airflow_provider_mesh.core.alerts.text import clip, one_line
 from airflow_provider_mesh.core.common.digests import short_hash
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, intersect
 
-# Longer than a monthly model waits for its next try. What stays silent beyond it was deleted or renamed.
+# Longer than a monthly model waits for its next try. A model not seen for this long was deleted or renamed.
 FORGOTTEN_AFTER = timedelta(days=40)
 
 _VARYING = re.compile(
@@ -30,20 +30,29 @@ _PLURAL = re.compile(
 
 
 class Incident(Struct, kw_only=True):
+    """A failure that has not ended, with when it was first and last seen."""
+
     failure: Failure
     since: datetime
     seen: datetime
     ends_with: str | None = None
     """The event that ends it, for a failure whose subject no run lists as passed."""
     sent_at: dict[str, datetime] = field(default_factory=dict, name="told")
-    """When it last went out, by channel and event."""
+    """When it was last sent, by `CHANNEL.EVENT`."""
 
     def was_sent_to(self, channel: str) -> bool:
+        """Tells whether the channel with this key was notified of it."""
         return any(key.startswith(f"{channel}.") for key in self.sent_at)
 
 
+def distinct_failures(incidents: Iterable[Incident]) -> tuple[Failure, ...]:
+    """Returns the incidents' failures, keeping the last for each subject and audit."""
+    failures = (incident.failure for incident in incidents)
+    return tuple({(failure.subject, failure.audit): failure for failure in failures}.values())
+
+
 def normalize(text: str) -> str:
-    """What stays the same about a failure from one tick to the next.
+    """Returns an error's text without the counts, times and hashes that differ from one run to the next.
 
     >>> normalize("1 row in mesh__shop.orders__9f3ab1c2 on 2024-01-05T10:00:00+00:00")
     '# row in mesh__shop.orders__# on #'
@@ -53,15 +62,18 @@ def normalize(text: str) -> str:
 
 
 class Incidents:
+    """The open incidents of one project and environment. Changes are kept in memory until `save`."""
+
     def __init__(self, records: AlertRecords) -> None:
         self._records = records
         self._touched: dict[str, Incident] = {}
         self._over: set[str] = set()
 
     def note(self, failure: Failure, at: datetime, ends_with: str | None) -> None:
+        """Opens an incident for the failure, or updates the one that it repeats."""
         key = self._key(failure)
         incident = self._touched.get(key) or self._records.get(key, Incident)
-        # The earlier one may have ended where this store did not hear of it, or within this very run.
+        # The earlier one may have ended without this store being updated, or within this very run.
         if incident is None or failure.follows_the_end_of(incident.failure):
             brief = replace(failure, cause=clip(failure.cause, 500), traceback="", sample=(), next_step="", sql="")
             incident = Incident(failure=brief, since=at, seen=at, ends_with=ends_with)
@@ -72,44 +84,49 @@ class Incidents:
         self._touched[key] = incident
 
     def of(self, failure: Failure) -> Incident:
+        """Returns the incident of a failure that was passed to `note`."""
         return self._touched[self._key(failure)]
 
     def open(self) -> dict[str, Incident]:
+        """Returns the incidents that have not ended, by key."""
         stored = {key: self._records.get(key, Incident) for key in self._records.under("open")} | self._touched
         return {key: incident for key, incident in stored.items() if incident and key not in self._over}
 
     def close(self, event: Event, failing: Sequence[Failure]) -> list[Incident]:
-        """Ends the incidents that `event` shows to be over, and returns them."""
+        """Ends the incidents that `event` shows to be over, and returns those that count as recoveries."""
         if not (event.passed or event.passed_audits or event.open.accepted or event.kind.endswith("_end")):
             return []
         passed: set[tuple[str, str | None]] = {*((name, None) for name in event.passed), *event.passed_audits}
-        still = {(failure.subject, failure.audit) for failure in failing} | set(event.open.audits)
-        ended = []
+        still_failing = {(failure.subject, failure.audit) for failure in failing} | set(event.open.audits)
+        recovered = []
         for key, incident in self.open().items():
-            what = incident.failure.subject, incident.failure.audit
-            span = incident.failure.span
-            undone = event.open.missing.get(incident.failure.subject, ())
-            is_owed = intersect([span], undone) if span else ALWAYS in undone
-            goes_on = what in still or (
-                incident.failure.is_of_change and incident.failure.subject in event.open.changes
-            )
-            if not goes_on and _was_accepted(incident.failure, event):
+            failure = incident.failure
+            identity = failure.subject, failure.audit
+            missing = event.open.missing.get(failure.subject, ())
+            is_missing = intersect([failure.span], missing) if failure.span else ALWAYS in missing
+            goes_on = identity in still_failing or (failure.is_of_change and failure.subject in event.open.changes)
+            if not goes_on and _was_accepted(failure, event):
                 self._over.add(key)
-            elif not goes_on and not is_owed and (what in passed or incident.ends_with == event.kind):
-                ended.append(incident)
+            elif not goes_on and not is_missing and (identity in passed or incident.ends_with == event.kind):
+                recovered.append(incident)
                 self._over.add(key)
             elif event.at - incident.seen > FORGOTTEN_AFTER:
                 self._over.add(key)
-        return ended
+        return recovered
 
     def save(self) -> None:
+        """Writes the changes to the store."""
         for key, incident in self._touched.items():
             self._records.set(key, incident)
         for key in self._over:
             self._records.delete(key)
 
     def _key(self, failure: Failure) -> str:
-        """A change that is stopped as the published version is, is no news. The other way round, it is."""
+        """Returns the key of a failure's incident.
+
+        A change that fails just as the published version does joins that incident. Otherwise it gets its own, so that a
+        later failure of the published version is still reported.
+        """
         published = _key(failure, failure.subject)
         is_own = failure.is_of_change and failure.blocking and not self._records.get(published, Incident)
         return _key(failure, f"a change to {failure.subject}") if is_own else published

@@ -13,7 +13,7 @@ _VERBS = {"start": "started", "end": "finished", "failure": "failed"}
 
 @dataclass(frozen=True)
 class Part:
-    """What is said about one failure."""
+    """The section of a message that describes one failure."""
 
     heading: str
     cause: str
@@ -24,6 +24,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Message:
+    """An alert in words, before a channel lays it out."""
+
     title: str
     is_bad: bool
     lead: str
@@ -32,11 +34,12 @@ class Message:
     url: str | None
 
     def rest(self, shown: int) -> str:
+        """Returns the line that names the failures after the first `shown`, or "" if there are none."""
         left = [part.heading for part in self.parts[shown:]]
         return f"And {len(left)} more: {_listed(left, 50)}" if left else ""
 
     def text(self, limit: int = 10 * LONGEST, *, titled: bool = True) -> str:
-        """Plain text of at most `limit` bytes. Details shrink first, then causes, then the list of failures."""
+        """Returns plain text of at most `limit` bytes. Details shrink first, then causes, then the list of failures."""
         steps = [(MOST_PARTS, LONGEST, room) for room in (LONGEST, 4000, 1000, 300)]
         steps += [(MOST_PARTS, 1000, 300), (MOST_PARTS, 300, 0), (5, 300, 0), (1, 300, 0), (1, 120, 0)]
         for step in steps:
@@ -59,20 +62,22 @@ class Message:
 
 
 def compose(alert: Alert) -> Message:
+    """Returns the message for an alert."""
     event = alert.event
-    reminder = f"Still failing since {moment(alert.failing_since)}." if alert.failing_since else ""
+    reminder = f"Still failing since {format_time(alert.failing_since)}." if alert.failing_since else ""
     title = f"[{event.project} {event.environment}] {'Reminder: ' if reminder else ''}{_headline(event)}"
     return Message(
         title=clip(one_line(title), 150),
         is_bad=event.kind in FAILURE_KINDS,
         lead=f"{reminder} {event.summary}".strip(),
-        parts=tuple(_part(failure, over=event.kind == "recovered") for failure in event.failures),
-        footer=f"Run {event.run_id}, {moment(event.at)}",
+        parts=tuple(_part(failure, recovered=event.kind == "recovered") for failure in event.failures),
+        footer=f"Run {event.run_id}, {format_time(event.at)}",
         url=event.url,
     )
 
 
-def moment(at: datetime) -> str:
+def format_time(at: datetime) -> str:
+    """Returns a time as alerts show it: in UTC, to the minute."""
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
@@ -93,9 +98,9 @@ def _listed(names: list[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _part(failure: Failure, *, over: bool) -> Part:
+def _part(failure: Failure, *, recovered: bool) -> Part:
     heading = one_line(f"Audit {_name(failure)}" if failure.audit else failure.subject)
-    if over:
+    if recovered:
         return Part(f"{heading} passes again", f"It was: {failure.cause}", {}, {}, None)
     facts = {
         "Interval": failure.interval,
@@ -104,7 +109,10 @@ def _part(failure: Failure, *, over: bool) -> Part:
         "Owner": failure.owner,
         "Next step": failure.next_step,
     }
-    rows = (", ".join(f"{name}={'NULL' if v is None else v}" for name, v in row.items()) for row in failure.sample)
+    rows = (
+        ", ".join(f"{name}={'NULL' if value is None else value}" for name, value in row.items())
+        for row in failure.sample
+    )
     details = {"SQL": failure.sql, "Rows": "\n".join(rows), "Traceback": failure.traceback}
     return Part(
         heading if failure.blocking else f"{heading} (non-blocking)",

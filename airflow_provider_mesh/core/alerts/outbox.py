@@ -18,12 +18,17 @@ CLAIM_SECONDS = 300
 
 
 class Waiting(Struct):
+    """A stored alert, and the time before which its channel asked not to be tried again."""
+
     alert: Alert
     not_before: float = 0
 
 
 class Outbox:
-    """A waiting alert's key is `waiting.CHANNEL.NANOSECONDS.EVENT.ID`: it is sorted and expired without being read."""
+    """Sends alerts, and stores those that fail for a later try.
+
+    Their keys are `waiting.CHANNEL.NANOSECONDS.EVENT.ID`, so that they are sorted and expired without being read.
+    """
 
     def __init__(self, records: AlertRecords, connections: ConnectionLookup | None, timeout: float) -> None:
         self._records = records
@@ -49,7 +54,10 @@ class Outbox:
             self._records.delete(claim)
 
     def _claim(self) -> str | None:
-        """The sole right to the backlog. Each sender raises a flag and then looks, so one sees the other."""
+        """Locks the backlog and returns the lock's key, or None if another sender has it.
+
+        The store has no compare-and-swap. Each sender writes its claim and then lists them, so one sees the other.
+        """
         if self._claims():
             return None
         claim = f"claim.{time.time_ns()}.{uuid.uuid4().hex[:8]}"
@@ -67,6 +75,7 @@ class Outbox:
         return self._records.under("claim")
 
     def _backlog(self, channels: Mapping[str, Channel]) -> tuple[dict[str, Delivery], set[str]]:
+        """Returns the waiting alerts by key, and the channels that asked for a pause."""
         backlog: dict[str, Delivery] = {}
         paused: set[str] = set()
         for name, channel in channels.items():
@@ -78,6 +87,7 @@ class Outbox:
         return backlog, paused
 
     def _settle(self, delivery: Delivery, key: str | None = None) -> None:
+        """Logs how a delivery went, and stores it if it failed. `key` is given for one that was already waiting."""
         kind, label = delivery.alert.event.kind, delivery.channel.label
         if delivery.is_delivered:
             if delivery.error:

@@ -1,4 +1,4 @@
-"""Takes events from both shells, and decides who is told what."""
+"""Takes events from tasks and from the command line, and decides which channel is notified of what."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.alerts.channels.base import Channel, ConnectionL
 from airflow_provider_mesh.core.alerts.delivery import Delivery, deliver
 from airflow_provider_mesh.core.alerts.digest import count_run
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, Failure, OpenFailures
-from airflow_provider_mesh.core.alerts.incidents import Incident, Incidents
+from airflow_provider_mesh.core.alerts.incidents import Incident, Incidents, distinct_failures
 from airflow_provider_mesh.core.alerts.outbox import Outbox
 from airflow_provider_mesh.core.alerts.samples import sample_event
 from airflow_provider_mesh.core.alerts.settings import AlertSettings, Target
@@ -26,11 +26,14 @@ from airflow_provider_mesh.core.common.log import log
 _RUN_FAILURES = ("run_failure", "apply_failure")
 _MARK_KEPT = timedelta(hours=6)
 _CALLBACK_DELAY = timedelta(minutes=5)
+# The values of a failed run's mark: the DAG's callback is still to come, has come, or the run was restarted first.
 _AWAITED, _CAME, _OVERTAKEN = "awaited", "came", "overtaken"
 
 
 @dataclass(frozen=True)
 class Route:
+    """A channel that gets an event, with those of the event's failures that concern it."""
+
     channel: Channel
     failures: tuple[Failure, ...]
     takes_failures: bool
@@ -39,11 +42,18 @@ class Route:
 
 @dataclass(frozen=True)
 class DeliveryResult:
+    """How a test alert to one target went."""
+
     target: str
     error: str | None
 
 
 class Router:
+    """Sends events to the targets that subscribe to them, with reminders and recoveries but no repeats.
+
+    `personal` is for a developer's commands: outside prod, they notify the targets of the config's `username`.
+    """
+
     def __init__(
         self,
         settings: AlertSettings,
@@ -58,11 +68,11 @@ class Router:
         self.personal = personal
 
     def send(self, *events: Event) -> None:
-        """Never raises. What cannot be delivered is logged, kept, and tried again by the next call."""
+        """Sends the events, and never raises. What is not delivered is logged, and tried again by the next call."""
         self._send(events, as_fallback=False)
 
     def send_unless_reported(self, event: Event) -> None:
-        """As `send`, unless the router was already told that this run, or its apply, failed."""
+        """Sends the event of a DAG's failure callback, unless the run's failure was already reported."""
         self._send([event], as_fallback=True)
 
     def test(self, kind: str, project: str) -> list[DeliveryResult]:
@@ -79,9 +89,8 @@ class Router:
             return
         for scope, group in groupby(events, lambda event: short_hash(event.project, event.environment)):
             try:
-                self._send_within(
-                    AlertRecords(self.store, scope), [self._prepare(event) for event in group], as_fallback
-                )
+                records = AlertRecords(self.store, scope)
+                self._send_within(records, [self._prepare(event) for event in group], as_fallback)
             except Exception as error:
                 log.error("Could not send alerts: %r", error)
 
@@ -99,20 +108,19 @@ class Router:
             if event.kind in FAILURE_KINDS:
                 deliveries += self._failures(event, incidents, as_fallback)
             else:
-                deliveries += self._news(event)
+                deliveries += self._notices(event)
         deliveries += self._recoveries(events, incidents)
         deliveries += self._digest(events, records, incidents)
         Outbox(records, self.connections, self.settings.timeout).send(deliveries, self.settings.channels)
-        # Last, so that a sender killed on the way has not recorded as told what nobody got.
+        # Last, so that a sender killed on the way has not recorded as sent what nobody got.
         incidents.save()
 
-    def _news(self, event: Event) -> list[Delivery]:
-        return [
-            Delivery(route.channel, _alert(event, route.failures))
-            for route in _routes(self.settings, event, self.personal)
-        ]
+    def _notices(self, event: Event) -> list[Delivery]:
+        routes = _routes(self.settings, event, self.personal)
+        return [Delivery(route.channel, _alert(event, route.failures)) for route in routes]
 
     def _failures(self, event: Event, incidents: Incidents, as_fallback: bool) -> list[Delivery]:
+        """Returns the deliveries for a failure event: to each channel for which it is new, or a reminder is due."""
         step = event.kind.removesuffix("_failure")
         ends_with = f"{step}_end" if as_fallback or not event.failures else None
         if not event.failures:
@@ -140,11 +148,12 @@ class Router:
         ended = [incident for event in events for incident in incidents.close(event, failing)]
         if not ended:
             return []
-        event = replace(events[-1], kind="recovered", summary="", failures=tuple(each.failure for each in ended))
+        recovered = tuple(incident.failure for incident in ended)
+        event = replace(events[-1], kind="recovered", summary="", failures=recovered)
         return [
             Delivery(route.channel, _alert(event, failures))
             for route in _routes(self.settings, event, self.personal)
-            if (failures := _known_to(route, ended))
+            if (failures := _recoveries_for(route, ended))
         ]
 
     def _digest(self, events: list[Event], records: AlertRecords, incidents: Incidents) -> list[Delivery]:
@@ -153,12 +162,12 @@ class Router:
             empty_digest = replace(event, kind="digest", failures=())
             if event.kind in ("run_end", "run_failure") and _routes(self.settings, empty_digest, self.personal):
                 digest = count_run(records, incidents, event, self.settings.digest_hour)
-                deliveries += self._news(digest) if digest else []
+                deliveries += self._notices(digest) if digest else []
         return deliveries
 
 
 def _routes(settings: AlertSettings, event: Event, personal: bool) -> list[Route]:
-    """One route for each channel, however many targets name it."""
+    """Returns one route for each channel that gets the event, however many targets name it."""
     environment = event.environment.lower()
     developer = settings.username if personal and environment != PROD else None
     by_channel: dict[str, list[Target]] = {}
@@ -169,13 +178,14 @@ def _routes(settings: AlertSettings, event: Event, personal: bool) -> list[Route
 
     found = []
     for targets in by_channel.values():
-        failures = tuple(f for f in event.failures if any(_concerns(target, f, developer) for target in targets))
-        hears_all_news = event.kind == "digest" and any(target.user == developer for target in targets)
-        if failures or not event.failures or hears_all_news:
+        failures = tuple(
+            failure for failure in event.failures if any(_concerns(target, failure, developer) for target in targets)
+        )
+        gets_every_digest = event.kind == "digest" and any(target.user == developer for target in targets)
+        if failures or not event.failures or gets_every_digest:
             takes_failures = any(target.notify_on & FAILURE_KINDS for target in targets)
-            found.append(
-                Route(targets[0].channel, failures, takes_failures, any(target.lists_events for target in targets))
-            )
+            lists_events = any(target.lists_events for target in targets)
+            found.append(Route(targets[0].channel, failures, takes_failures, lists_events))
     return found
 
 
@@ -189,16 +199,17 @@ def _alert(event: Event, failures: tuple[Failure, ...]) -> Alert:
     return Alert(id=name, event=replace(event, failures=failures, passed=(), passed_audits=(), open=OpenFailures()))
 
 
-def _known_to(route: Route, ended: list[Incident]) -> tuple[Failure, ...]:
-    """A channel that listens for failures is spared the end of one that it never heard of."""
-    known = (each.failure for each in ended if each.was_sent_to(route.channel.key) or not route.takes_failures)
-    return tuple({(f.subject, f.audit): f for f in known if f in route.failures}.values())
+def _recoveries_for(route: Route, ended: list[Incident]) -> tuple[Failure, ...]:
+    """Returns the ended failures to announce. A channel that takes failures gets only those that it was sent."""
+    known = [incident for incident in ended if incident.was_sent_to(route.channel.key) or not route.takes_failures]
+    return distinct_failures(incident for incident in known if incident.failure in route.failures)
 
 
 def _mark_run(records: AlertRecords, event: Event) -> None:
-    """Marks a run as told, as `verdict.RUN.SECONDS`, with whether the DAG's callback may still come for it.
+    """Marks a run whose failure was reported, under the key `verdict.RUN.SECONDS`, and drops old marks.
 
-    A run that is cleared and goes again loses its mark, but not before that callback, which would look like news.
+    The mark silences the DAG's failure callback. A run that is cleared and starts again loses its mark, but only once
+    that callback has come, as it would otherwise look like a new failure.
     """
     run, now = short_hash(event.run_id), int(event.at.timestamp())
     if event.kind in _RUN_FAILURES and not records.under(f"verdict.{run}"):
@@ -220,6 +231,7 @@ def _mark_run(records: AlertRecords, event: Event) -> None:
 
 
 def _note_callback(records: AlertRecords, event: Event) -> None:
+    """Records on the run's mark that the DAG's failure callback has come."""
     for key in records.under(f"verdict.{short_hash(event.run_id)}"):
         if records.get(key, str) == _OVERTAKEN:
             records.delete(key)

@@ -22,6 +22,7 @@ _AUDIT = Failure(
 
 
 def sample_event(kind: EventKind, project: str) -> Event:
+    """Returns a made-up event of this kind."""
     failure = _AUDIT if kind == "audit_failure" else _QUERY
     return Event(
         kind=kind,

@@ -1,4 +1,4 @@
-"""Reads who is told what from a project's config."""
+"""Reads the notification targets and the alert options from a project's config."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -20,17 +20,21 @@ _USER_KEYS = ("username", "notification_targets", "email", "github_username", "s
 
 @dataclass(frozen=True)
 class Target:
+    """A channel, and the events, tags and environments that it subscribes to."""
+
     channel: Channel
     notify_on: frozenset[str]
     tags: frozenset[str] = frozenset()
     environments: frozenset[str] = frozenset()
     user: str | None = None
     lists_events: bool = True
-    """Otherwise it hears of each failure once, by whichever event comes first."""
+    """True if the config gives `notify_on`. Otherwise it gets each failure once, by whichever event comes first."""
 
 
 @dataclass(frozen=True)
 class AlertSettings:
+    """All that the config says about alerts."""
+
     targets: tuple[Target, ...] = ()
     users: frozenset[str] = frozenset()
     username: str | None = None
@@ -41,6 +45,7 @@ class AlertSettings:
 
     @property
     def is_empty(self) -> bool:
+        """Tells whether there is no target."""
         return not self.targets
 
     @property
@@ -49,10 +54,12 @@ class AlertSettings:
         return {target.channel.key: target.channel for target in self.targets}
 
     def unknown_owners(self, owners: Iterable[str]) -> list[str]:
+        """Returns the owners that are not among `users`, if the config lists any users."""
         return sorted(set(owners) - self.users) if self.users else []
 
 
 def read_alerts(root: Section) -> AlertSettings:
+    """Reads and checks the alert settings of a config."""
     targets = list(_read_targets(root["notification_targets"]))
     users: set[str] = set()
     for user in root["users"]:
@@ -100,7 +107,7 @@ def _read_targets(sections: Section, user: str | None = None, email: str = "") -
 
 
 def _left_blank(section: Section) -> Section | None:
-    """`url: "{{ env_var('HOOK', '') }}"` is how a SQLMesh project turns a target off on a laptop."""
+    """Returns the setting that turns a target off by being empty, as `url: "{{ env_var('HOOK', '') }}"` may be."""
     given = dict(section.items())
     channel = CHANNELS.get(str(section["type"].value))
     for key in ("url", "token", "host"):

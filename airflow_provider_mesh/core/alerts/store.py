@@ -15,19 +15,23 @@ T = TypeVar("T")
 
 
 class AlertStore(Protocol):
-    """Text by key. A key is made of letters, digits and dots. Writing one key never disturbs another."""
+    """A store of text by key. A key is made of letters, digits and dots. Writing one never disturbs another."""
 
-    def names(self) -> Collection[str]: ...
+    def names(self) -> Collection[str]:
+        """Returns all keys."""
 
-    def get(self, key: str) -> str | None: ...
+    def get(self, key: str) -> str | None:
+        """Returns a key's text, or None."""
 
-    def set(self, key: str, value: str) -> None: ...
+    def set(self, key: str, value: str) -> None:
+        """Stores text under a key."""
 
-    def delete(self, key: str) -> None: ...
+    def delete(self, key: str) -> None:
+        """Removes a key."""
 
 
 class FileStore:
-    """A file for each key, readable by its owner alone."""
+    """The command line's `AlertStore`: a file for each key, readable by its owner alone."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -56,7 +60,7 @@ class FileStore:
 
 
 class AlertRecords:
-    """Typed values under one scope. The keys are listed once, so what is absent costs no call.
+    """Reads and writes typed values under one prefix of a store. Keys are listed once, so an absent one costs no call.
 
     A store that fails reads as empty: an alert sent twice is better than one not sent.
     """
@@ -70,16 +74,19 @@ class AlertRecords:
         self.refresh()
 
     def refresh(self) -> None:
-        with self._forgiving():
+        """Lists the store's keys again."""
+        with self._tolerating_errors():
             names = self._store.names()
             self._keys = {name.removeprefix(self._scope) for name in names if name.startswith(self._scope)}
 
     def under(self, prefix: str) -> list[str]:
+        """Returns the keys that start with `prefix.`, sorted."""
         return sorted(key for key in self._keys if key.startswith(f"{prefix}."))
 
     def get(self, key: str, kind: type[T]) -> T | None:
+        """Returns a key's value, or None. One that cannot be decoded is deleted."""
         if key in self._keys and key not in self._values and not self.is_broken:
-            with self._forgiving():
+            with self._tolerating_errors():
                 self._values[key] = self._store.get(self._scope + key)
         if (text := self._values.get(key)) is None:
             return None
@@ -91,22 +98,24 @@ class AlertRecords:
             return None
 
     def set(self, key: str, value: object) -> None:
+        """Stores a value as JSON, unless it is unchanged."""
         text = msgspec.json.encode(value).decode()
         if text != self._values.get(key) and not self.is_broken:
-            with self._forgiving():
+            with self._tolerating_errors():
                 self._store.set(self._scope + key, text)
         self._keys.add(key)
         self._values[key] = text
 
     def delete(self, key: str) -> None:
+        """Removes a key, if it exists."""
         if key in self._keys and not self.is_broken:
-            with self._forgiving():
+            with self._tolerating_errors():
                 self._store.delete(self._scope + key)
         self._keys.discard(key)
         self._values.pop(key, None)
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _tolerating_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

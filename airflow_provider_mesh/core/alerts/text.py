@@ -17,11 +17,12 @@ _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)|@(?=everyone|here)|<(?=[!@#/A-Za
 
 
 def one_line(text: str) -> str:
+    """Returns the text with each run of white space as one space."""
     return " ".join(text.split())
 
 
 def clip(text: str, limit: int) -> str:
-    """At most `limit` bytes. The middle goes, since an error says most in its first and last lines.
+    """Cuts text to at most `limit` bytes. The middle goes, since an error says most in its first and last lines.
 
     >>> clip("start " + "x" * 100 + " end", 19)
     'start  [...] xx end'
@@ -39,11 +40,13 @@ def defuse(text: str) -> str:
 
 
 def clean(text: str, limit: int = LONGEST) -> str:
+    """Returns the text without secrets and control characters, cut to `limit` bytes."""
     # Masking comes before clipping, which could leave half a secret that no longer matches.
     return clip(_URL_PASSWORD.sub(r"\1***@", mask(_CONTROL.sub("", mask(text)))), limit)
 
 
 def clean_event(event: Event, *, include_rows: bool) -> Event:
+    """Returns the event with all its text cleaned, and without sample rows unless `include_rows`."""
     return replace(
         event,
         summary=clean(event.summary),

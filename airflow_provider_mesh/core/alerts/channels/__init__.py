@@ -19,16 +19,16 @@ CHANNELS: dict[str, type[Channel]] = {
 
 
 def read_channel(section: Section, *other_keys: str, **defaults: Any) -> Channel:
-    """The channel that `section` describes. `other_keys` may stand beside its settings."""
+    """Returns the checked channel that a target's config describes. `other_keys` are allowed beside its settings."""
     given = {key: item.value for key, item in section.items() if item.value is not None}
     name = str(given.get("type", ""))
     if name not in CHANNELS:
         problem = f"unknown type '{name}'" if name else "a target needs a type"
         raise section["type"].error(f"{problem}. {did_you_mean(name, CHANNELS)}")
-    kinds = {field.encode_name: field.type for field in fields(CHANNELS[name])}
-    section.allow_only("type", *other_keys, *kinds)
+    types = {field.encode_name: field.type for field in fields(CHANNELS[name])}
+    section.allow_only("type", *other_keys, *types)
     # YAML reads an all-digit password as a number.
-    texts = {key: str(value) for key, value in given.items() if kinds.get(key) is str and type(value) is int}
+    texts = {key: str(value) for key, value in given.items() if types.get(key) is str and type(value) is int}
     channel = Section(defaults | given | texts, section.at, section.name, section.node).read(CHANNELS[name])
     channel.remember_secrets()
     try:

@@ -14,6 +14,8 @@ from airflow_provider_mesh.core.common.log import mask_logs_of
 
 
 class Apprise(RemoteChannel, frozen=True, kw_only=True):
+    """Sends to any service that has an Apprise URL."""
+
     type = "apprise"
     required = ("url",)
 
@@ -51,12 +53,12 @@ class Apprise(RemoteChannel, frozen=True, kw_only=True):
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
         # The spare tenth is for the escapes that a service's markup needs.
         room = min(service.body_maxlen, LONGEST) * 9 // 10 - len(message.title.encode())
-        news = apprise.NotifyType.SUCCESS if alert.event.kind == "recovered" else apprise.NotifyType.INFO
+        good_type = apprise.NotifyType.SUCCESS if alert.event.kind == "recovered" else apprise.NotifyType.INFO
         result = apprise.Apprise(service).notify(
             title=defuse(message.title),
             body=defuse(message.text(max(room, 100), titled=False)),
             body_format=apprise.NotifyFormat.TEXT,
-            notify_type=apprise.NotifyType.FAILURE if message.is_bad else news,
+            notify_type=apprise.NotifyType.FAILURE if message.is_bad else good_type,
         )
         if not result:
             raise Unavailable(

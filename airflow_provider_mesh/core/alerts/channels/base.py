@@ -13,6 +13,8 @@ ConnectionLookup = Callable[[str], AirflowConnection]
 
 
 class SettingError(Exception):
+    """A channel's setting is wrong. `key` names it, so that the config's line can be reported."""
+
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}")
         self.key = key
@@ -20,11 +22,11 @@ class SettingError(Exception):
 
 
 class DeliveryError(Exception):
-    """The target did not take the alert, and would not a moment later."""
+    """The target refused the alert, and trying again at once would not help."""
 
 
 class Unavailable(DeliveryError):
-    """The target may take the alert if it is asked again, but not within `retry_after` seconds."""
+    """The target failed for now. It may be tried again after `retry_after` seconds."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -36,6 +38,8 @@ class PartlyDelivered(DeliveryError):
 
 
 class Channel(Struct, frozen=True, kw_only=True):
+    """A place that alerts are sent to. Its fields are the settings of a target in the config."""
+
     type: ClassVar[str]
     required: ClassVar[tuple[str, ...]] = ()
     """The settings that it cannot send without, unless a connection gives them."""
@@ -45,36 +49,39 @@ class Channel(Struct, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        """Names the channel to a person, and holds no secret."""
+        """Returns the name for logs and messages, which holds no secret."""
         return self.type
 
     @property
     def destination(self) -> tuple[object, ...]:
-        """What makes two channels the same. Credentials stay out, so that what waits survives a new password."""
+        """Returns the settings that identify it. Not credentials, so that waiting alerts survive a new password."""
         return ()
 
     @property
     def key(self) -> str:
+        """Returns the stable id under which its waiting alerts are stored."""
         return short_hash(self.type, self.destination)
 
     @property
     def default_events(self) -> frozenset[str]:
+        """Returns the events that it gets when the target has no `notify_on`."""
         return FAILURE_KINDS | {"recovered"}
 
     def remember_secrets(self) -> None:
-        pass
+        """Registers its credentials, so that they are masked in logs and alerts."""
 
     def check(self) -> None:
+        """Raises `SettingError` if a setting is missing or wrong."""
         for key in self.required:
             if not getattr(self, key):
                 raise SettingError(key, f"a target of type {self.type} needs this setting.")
 
     def connect(self, connections: ConnectionLookup | None) -> "Channel":
-        """The channel with nothing left to look up."""
+        """Returns the channel ready to send, with its `conn_id` looked up if it has one."""
         return self
 
     def send(self, alert: Alert, timeout: float) -> None:
-        """One attempt."""
+        """Makes one attempt to send the alert, and raises if it fails."""
         raise NotImplementedError
 
 
@@ -102,5 +109,5 @@ class RemoteChannel(Channel, frozen=True, kw_only=True):
         return channel
 
     def filled_from(self, connection: AirflowConnection) -> Self:
-        """A copy without `conn_id`. What the target sets itself wins over the connection."""
+        """Returns a copy without `conn_id`, whose blank settings are taken from the connection."""
         raise NotImplementedError

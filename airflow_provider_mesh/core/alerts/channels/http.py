@@ -1,4 +1,4 @@
-"""One POST, and what its reply means."""
+"""Posts an alert over HTTP, and interprets the reply."""
 
 import math
 import time
@@ -18,6 +18,7 @@ mask_logs_of("httpx")
 
 
 def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> None:
+    """Posts JSON once. Raises `Unavailable` if another try may work, and otherwise `DeliveryError`."""
     remember(str(httpx.URL(url)))
     merged = httpx.Headers({"Content-Type": "application/json; charset=utf-8"})
     merged.update(headers)
@@ -31,12 +32,12 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> N
         return
     problem = f"answered {reply.status_code}: {one_line(clean(reply.text, 300))}"
     if reply.is_server_error or reply.status_code in (408, 429):
-        raise Unavailable(problem, _seconds(reply.headers.get("Retry-After", "")))
+        raise Unavailable(problem, _seconds_to_wait(reply.headers.get("Retry-After", "")))
     raise DeliveryError(problem)
 
 
 def _holds_an_error(reply: httpx.Response) -> bool:
-    """Slack says `ok: false` with a 200, DingTalk and WeCom give an `errcode`, and Feishu a `code` with a `msg`."""
+    """Tells whether a 200 reply holds an error: Slack's `ok`, DingTalk's and WeCom's `errcode`, or Feishu's `code`."""
     try:
         answer = reply.json()
     except ValueError:
@@ -47,7 +48,7 @@ def _holds_an_error(reply: httpx.Response) -> bool:
     return answer.get("ok") is False or (isinstance(code, int) and code not in (0, 200))
 
 
-def _seconds(retry_after: str) -> float:
+def _seconds_to_wait(retry_after: str) -> float:
     try:
         seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(retry_after)) else float(retry_after)
     except (ValueError, OverflowError):

@@ -14,6 +14,8 @@ from airflow_provider_mesh.core.common.secrets import names_a_secret, remember
 
 
 class Console(Channel, frozen=True, kw_only=True):
+    """Prints alerts to standard output."""
+
     type = "console"
 
     def send(self, alert: Alert, timeout: float) -> None:
@@ -22,7 +24,7 @@ class Console(Channel, frozen=True, kw_only=True):
 
 
 class Generic(Channel, frozen=True, kw_only=True):
-    """A class of the user's. It is made with `options`, and its `send` is given the alert and its text."""
+    """Sends through a user's class, which is built with `options` and called as `send(alert, text)`."""
 
     type = "generic"
 

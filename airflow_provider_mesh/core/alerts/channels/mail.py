@@ -1,4 +1,4 @@
-"""Writes an alert as a mail, and hands it to a server."""
+"""Writes and sends mail. It is apart from `smtp.py` so that reading a config loads neither smtplib nor jinja2."""
 
 import smtplib
 import ssl
@@ -34,6 +34,7 @@ class MailServer:
 
 
 def send_mail(server: MailServer, mail: EmailMessage, timeout: float) -> None:
+    """Sends the mail once. Raises `Unavailable` if another try may work, and otherwise `DeliveryError`."""
     port = server.port or _DEFAULT_PORTS[server.tls]
     where = f"{server.host}:{port}"
     try:
@@ -48,9 +49,8 @@ def send_mail(server: MailServer, mail: EmailMessage, timeout: float) -> None:
         ) from None
     except smtplib.SMTPRecipientsRefused as error:
         is_temporary = all(code < 500 for code, _ in error.recipients.values())
-        raise (Unavailable if is_temporary else DeliveryError)(
-            f"{where} refused {_reasons(error.recipients)}"
-        ) from None
+        problem = f"{where} refused {_reasons(error.recipients)}"
+        raise (Unavailable if is_temporary else DeliveryError)(problem) from None
     except smtplib.SMTPResponseException as error:
         problem = f"{where} answered {error.smtp_code}: {_decoded(error.smtp_error)}"
         raise (Unavailable if error.smtp_code < 500 else DeliveryError)(problem) from None
@@ -65,6 +65,7 @@ def send_mail(server: MailServer, mail: EmailMessage, timeout: float) -> None:
 def _submit(
     server: MailServer, port: int, context: ssl.SSLContext, mail: EmailMessage, timeout: float
 ) -> dict[str, tuple[int, bytes]]:
+    """Holds one SMTP session, and returns the recipients that the server refused."""
     tls = server.tls or {465: "implicit", 587: "starttls"}.get(port)
     client = (
         smtplib.SMTP_SSL(server.host, port, timeout=timeout, context=context)
@@ -79,13 +80,14 @@ def _submit(
         if server.user:
             client.login(server.user, server.password)
         refused = client.send_message(mail)
-        # The mail is in. Failing over the goodbye would send it twice.
+        # The server has the mail. To fail on QUIT would send it twice.
         with suppress(OSError):
             client.quit()
     return refused
 
 
 def write_mail(alert: Alert, sender: str, recipients: list[str], subject: str, channel_key: str) -> EmailMessage:
+    """Returns the alert as a mail with a text part and an HTML part."""
     message = compose(alert)
     mail = EmailMessage(SMTP.clone(cte_type="7bit"))
     # `email` decodes what looks like an encoded word, which could bring a line break back in.

@@ -18,6 +18,8 @@ LONGEST_TEXT = 3000
 
 
 class SlackWebhook(RemoteChannel, frozen=True, kw_only=True):
+    """Posts to a Slack incoming webhook."""
+
     type = "slack_webhook"
     required = ("url",)
 
@@ -51,6 +53,8 @@ class SlackWebhook(RemoteChannel, frozen=True, kw_only=True):
 
 
 class SlackApi(RemoteChannel, frozen=True, kw_only=True):
+    """Posts to a Slack channel with a bot's token."""
+
     type = "slack_api"
     required = ("token", "channel")
 
@@ -86,7 +90,7 @@ class SlackApi(RemoteChannel, frozen=True, kw_only=True):
 
 
 def _payload(alert: Alert) -> dict[str, Any]:
-    """Whatever came from data goes into `plain_text`, where Slack reads no markup. Only the links are `mrkdwn`."""
+    """Returns the Slack message. Only links are `mrkdwn`; data goes into `plain_text`, where no markup is read."""
     message = compose(alert)
     text = defuse(message.text(LONGEST_TEXT - 100, titled=False))[:LONGEST_TEXT]
     blocks: list[dict[str, Any]] = [

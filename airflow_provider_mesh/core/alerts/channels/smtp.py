@@ -16,6 +16,8 @@ _ADDRESS = re.compile(rf'{_MAILBOX}|("[^"\r\n]*" *|[^"<>,;@\r\n]*)<{_MAILBOX}>')
 
 
 class Smtp(RemoteChannel, frozen=True, kw_only=True):
+    """Sends alerts by mail."""
+
     type = "smtp"
     required = ("host", "sender", "recipients")
 
@@ -32,6 +34,7 @@ class Smtp(RemoteChannel, frozen=True, kw_only=True):
 
     @property
     def addresses(self) -> list[str]:
+        """Returns the recipients as a list, whether they were given as one or with commas."""
         given = self.recipients.split(",") if isinstance(self.recipients, str) else self.recipients
         return [address.strip() for address in given if address.strip()]
 

@@ -1,4 +1,4 @@
-"""A webhook's own body. Its strings are filled in before it becomes JSON, so no value can change its shape."""
+"""Fills in a webhook's custom `body`. That is done before it becomes JSON, so no value can change its shape."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ _JINJA.finalize = lambda value: "" if value is None else defuse(str(value))
 
 
 def fill(body: Any, fields: dict[str, Any]) -> Any:
+    """Returns the body with each `${...}` in its strings replaced."""
     if isinstance(body, dict):
         return {key: fill(value, fields) for key, value in body.items()}
     if isinstance(body, list):
@@ -23,6 +24,7 @@ def fill(body: Any, fields: dict[str, Any]) -> Any:
 
 
 def check_template(body: Any, fields: dict[str, Any]) -> None:
+    """Raises `SettingError` if the body cannot be filled in from these fields."""
     try:
         fill(body, fields)
     except Exception as error:  # An expression can raise anything.

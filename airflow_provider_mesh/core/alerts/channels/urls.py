@@ -10,6 +10,7 @@ _TOKEN = re.compile(r"[\w%+-]{16,}")
 
 
 def remember_url(url: str) -> None:
+    """Registers a URL as a secret, and also the tokens and the password inside it."""
     remember(url)
     # A reply or a library may quote only the part that matters.
     without_host = re.sub(r"^https?://[^/?]*", "", url)
@@ -19,6 +20,7 @@ def remember_url(url: str) -> None:
 
 
 def host_of(url: str) -> str:
+    """Returns a URL's host and port, which are safe to show, or "" if it cannot be parsed."""
     try:
         parts = urlsplit(url)
         return f"{parts.hostname or ''}{f':{parts.port}' if parts.port else ''}"
@@ -27,5 +29,6 @@ def host_of(url: str) -> str:
 
 
 def check_url(key: str, url: str) -> None:
+    """Raises `SettingError` for the setting `key` unless the URL is empty or a valid HTTP one."""
     if url and not (re.fullmatch(r"https?://\S+", url) and host_of(url)):
         raise SettingError(key, "this is not a URL. It starts with https:// or http:// and holds no spaces.")

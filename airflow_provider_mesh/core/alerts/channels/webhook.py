@@ -19,6 +19,8 @@ from airflow_provider_mesh.core.common.secrets import names_a_secret, remember
 
 
 class Webhook(RemoteChannel, frozen=True, kw_only=True):
+    """Posts alerts as JSON, signed if there is a `secret`."""
+
     type = "webhook"
     required = ("url",)
 
@@ -82,6 +84,7 @@ class Webhook(RemoteChannel, frozen=True, kw_only=True):
 
 
 def payload(alert: Alert) -> dict[str, Any]:
+    """Returns the default JSON body, whose fields a custom `body` may use too."""
     event, message = alert.event, compose(alert)
     fields = {
         "id": alert.id,
@@ -96,7 +99,7 @@ def payload(alert: Alert) -> dict[str, Any]:
         "reminder": alert.failing_since is not None,
     }
     failures = [asdict(failure) | {"interval": failure.interval} for failure in event.failures]
-    return fields | {"failures": [{key: one[key] for key in one if key != "span"} for one in failures]}
+    return fields | {"failures": [{key: failure[key] for key in failure if key != "span"} for failure in failures]}
 
 
 def _is_credential(header: str) -> bool:
