@@ -1,4 +1,4 @@
-"""The built-in audits. Each takes the rows and the user's arguments, parsed; its signature is its documentation."""
+"""The built-in audits. Each takes the rows and the user's parsed arguments, and its docstring says what passes."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -24,6 +24,7 @@ _TRUE, _ONE = exp.true(), exp.convert(1)
 
 
 def check_arguments(audit: str, given: Iterable[str]) -> None:
+    """Raises if a built-in audit is given an unknown argument, or lacks one that it needs."""
     parameters = dict(list(inspect.signature(BUILTIN[audit]).parameters.items())[1:])
     names = [_OTHER_NAMES.get(audit, {}).get(name, name) for name in given if name != "condition"]
     for name in names:
@@ -39,6 +40,7 @@ def check_arguments(audit: str, given: Iterable[str]) -> None:
 
 
 def builtin_check(audit: str, rows: Expr, arguments: Mapping[str, Expr]) -> Check:
+    """Returns the SQL of a built-in audit over the rows, or over those that meet its `condition`."""
     given = {_OTHER_NAMES.get(audit, {}).get(name, name): value for name, value in arguments.items()}
     if condition := given.pop("condition", None):
         rows = sql.everything(rows).where(condition)
@@ -58,7 +60,7 @@ def _list(value: Expr) -> list[Expr]:
 
 
 def _column(value: Expr) -> Expr:
-    """A string here would be audited as a constant, and always pass."""
+    """Reads a string as a column's name. It would otherwise be audited as a constant, and always pass."""
     return exp.column(value.name) if value.is_string else value.copy()
 
 
@@ -70,7 +72,7 @@ def _call(name: str, *arguments: Expr) -> Expr:
     return exp.func(name, *arguments)
 
 
-def _as(value: Expr, kind: str) -> Expr:
+def _cast(value: Expr, kind: str) -> Expr:
     return sql.cast(value.copy(), exp.DataType.build(kind))
 
 
@@ -90,65 +92,73 @@ def _outside(value: Expr, min_v: Expr | None, max_v: Expr | None, inclusive: Exp
 
 
 def _matches(column: Expr, pattern: Expr | str) -> Expr:
-    return exp.RegexpLike(this=_as(_column(column), "text"), expression=exp.convert(pattern))
+    return exp.RegexpLike(this=_cast(_column(column), "text"), expression=exp.convert(pattern))
 
 
-def _over(function: Expr, *, partition: Iterable[Expr] = (), order: Iterable[Expr] = ()) -> Expr:
+def _window(function: Expr, *, partition: Iterable[Expr] = (), order: Iterable[Expr] = ()) -> Expr:
     keys = [exp.Ordered(this=key.copy(), nulls_first=False) for key in order]
     ordering = exp.Order(expressions=keys) if keys else None
     return exp.Window(this=function, partition_by=[key.copy() for key in partition], order=ordering)
 
 
-def _with(rows: Expr, **added: Expr) -> exp.Select:
+def _adding(rows: Expr, **added: Expr) -> exp.Select:
     return sql.everything(rows).select(*(value.as_(name) for name, value in added.items()))
 
 
 def _no_repeats(rows: Expr, keys: list[list[Expr]]) -> Check:
-    ranks = {f"_rank_{n}": _over(exp.RowNumber(), partition=key) for n, key in enumerate(keys)}
-    offenders = sql.everything(_with(rows, **ranks)).where(exp.or_(*(exp.column(rank) > 1 for rank in ranks)))
+    ranks = {f"_rank_{number}": _window(exp.RowNumber(), partition=key) for number, key in enumerate(keys)}
+    offenders = sql.everything(_adding(rows, **ranks)).where(exp.or_(*(exp.column(rank) > 1 for rank in ranks)))
     return Check(offenders, rows, unique_keys=tuple(keys))
 
 
 @_audit
 def forall(rows: Expr, criteria: Expr) -> Check:
+    """Requires every row to meet all the criteria."""
     return no_row(rows, exp.not_(_call("COALESCE", exp.and_(*_list(criteria)), exp.false())))
 
 
 @_audit
 def number_of_rows(rows: Expr, threshold: Expr) -> Check:
+    """Requires more rows than the threshold."""
     return not_overall(rows, sql.count() <= threshold, row_count=sql.count())
 
 
 @_audit
 def not_null(rows: Expr, columns: Expr) -> Check:
+    """Requires the columns to hold no NULL."""
     return no_row(rows, exp.or_(*map(_is_null, _columns(columns))))
 
 
 @_audit
 def at_least_one(rows: Expr, column: Expr) -> Check:
+    """Requires a value that is not NULL, if there are any rows."""
     return not_overall(rows, exp.and_(sql.count() > 0, _call("COUNT", _column(column)).eq(0)), row_count=sql.count())
 
 
 @_audit
 def not_null_proportion(rows: Expr, column: Expr, threshold: Expr) -> Check:
-    nulls = _as(sql.count() - _call("COUNT", _column(column)), "double")
+    """Requires the share of NULLs to be at most the threshold."""
+    nulls = _cast(sql.count() - _call("COUNT", _column(column)), "double")
     share = nulls / _call("NULLIF", sql.count(), exp.convert(0))
     return not_overall(rows, share > threshold, null_share=share)
 
 
 @_audit
 def not_constant(rows: Expr, column: Expr) -> Check:
+    """Requires at least two distinct values."""
     values = exp.Count(this=exp.Distinct(expressions=[_column(column)]))
     return not_overall(rows, values < 2, distinct_values=values)
 
 
 @_audit
 def unique_values(rows: Expr, columns: Expr) -> Check:
+    """Requires each of the columns to be unique by itself."""
     return _no_repeats(rows, [[column] for column in _columns(columns)])
 
 
 @_audit
 def unique_combination_of_columns(rows: Expr, columns: Expr) -> Check:
+    """Requires the columns to be unique together."""
     return _no_repeats(rows, [_columns(columns)])
 
 
@@ -161,19 +171,22 @@ def _listed(column: Expr, values: Expr) -> Expr:
 
 @_audit
 def accepted_values(rows: Expr, column: Expr, is_in: Expr) -> Check:
+    """Requires every value but NULL to be in the list."""
     unlisted = exp.not_(_call("COALESCE", _listed(column, is_in), exp.false()))
     return no_row(rows, exp.and_(exp.not_(_is_null(_column(column))), unlisted))
 
 
 @_audit
 def not_accepted_values(rows: Expr, column: Expr, is_in: Expr) -> Check:
+    """Requires no value to be in the list."""
     return no_row(rows, _listed(column, is_in))
 
 
 @_audit
 def sequential_values(rows: Expr, column: Expr, interval: Expr = _ONE) -> Check:
+    """Requires each value, in order, to be `interval` above the one before it."""
     value = _column(column)
-    neighbours = _with(rows, _previous=_over(exp.Lag(this=value.copy()), order=[value]))
+    neighbours = _adding(rows, _previous=_window(exp.Lag(this=value.copy()), order=[value]))
     return Check(sql.everything(neighbours).where(value.neq(exp.column("_previous") + interval)))
 
 
@@ -181,6 +194,7 @@ def sequential_values(rows: Expr, column: Expr, interval: Expr = _ONE) -> Check:
 def accepted_range(
     rows: Expr, column: Expr, min_v: Expr | None = None, max_v: Expr | None = None, inclusive: Expr = _TRUE
 ) -> Check:
+    """Requires every value to lie within the bounds."""
     return no_row(rows, _outside(_column(column), min_v, max_v, inclusive))
 
 
@@ -188,20 +202,23 @@ def accepted_range(
 def mutually_exclusive_ranges(
     rows: Expr, lower_bound_column: Expr, upper_bound_column: Expr, partition_clause: Expr | None = None
 ) -> Check:
+    """Requires the rows' ranges to be well formed, and not to overlap within a partition."""
     lower, upper = _column(lower_bound_column), _column(upper_bound_column)
     groups = _columns(partition_clause) if partition_clause else []
-    neighbours = _with(rows, _next_lower=_over(exp.Lead(this=lower.copy()), partition=groups, order=[lower, upper]))
+    neighbours = _adding(rows, _next_lower=_window(exp.Lead(this=lower.copy()), partition=groups, order=[lower, upper]))
     is_bad = exp.or_(_is_null(lower), _is_null(upper), lower > upper, upper > exp.column("_next_lower"))
     return Check(sql.everything(neighbours).where(is_bad))
 
 
 @_audit
 def not_empty_string(rows: Expr, column: Expr) -> Check:
+    """Requires no value to be the empty string."""
     return no_row(rows, _column(column).eq(exp.convert("")))
 
 
 @_audit
 def string_length_equal(rows: Expr, column: Expr, v: Expr) -> Check:
+    """Requires every value to have `v` characters."""
     return no_row(rows, exp.Length(this=_column(column)).neq(v))
 
 
@@ -209,26 +226,31 @@ def string_length_equal(rows: Expr, column: Expr, v: Expr) -> Check:
 def string_length_between(
     rows: Expr, column: Expr, min_v: Expr | None = None, max_v: Expr | None = None, inclusive: Expr = _TRUE
 ) -> Check:
+    """Requires every value's length to lie within the bounds."""
     return no_row(rows, _outside(exp.Length(this=_column(column)), min_v, max_v, inclusive))
 
 
 @_audit
 def valid_uuid(rows: Expr, column: Expr) -> Check:
-    return no_row(rows, exp.not_(_matches(exp.Lower(this=_as(_column(column), "text")), _UUID)))
+    """Requires every value to be a UUID."""
+    return no_row(rows, exp.not_(_matches(exp.Lower(this=_cast(_column(column), "text")), _UUID)))
 
 
 @_audit
 def valid_email(rows: Expr, column: Expr) -> Check:
+    """Requires every value to be a mail address."""
     return no_row(rows, exp.not_(_matches(column, _EMAIL)))
 
 
 @_audit
 def valid_url(rows: Expr, column: Expr) -> Check:
+    """Requires every value to be an HTTP or FTP URL."""
     return no_row(rows, exp.not_(_matches(column, _URL)))
 
 
 @_audit
 def valid_http_method(rows: Expr, column: Expr) -> Check:
+    """Requires every value to be an HTTP method."""
     return no_row(rows, exp.not_(_column(column).isin(*_METHODS)))
 
 
@@ -242,21 +264,25 @@ def _any_like(column: Expr, patterns: Expr) -> Expr:
 
 @_audit
 def match_regex_pattern_list(rows: Expr, column: Expr, patterns: Expr) -> Check:
+    """Requires every value to match one of the regular expressions."""
     return no_row(rows, exp.not_(_any_regex(column, patterns)))
 
 
 @_audit
 def not_match_regex_pattern_list(rows: Expr, column: Expr, patterns: Expr) -> Check:
+    """Requires no value to match any of the regular expressions."""
     return no_row(rows, _any_regex(column, patterns))
 
 
 @_audit
 def match_like_pattern_list(rows: Expr, column: Expr, patterns: Expr) -> Check:
+    """Requires every value to match one of the LIKE patterns."""
     return no_row(rows, exp.not_(_any_like(column, patterns)))
 
 
 @_audit
 def not_match_like_pattern_list(rows: Expr, column: Expr, patterns: Expr) -> Check:
+    """Requires no value to match any of the LIKE patterns."""
     return no_row(rows, _any_like(column, patterns))
 
 
@@ -264,6 +290,7 @@ def not_match_like_pattern_list(rows: Expr, column: Expr, patterns: Expr) -> Che
 def mean_in_range(
     rows: Expr, column: Expr, min_v: Expr | None = None, max_v: Expr | None = None, inclusive: Expr = _TRUE
 ) -> Check:
+    """Requires the mean to lie within the bounds."""
     mean = exp.Avg(this=_column(column))
     return not_overall(rows, _outside(mean, min_v, max_v, inclusive), mean=mean)
 
@@ -272,12 +299,14 @@ def mean_in_range(
 def stddev_in_range(
     rows: Expr, column: Expr, min_v: Expr | None = None, max_v: Expr | None = None, inclusive: Expr = _TRUE
 ) -> Check:
+    """Requires the sample standard deviation to lie within the bounds."""
     deviation = exp.StddevSamp(this=_column(column))
     return not_overall(rows, _outside(deviation, min_v, max_v, inclusive), deviation=deviation)
 
 
 @_audit
 def z_score(rows: Expr, column: Expr, threshold: Expr) -> Check:
+    """Requires every value to lie within `threshold` standard deviations of the mean."""
     value = _column(column)
     mean, deviation = (sql.select([_call(name, value)], rows).subquery() for name in ("AVG", "STDDEV_SAMP"))
     distance = exp.Abs(this=value - mean) / _call("NULLIF", deviation, exp.convert(0))
@@ -285,17 +314,18 @@ def z_score(rows: Expr, column: Expr, threshold: Expr) -> Check:
 
 
 def _counts(rows: Expr, **keys: Expr) -> exp.Select:
-    """How often each combination of values occurs, as `n`. Rows with a NULL are left out."""
+    """Returns a query that counts each combination of values, as `n`. Rows with a NULL are left out."""
     present = exp.not_(exp.or_(*map(_is_null, keys.values())))
     columns = [key.as_(name) for name, key in keys.items()]
-    return sql.select([*columns, _as(sql.count(), "double").as_("n")], rows).where(present).group_by(*keys.values())
+    return sql.select([*columns, _cast(sql.count(), "double").as_("n")], rows).where(present).group_by(*keys.values())
 
 
 @_audit
 def kl_divergence(rows: Expr, column: Expr, target_column: Expr, threshold: Expr) -> Check:
+    """Requires the symmetric Kullback-Leibler divergence of the two columns to be at most the threshold."""
     n = exp.column("n")
     first, second = (
-        sql.select([exp.column("v"), (n / _over(_call("SUM", n))).as_(share)], _counts(rows, v=_column(values)))
+        sql.select([exp.column("v"), (n / _window(_call("SUM", n))).as_(share)], _counts(rows, v=_column(values)))
         for share, values in (("p", column), ("q", target_column))
     )
     p, q = exp.column("p"), exp.column("q")
@@ -310,9 +340,10 @@ def kl_divergence(rows: Expr, column: Expr, target_column: Expr, threshold: Expr
 
 @_audit
 def chi_square(rows: Expr, column: Expr, target_column: Expr, critical_value: Expr, dependent: Expr = _TRUE) -> Check:
+    """Requires the chi-square statistic to exceed the critical value, or not to if `dependent` is false."""
     n = exp.column("n")
-    totals = {f"{key}_total": _over(_call("SUM", n), partition=[exp.column(key)]) for key in "ab"}
-    cells = _with(_counts(rows, a=_column(column), b=_column(target_column)), **totals)
+    totals = {f"{key}_total": _window(_call("SUM", n), partition=[exp.column(key)]) for key in "ab"}
+    cells = _adding(_counts(rows, a=_column(column), b=_column(target_column)), **totals)
     # This form of the statistic needs no row for the cells that are empty.
     statistic = _call("SUM", n) * (_call("SUM", n * n / (exp.column("a_total") * exp.column("b_total"))) - 1)
     is_bad = statistic <= critical_value if _is_true(dependent) else statistic > critical_value

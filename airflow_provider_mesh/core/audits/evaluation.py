@@ -24,6 +24,7 @@ _VOLATILE = re.compile(r"(?:execution|latest)_|current_(?:date|time)|\b(?:now|to
 
 
 def check_for(audit: Audit, rendering: Rendering, rows: exp.Expr) -> Check:
+    """Returns the SQL of an audit, built in or the user's, over the rows."""
     if audit.query:
         return Check(rendering.audit_query(audit, rows))
     arguments = {name: rendering.parse(text, audit.at) for name, text in audit.arguments.items()}
@@ -33,10 +34,10 @@ def check_for(audit: Audit, rendering: Rendering, rows: exp.Expr) -> Check:
 def evaluate(
     warehouse: Warehouse, rendering: Rendering, audited: Iterable[tuple[Audit, exp.Expr]], *, fused: bool = True
 ) -> list[AuditResult]:
-    """The verdicts of the audits that fail. An audit that cannot run has failed.
+    """Runs each audit over its rows, and returns the results of those that fail or cannot run.
 
-    An error inside a transaction spoils it, so there the first one ends the evaluation. An error in a shared scan
-    names no audit: in a transaction it is raised, for the caller to try again with `fused=False`.
+    With `fused`, audits share scans. An error aborts a transaction, so in one the first error ends the evaluation. An
+    error in a shared scan names no audit: in a transaction it is raised, for the caller to try again unfused.
     """
     audited = list(audited)
     try:
@@ -47,7 +48,7 @@ def evaluate(
         passed = set()
     results = []
     for audit, rows in audited:
-        if audit.label not in passed and (result := _judge(warehouse, rendering, audit, rows)):
+        if audit.label not in passed and (result := _run_audit(warehouse, rendering, audit, rows)):
             results.append(result)
             if result.error and warehouse.in_transaction:
                 break
@@ -77,7 +78,8 @@ def _passed_in_shared_scans(
     return passed
 
 
-def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.Expr) -> AuditResult | None:
+def _run_audit(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.Expr) -> AuditResult | None:
+    """Runs one audit by itself. Returns None if it passes."""
     count, text, sample, problem = 0, "", [], ""
     digests: tuple[str, ...] = ()
     try:
@@ -105,7 +107,7 @@ def _judge(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: exp.E
 
 
 def _is_repeatable(rendering: Rendering, offenders: exp.Query) -> bool:
-    """False if the same batch may fail with other values next time, so that only their number can be compared."""
+    """Tells whether the batch would fail with the same rows next time. If not, only their number can be compared."""
     model = rendering.model
     texts = [model.query.text if model.query else "", *(audit.query.text for audit in model.audits if audit.query)]
     return model.has_sql and not _VOLATILE.search(" ".join([*texts, offenders.sql()]).lower())
@@ -118,6 +120,7 @@ def _digests(warehouse: Warehouse, offenders: exp.Query, apart_from: Collection[
 
 
 def sample_of(warehouse: Warehouse, query: exp.Query) -> list[dict[str, str | None]]:
+    """Returns the first few rows of a query as text, masked and shortened."""
     names, rows = warehouse.fetch_text(sql.everything(query).limit(SAMPLE_ROWS, copy=False))
     return [
         {name: value and secrets.mask(value)[:_SAMPLE_WIDTH] for name, value in zip(names, row, strict=True)}

@@ -5,7 +5,7 @@ from msgspec import Struct
 from airflow_provider_mesh.core.common.time.spans import Span, Spans
 
 EXPIRY = "source_expired"
-"""Stands for an audit in the verdict of the guard against expired sources."""
+"""The audit name under which the guard against expired sources reports its result."""
 
 
 class AuditResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -16,7 +16,7 @@ class AuditResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     blocking: bool = True
     span: Span | None = None
     parts: Spans = ()
-    """Of stored rows: the parts of the span that fail."""
+    """When stored rows were audited, the parts of the span that fail."""
     rows: int = 0
     digests: tuple[str, ...] = ()
     """One for each failing row, if they are few and would be the same next time."""
@@ -25,5 +25,6 @@ class AuditResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     error: str = ""
 
     def __str__(self) -> str:
-        outcome = f"failed: {self.error}" if self.error else f"found {self.rows:,} bad row{'s' * (self.rows != 1)}"
+        noun = "row" if self.rows == 1 else "rows"
+        outcome = f"failed: {self.error}" if self.error else f"found {self.rows:,} bad {noun}"
         return f"{'' if self.blocking else 'non-blocking '}audit {self.audit} {outcome}"

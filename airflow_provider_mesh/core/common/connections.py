@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class AirflowConnection(Struct, frozen=True, kw_only=True):
-    """What a `conn_id` stands for."""
+    """The fields of the Airflow connection behind a `conn_id`."""
 
     type: str = ""
     host: str = ""

@@ -1,4 +1,4 @@
-"""Short names for content."""
+"""Short hashes that name content."""
 
 import hashlib
 from typing import Any
@@ -7,6 +7,7 @@ import msgspec
 
 
 def digest(value: Any) -> str:
+    """Returns 20 hex digits that identify bytes, or any other value by its JSON."""
     content = value if isinstance(value, bytes) else msgspec.json.encode(value)
     return hashlib.sha256(content).hexdigest()[:20]
 

@@ -9,6 +9,7 @@ PROD = "prod"
 
 
 def read_environment(text: str) -> str:
+    """Returns an environment's name in lower case, with underscores for other characters than letters and digits."""
     name = re.sub(r"\W", "_", text.strip().lower())
     if not name or len(name.encode()) > 40:
         raise MeshError(f"'{text}' cannot name an environment. Use 1 to 40 letters, digits and underscores.")

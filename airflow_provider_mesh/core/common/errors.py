@@ -20,6 +20,7 @@ class Location(Struct, frozen=True, order=True):
         return f"{self.path}:{self.line}"
 
     def below(self, lines: int) -> "Location":
+        """Returns the place so many lines further down."""
         return Location(self.path, self.line + lines)
 
 
@@ -44,7 +45,7 @@ class MeshError(Exception):
 
 @contextmanager
 def located(at: Location) -> Iterator[None]:
-    """Gives a place to the errors that have none."""
+    """Gives this location to any `MeshError` that is raised inside without one."""
     try:
         yield
     except MeshError as error:
@@ -53,7 +54,7 @@ def located(at: Location) -> Iterator[None]:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The sentence that follows "unknown x 'word'."
+    """Returns the hint for an unknown word: the closest choice, or else the list of them.
 
     >>> did_you_mean("lookbak", ["lookback", "batch_size"])
     "Did you mean 'lookback'?"

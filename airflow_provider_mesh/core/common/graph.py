@@ -7,6 +7,7 @@ Graph = Mapping[str, Collection[str]]
 
 
 def reverse(graph: Graph) -> dict[str, list[str]]:
+    """Returns each name's children, given each name's parents."""
     children: dict[str, list[str]] = {name: [] for name in graph}
     for name, parents in graph.items():
         for parent in parents:
@@ -15,12 +16,12 @@ def reverse(graph: Graph) -> dict[str, list[str]]:
 
 
 def reach(graph: Graph, names: Iterable[str]) -> set[str]:
-    """The names, and all that they lead to."""
+    """Returns the names, and all that can be reached from them."""
     return traverse(lambda name: graph.get(name, ()), names)
 
 
 def traverse(onward: Callable[[str], Iterable[str]], names: Iterable[str]) -> set[str]:
-    """As `reach`, where the graph is found step by step. `onward` is asked once of each name."""
+    """Returns the names and all that can be reached from them, calling `onward` once for each name's neighbours."""
     found = set(names)
     waiting = list(found)
     while waiting:
@@ -31,13 +32,13 @@ def traverse(onward: Callable[[str], Iterable[str]], names: Iterable[str]) -> se
 
 
 def in_order(graph: Graph) -> list[str]:
-    """Parents first, and the same in every process. Names that are not keys are left out."""
+    """Returns the graph's keys with parents first, in the same order in every process."""
     sorter = graphlib.TopologicalSorter({name: sorted(graph[name]) for name in sorted(graph)})
     return [name for name in sorter.static_order() if name in graph]
 
 
 def cycles(graph: Graph) -> list[list[str]]:
-    """Enough cycles that the graph without their members has none.
+    """Returns enough cycles that the graph has none without their members.
 
     >>> cycles({"a": ["b"], "b": ["a"], "c": ["a"]})
     [['a', 'b', 'a']]

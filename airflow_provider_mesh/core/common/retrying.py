@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def patiently(action: Callable[[], T], is_busy: Callable[[Exception], bool], *, seconds: float, waiting_for: str) -> T:
-    """Calls `action` until it no longer fails for being busy. After so many seconds its last error is raised."""
+    """Calls `action` again while it raises an error that `is_busy`. After `seconds`, the last one is raised."""
     try:
         return action()
     except Exception as error:

@@ -11,7 +11,7 @@ MASK = "***"
 # Masking "a" or "123" would shred every message, and show the secret by where the holes are.
 _SHORTEST = 4
 # A shorter value may be an ordinary word, such as the password `postgres`.
-_NO_WORD = 12
+_SHORTEST_UNNAMED = 12
 _SECRET_NAME = re.compile(
     r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)(pwd?|pass)$", re.I
 )
@@ -22,7 +22,8 @@ _collected: ContextVar[set[str] | None] = ContextVar("collected", default=None)
 
 
 def names_a_secret(name: str) -> bool:
-    """
+    """Tells whether a name suggests a password, a token or a key.
+
     >>> names_a_secret("SMTP_PASSWORD"), names_a_secret("unique_key")
     (True, False)
     """
@@ -31,7 +32,8 @@ def names_a_secret(name: str) -> bool:
 
 @cache
 def is_secret_setting(name: str) -> bool:
-    """
+    """Tells whether a setting holds a secret. Stricter than `names_a_secret`: a `token_table` does not.
+
     >>> is_secret_setting("api_token"), is_secret_setting("token_table")
     (True, False)
     """
@@ -39,6 +41,7 @@ def is_secret_setting(name: str) -> bool:
 
 
 def remember(secret: str | None) -> None:
+    """Registers a secret to be masked from now on, as it is and as a SQL string escapes it."""
     if secret and len(secret) >= _SHORTEST:
         _secrets.update(spellings := (secret, secret.replace("'", "''")))
         if (collected := _collected.get()) is not None:
@@ -54,15 +57,15 @@ def notice(name: str, value: str) -> None:
 
 
 def notice_environment(named: Collection[str]) -> None:
-    """Notices the environment variables that Python code names, and any long secret that it could look up otherwise."""
+    """Remembers the secrets among the named environment variables, and any long secret among the others."""
     for name, value in os.environ.copy().items():
-        if name in named or (len(value) >= _NO_WORD and is_secret_setting(name)):
+        if name in named or (len(value) >= _SHORTEST_UNNAMED and is_secret_setting(name)):
             notice(name, value)
 
 
 @contextmanager
 def collecting() -> Iterator[set[str]]:
-    """Gives a set of the secrets that are remembered while this lasts, whatever the process has seen before."""
+    """Yields the set of the secrets that are remembered inside the block, even those that were known before."""
     token = _collected.set(collected := set[str]())
     try:
         yield collected
@@ -76,10 +79,12 @@ def collected_in(text: str) -> bool:
 
 
 def known() -> frozenset[str]:
+    """Returns all the secrets that this process has remembered."""
     return frozenset(_secrets)
 
 
 def mask(text: str) -> str:
+    """Returns the text with `***` in place of each known secret."""
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text

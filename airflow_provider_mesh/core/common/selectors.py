@@ -13,7 +13,7 @@ _MAX_TOKENS = 200
 
 
 def select(selectors: Iterable[str], parents: Graph, tags: Mapping[str, Collection[str]]) -> set[str]:
-    """The union of the selectors. Each may join terms with `&` and `|`, negate with `^`, and use brackets.
+    """Returns the names that any selector matches. Each may use `&`, `|`, `^` for negation, and brackets.
 
     >>> graph = {"a.x": [], "a.y": ["a.x"], "b.z": ["a.y"]}
     >>> sorted(select(["a.y+"], graph, {})), sorted(select(["+b.z & ^tag:raw"], graph, {"a.x": ["raw"]}))
@@ -26,10 +26,12 @@ class Selectable(Protocol):
     """A model, as a selector sees it."""
 
     @property
-    def parents(self) -> Collection[str]: ...
+    def parents(self) -> Collection[str]:
+        """Returns the names that the model reads."""
 
     @property
-    def tags(self) -> Collection[str]: ...
+    def tags(self) -> Collection[str]:
+        """Returns the model's tags."""
 
 
 def choose(
@@ -42,6 +44,8 @@ def choose(
 
 
 class _Selector:
+    """Evaluates one selector by recursive descent."""
+
     def __init__(self, text: str, parents: Graph, tags: Mapping[str, Collection[str]]) -> None:
         self.text, self.parents, self.tags = text, parents, tags
         self.tokens = _TOKEN.findall(text.lower())[::-1]
@@ -84,7 +88,8 @@ class _Selector:
 
     def _matching(self, pattern: str) -> set[str]:
         if pattern.startswith("tag:"):
-            return {name for name, tags in self.tags.items() if any(fnmatchcase(t.lower(), pattern[4:]) for t in tags)}
+            wanted = pattern.removeprefix("tag:")
+            return {name for name, tags in self.tags.items() if any(fnmatchcase(tag.lower(), wanted) for tag in tags)}
         bare = {name.replace('"', ""): name for name in self.parents}
         pattern = pattern.replace('"', "")
         if "*" in pattern:

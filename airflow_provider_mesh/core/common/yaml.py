@@ -44,10 +44,11 @@ class Section:
         return (self[index] for index in range(len(self.read(list[Any], []))))
 
     def items(self) -> Iterator[tuple[str, "Section"]]:
+        """Yields each key of a mapping with its section."""
         return ((str(key), self[key]) for key in self.read(dict[Any, Any], {}))
 
     def read(self, kind: type[T], default: T | None = None) -> T:
-        """The value as `kind`, which is any type that msgspec knows. Text is accepted for numbers and flags."""
+        """Returns the value as `kind`, any type that msgspec knows. Text is accepted for numbers and flags."""
         if self.value is None and default is not None:
             return default
         try:
@@ -60,12 +61,14 @@ class Section:
             raise section.error(cause[0].lower() + cause[1:] + ".") from None
 
     def allow_only(self, *known: str) -> None:
+        """Raises if the mapping has a key that is not among these."""
         for key, section in self.items():
             if key not in known:
                 where = f" in {self.name}" if self.name else ""
                 raise MeshError(f"unknown setting '{key}'{where}. {did_you_mean(key, known)}", section.at)
 
     def error(self, message: str) -> MeshError:
+        """Returns an error that names this setting and its line."""
         return MeshError(f"{self.name}: {message}" if self.name else message, self.at)
 
 
@@ -86,6 +89,7 @@ for _tag, _pattern in {
 
 
 def read_yaml(text: str, path: str) -> Section:
+    """Parses a document. Repeated keys, and a size or depth beyond the limits, are errors."""
     try:
         _refuse_deep_nesting(text, path)
         loader = _Loader(text)

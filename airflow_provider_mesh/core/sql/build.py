@@ -19,6 +19,7 @@ logging.getLogger("sqlglot").addFilter(lambda record: "Falling back to parsing a
 
 
 def parse(text: str, dialect: str, at: Location | None = None) -> exp.Expr:
+    """Parses exactly one statement or expression."""
     statements = parse_all(text, dialect, at)
     if len(statements) != 1:
         raise MeshError(f"expected one piece of SQL, but found {len(statements)}.", at)
@@ -26,6 +27,7 @@ def parse(text: str, dialect: str, at: Location | None = None) -> exp.Expr:
 
 
 def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.Expr]:
+    """Parses the statements in the text. `at` is where it begins, so that a syntax error names the file's line."""
     try:
         return [statement.copy() for statement in _parsed(text, dialect)]
     except ParseError as error:
@@ -42,11 +44,12 @@ def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.E
 
 @lru_cache(maxsize=1024)
 def _parsed(text: str, dialect: str) -> list[exp.Expr]:
-    """A copy costs a quarter of a parse, and the same text comes up again in loading, checking and building."""
+    """Parses with a cache: loading, checking and building meet the same text, and a copy costs a quarter as much."""
     return [statement for statement in sqlglot.parse(text, read=dialect) if statement is not None]
 
 
 def data_type(text: str, dialect: str) -> exp.DataType:
+    """Parses the name of a type."""
     return _data_type(text, dialect).copy()
 
 
@@ -59,30 +62,33 @@ def _data_type(text: str, dialect: str) -> exp.DataType:
 
 
 def translated(columns: Mapping[str, str], read: str, write: str) -> Columns:
+    """Returns the columns with their types translated from the dialect `read` to `write`."""
     return {name: data_type(kind, read).sql(write) for name, kind in columns.items()}
 
 
 def column(name: str, table: str | None = None) -> exp.Column:
+    """Builds a quoted reference to a column."""
     return exp.column(name, table, quoted=True)
 
 
 def cast(value: exp.Expr, to: exp.DataType) -> exp.Cast:
+    """Builds a CAST, without copying its arguments."""
     return exp.Cast(this=value, to=to)
 
 
 def staged_as(kind: exp.DataType) -> exp.DataType:
-    """The type in which DuckDB can carry a value to the warehouse whole: text, where only the warehouse knows it."""
+    """Returns the type in which DuckDB carries a value to the warehouse: text, if DuckDB's own would lose some."""
     is_unbounded = kind.is_type("decimal") and (not kind.expressions or int(kind.expressions[0].name) > 38)
     return exp.DataType.build("text") if is_unbounded or kind.this is exp.DType.USERDEFINED else kind
 
 
 def comparable(value: exp.Expr, kind: exp.DataType) -> exp.Expr:
-    """Postgres cannot compare JSON."""
+    """Returns the value in a form that `=` accepts: JSON becomes text, as Postgres cannot compare it."""
     return cast(value, exp.DataType.build("text")) if kind.is_type("json") else value
 
 
 def source(rows: exp.Expr, alias: str) -> exp.Expr:
-    """A table or a query, ready to stand after FROM."""
+    """Returns a table or a query with an alias, ready to stand after FROM."""
     named = exp.TableAlias(this=exp.to_identifier(alias, quoted=True))
     if isinstance(rows, exp.Table):
         table = rows.copy()
@@ -92,28 +98,32 @@ def source(rows: exp.Expr, alias: str) -> exp.Expr:
 
 
 def select(projections: Iterable[exp.Expr], rows: exp.Expr, alias: str = "_rows") -> exp.Select:
+    """Builds a SELECT from a table or a query."""
     return exp.Select(expressions=list(projections)).from_(source(rows, alias), copy=False)
 
 
 def everything(rows: exp.Expr, alias: str = "_rows") -> exp.Select:
+    """Builds `SELECT *` from a table or a query."""
     return select([exp.Star()], rows, alias)
 
 
 def count() -> exp.Count:
+    """Builds `COUNT(*)`."""
     return exp.Count(this=exp.Star())
 
 
 def total(value: exp.Expr) -> exp.Expr:
-    """The sum, which for no rows is 0."""
+    """Builds a SUM that is 0 for no rows."""
     return exp.Coalesce(this=exp.Sum(this=value), expressions=[exp.convert(0)])
 
 
 def call(function: str, *arguments: exp.Expr) -> exp.Expr:
-    """A call of one warehouse's own function, which sqlglot leaves as it is."""
+    """Builds a call of one warehouse's own function, which sqlglot does not translate."""
     return exp.Anonymous(this=function, expressions=list(arguments))
 
 
 def empty_table(columns: Mapping[str, str], dialect: str) -> exp.Select:
+    """Builds a query with these columns and no rows."""
     nulls = [cast(exp.null(), data_type(kind, dialect)).as_(name, quoted=True) for name, kind in columns.items()]
     return exp.Select(expressions=nulls).where(exp.false(), copy=False)
 
@@ -121,30 +131,35 @@ def empty_table(columns: Mapping[str, str], dialect: str) -> exp.Select:
 def create(
     kind: str, name: exp.Table, query: exp.Expr, *, replace: bool = False, temporary: bool = False
 ) -> exp.Create:
+    """Builds `CREATE kind name AS query`."""
     properties = exp.Properties(expressions=[exp.TemporaryProperty()]) if temporary else None
     return exp.Create(this=name.copy(), kind=kind, expression=query, replace=replace, properties=properties)
 
 
 def drop(kind: str, name: exp.Table) -> exp.Expr:
+    """Builds `DROP kind IF EXISTS name`."""
     statement = sqlglot.parse_one(f"DROP {kind} IF EXISTS _")
     return statement.transform(lambda node: name.copy() if isinstance(node, exp.Table) else node, copy=False)
 
 
 def insert(table: exp.Table, columns: Iterable[str], query: exp.Expr) -> exp.Insert:
+    """Builds an INSERT of the query's rows into these columns."""
     names = [exp.to_identifier(name, quoted=True) for name in columns]
     return exp.Insert(this=exp.Schema(this=table.copy(), expressions=names), expression=query)
 
 
 def delete(table: exp.Expr, condition: exp.Expr | None = None) -> exp.Delete:
+    """Builds a DELETE of the rows that meet the condition, or of all rows."""
     return exp.Delete(this=table.copy(), where=exp.Where(this=condition) if condition else None)
 
 
 def alter(kind: str, name: exp.Table, action: exp.Expr) -> exp.Alter:
+    """Builds `ALTER kind name action`."""
     return exp.Alter(this=name.copy(), kind=kind, actions=[action])
 
 
 def drop_column(name: str) -> exp.Expr:
-    """An action for `alter`."""
+    """Builds the DROP COLUMN action for `alter`."""
     action: exp.Expr = sqlglot.parse_one("ALTER TABLE t DROP COLUMN c").args["actions"][0].pop()
     for identifier in list(action.find_all(exp.Identifier)):
         identifier.replace(exp.to_identifier(name, quoted=True))

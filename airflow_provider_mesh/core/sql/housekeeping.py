@@ -20,7 +20,7 @@ _JINJA_CONTROL = re.compile(r"\{%[-+]?\s*(if|elif|else|endif|for|endfor)\b.*?%\}
 
 
 def is_housekeeping(statement: exp.Expr) -> bool:
-    """Whether it only concerns indexes, statistics, privileges or comments.
+    """Tells whether a statement only concerns indexes, statistics, privileges or comments.
 
     >>> [is_housekeeping(exp.maybe_parse(text)) for text in ("CREATE INDEX i ON t (a)", "DELETE FROM t")]
     [True, False]
@@ -30,7 +30,7 @@ def is_housekeeping(statement: exp.Expr) -> bool:
 
 
 def is_housekeeping_source(statement: Fragment, dialect: str) -> bool:
-    """The same for a statement as it is written, whichever branch it takes. What a macro would write is unknown."""
+    """Tells whether an unrendered statement is housekeeping in every branch. One that a macro writes is not."""
     text = _JINJA_CONTROL.sub(";", statement.text) if statement.jinja else statement.text
     lexer = lexer_for(dialect)
     try:

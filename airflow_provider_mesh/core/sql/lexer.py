@@ -26,18 +26,22 @@ class Fragment(Struct, frozen=True, omit_defaults=True):
     jinja: bool = False
 
     def place(self, offset: int) -> Location:
+        """Returns the location of the character at this offset."""
         return self.at.below(self.text.count("\n", 0, offset))
 
     def part(self, start: int, end: int | None = None) -> "Fragment":
-        """The slice without the white space around it."""
+        """Returns a slice, without the white space around it."""
         text = self.text[start:end]
         return Fragment(text.strip(), self.place(start + len(text) - len(text.lstrip())))
 
     def error(self, message: str) -> MeshError:
+        """Returns an error at the fragment's first line."""
         return MeshError(message, self.at)
 
 
 class Lexer:
+    """Splits text into tokens by one dialect's rules for strings, quotes and comments."""
+
     def __init__(self, dialect: str) -> None:
         tokenizer = Dialect.get_or_raise(dialect).tokenizer_class
         self.dialect = dialect
@@ -56,6 +60,7 @@ class Lexer:
         )
 
     def tokens(self, fragment: Fragment, start: int = 0) -> Iterator[re.Match[str]]:
+        """Yields the tokens from an offset on, without comments. A quote that is never closed is an error."""
         for token in self._token.finditer(fragment.text, start):
             if token.lastgroup == "unclosed":
                 raise MeshError(f"syntax error: this {token[0]} is never closed.", fragment.place(token.start()))
@@ -63,26 +68,30 @@ class Lexer:
                 yield token
 
     def without_comments(self, fragment: Fragment) -> Fragment:
-        text = self._token.sub(lambda t: " " + "\n" * t[0].count("\n") if t["comment"] else t[0], fragment.text)
+        """Returns the fragment without its comments. The rest stays on its lines."""
+        text = self._token.sub(
+            lambda token: " " + "\n" * token[0].count("\n") if token["comment"] else token[0], fragment.text
+        )
         return Fragment(text, fragment.at).part(0)
 
     def without_strings(self, text: str, *, unless_after: str) -> str:
-        """The text without comments, and without the strings that do not directly follow the pattern."""
+        """Returns the text without comments, and without the strings that do not directly follow the pattern."""
         kept = {lead.end() for lead in re.finditer(rf"(?:{unless_after})(?=')", text, re.IGNORECASE)}
         return self._token.sub(
             lambda token: " " if token["comment"] or (token["string"] and token.start() not in kept) else token[0], text
         )
 
     def comments(self, text: str) -> list[str]:
+        """Returns the text of each comment."""
         return [token[0].strip("-/*# \n") for token in self._token.finditer(text) if token["comment"]]
 
     def normalize(self, text: str) -> str:
-        """The text without layout, comments and the case of words."""
+        """Returns the text without layout, comments and the case of words."""
         tokens = (token for token in self._token.finditer(text) if not token["comment"])
         return " ".join(token[0].lower() if token["word"] else token[0] for token in tokens)
 
     def outermost(self, fragment: Fragment, start: int = 0) -> Iterator[re.Match[str]]:
-        """The tokens outside brackets, with those brackets. One that closes what was not opened ends the walk."""
+        """Yields the tokens outside brackets, and the outer brackets. It stops at a closing one that was not opened."""
         opened: list[re.Match[str]] = []
         for token in self.tokens(fragment, start):
             if token[0] in _CLOSERS:
@@ -107,12 +116,13 @@ class Lexer:
             raise MeshError(f"syntax error: this {opened[-1][0]} is never closed.", fragment.place(opened[-1].start()))
 
     def closing(self, fragment: Fragment, opening: int) -> int:
+        """Returns the offset of the bracket that closes the one at `opening`."""
         tokens = self.outermost(fragment, opening)
         next(tokens)
         return next(tokens).start()
 
     def split(self, fragment: Fragment, separator: str = ",") -> list[Fragment]:
-        """The pieces between separators outside brackets, without the empty ones."""
+        """Returns the pieces between the separators that are outside brackets, without the empty ones."""
         pieces, start, at, inside = [], 0, fragment.at, False
         for token in self.outermost(fragment):
             if token[0] in _CLOSERS.values() and not inside:
@@ -125,18 +135,18 @@ class Lexer:
         return [piece.part(0) for piece in pieces if piece.text.strip()]
 
     def inside(self, fragment: Fragment) -> Fragment | None:
-        """What stands between the brackets, if one pair encloses the whole."""
+        """Returns what stands between the brackets, or None unless one pair encloses the whole."""
         array = re.match(r"(?:array\s*)?[\[(]", fragment.text, re.IGNORECASE)
         if array and self.closing(fragment, array.end() - 1) == len(fragment.text) - 1:
             return fragment.part(array.end(), -1)
         return None
 
     def items(self, fragment: Fragment) -> list[Fragment]:
-        """The members of `(a, b)`, `[a, b]` or a lone `a`."""
+        """Returns the members of `(a, b)`, `[a, b]` or a lone `a`."""
         return self.split(self.inside(fragment) or fragment)
 
     def call(self, fragment: Fragment) -> tuple[str, Fragment]:
-        """The name and the arguments of `name(arguments)` or a lone `name`."""
+        """Returns the name and the arguments of `name(arguments)` or a lone `name`."""
         name = re.match(r"""['"`]?([\w.]+)['"`]?\s*""", fragment.text)
         rest = fragment.part(name.end()) if name else fragment
         if not name or (arguments := self.inside(rest) if rest.text else rest) is None:
@@ -148,6 +158,7 @@ class Lexer:
 
 @cache
 def lexer_for(dialect: str) -> Lexer:
+    """Returns a dialect's lexer. An unknown dialect is an error."""
     try:
         return Lexer(dialect)
     except ValueError:
@@ -155,7 +166,8 @@ def lexer_for(dialect: str) -> Lexer:
 
 
 def unquote(text: str) -> str:
-    """
+    """Returns the content of one quoted string or name, and any other text as it is.
+
     >>> unquote("'it''s'"), unquote("'a' || 'b'")
     ("it's", "'a' || 'b'")
     """
@@ -168,7 +180,7 @@ _STATEMENT = re.compile(r"(?:insert|update|delete|merge|create|alter|drop|grant|
 
 
 def if_branches(arguments: Sequence[Fragment]) -> tuple[Fragment, ...]:
-    """The results of an `@IF`, from the arguments after its condition."""
+    """Returns the branches of an `@IF`, from the arguments after its condition. A statement keeps its commas."""
     if arguments and _STATEMENT.match(arguments[0].text):
         return (Fragment(", ".join(argument.text for argument in arguments), arguments[0].at),)
     return tuple(arguments)

@@ -5,7 +5,8 @@ from sqlglot.dialects.dialect import NormalizationStrategy
 
 
 def name_columns(query: exp.Expr, dialect: str, *, keep_case: bool) -> None:
-    """
+    """Gives the query's columns their names as aliases, where a warehouse might name them otherwise. Changes the tree.
+
     >>> from sqlglot import parse_one
     >>> name_columns(query := parse_one("SELECT id::INT, Total, n"), "duckdb", keep_case=False)
     >>> query.sql()
@@ -24,7 +25,7 @@ def name_columns(query: exp.Expr, dialect: str, *, keep_case: bool) -> None:
 
 
 def folded(name: str, dialect: str, *, quoted: bool) -> str:
-    """In lower case, unless it is quoted and the dialect tells `"A"` from `"a"`."""
+    """Returns a name in lower case, unless it is quoted and the dialect tells `"A"` from `"a"`."""
     if name.islower():
         return name
     ignores_case = Dialect.get_or_raise(dialect).normalization_strategy is NormalizationStrategy.CASE_INSENSITIVE

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 
 def tables(tree: exp.Expr) -> list[exp.Table]:
-    """Without references to CTEs, table functions and files."""
+    """Returns the tables that a tree names, without CTEs, table functions and files."""
     return [
         table
         for table in tree.find_all(exp.Table)
@@ -31,10 +31,10 @@ def redirect(tree: exp.Expr, find: Callable[[exp.Table], exp.Expr | None]) -> ex
 
 
 def apart_from(query: exp.Expr, is_unwanted: Callable[[exp.Table], bool]) -> exp.Expr | None:
-    """A query with the same columns that does not read those tables, if leaving out sides of unions gives one."""
+    """Returns a query with the same columns that does not read those tables, if dropping sides of unions gives one."""
 
     def reads(node: exp.Expr, inside: tuple[int, ...] = ()) -> bool:
-        for table in node.walk(prune=lambda one: isinstance(one, exp.With)):
+        for table in node.walk(prune=lambda child: isinstance(child, exp.With)):
             if isinstance(table, exp.Table):
                 cte = cte_named_by(table)
                 if (id(cte) not in inside and reads(cte.this, (*inside, id(cte)))) if cte else is_unwanted(table):
@@ -55,8 +55,8 @@ def apart_from(query: exp.Expr, is_unwanted: Callable[[exp.Table], bool]) -> exp
     return holder
 
 
-def with_nulls_from(query: exp.Expr, is_absent: Callable[[exp.Table], bool], stand_in: exp.Query) -> exp.Expr:
-    """A copy that has NULL wherever it read a value from the absent table."""
+def with_nulls_from(query: exp.Expr, is_absent: Callable[[exp.Table], bool], placeholder: exp.Query) -> exp.Expr:
+    """Returns a copy that has NULL for each value from the absent table, and `placeholder` for the table."""
     query = query.copy()
     for table in filter(is_absent, tables(query)):
         if not (select := table.parent_select):
@@ -69,18 +69,18 @@ def with_nulls_from(query: exp.Expr, is_absent: Callable[[exp.Table], bool], sta
         is_value = isinstance(select.parent, exp.Subquery) and not isinstance(select.parent.parent, exp.From | exp.Join)
         if is_value and select.parent and isinstance(select.expressions[0].unalias(), exp.Null):
             select.parent.replace(exp.paren(exp.null()))
-    return redirect(query, lambda table: stand_in.copy() if is_absent(table) else None)
+    return redirect(query, lambda table: placeholder.copy() if is_absent(table) else None)
 
 
 def starred_tables(query: exp.Expr) -> list[exp.Table]:
-    """The tables to which an added column may change this query's result."""
-    if any(_compares_whole_rows(node) for node in query.walk()):
+    """Returns the tables in which an added column may change this query's result."""
+    if rows_depend_on_columns(query):
         return tables(query)
     return list(_reaching_output(query, set()))
 
 
 def rows_depend_on_columns(query: exp.Expr) -> bool:
-    """Whether one more column under a `*` may change which rows there are."""
+    """Tells whether one more column under a `*` may change which rows there are."""
     return any(_compares_whole_rows(node) for node in query.walk())
 
 
@@ -103,6 +103,7 @@ def _sources(select: exp.Select) -> list[exp.Expr]:
 
 
 def _reaching_output(node: exp.Expr, seen: set[int]) -> Iterator[exp.Table]:
+    """Yields the tables whose columns reach the output through a `*`."""
     if id(node) in seen:
         return
     seen.add(id(node))
@@ -119,7 +120,7 @@ def _reaching_output(node: exp.Expr, seen: set[int]) -> Iterator[exp.Table]:
 
 
 def cte_named_by(table: exp.Table) -> exp.CTE | None:
-    """The CTE that the name means at that place in the query, if any."""
+    """Returns the CTE that the name means at that place in the query, if any."""
     if table.db:
         return None
     node: exp.Expr = table
@@ -137,12 +138,12 @@ def cte_named_by(table: exp.Table) -> exp.CTE | None:
 
 
 def is_file(table: exp.Table) -> bool:
-    """Whether it is a path, which DuckDB reads as a table."""
+    """Tells whether the name is a path, which DuckDB reads as a table."""
     return not table.db and bool(table.this.quoted) and any(mark in table.name for mark in "./")
 
 
 def _alias(table: exp.Table) -> exp.Identifier | None:
-    """The name under which the rest of the query knows a table that has no alias."""
+    """Returns the alias that a table without one needs, so that the query still finds it once it is redirected."""
     if table.alias or not isinstance(table.parent, exp.From | exp.Join):
         return None
     select = table.parent_select

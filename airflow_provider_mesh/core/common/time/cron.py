@@ -14,18 +14,19 @@ from airflow_provider_mesh.core.common.time.units import Unit
 
 @lru_cache(maxsize=1024)
 def latest_tick(cron: str, zone: str, at: int) -> int:
-    """The last tick at or before `at`."""
+    """Returns the last tick at or before `at`."""
     tick = int(croniter(cron, datetime.fromtimestamp(at + 1, ZoneInfo(zone))).get_prev(float))
-    return latest_tick(cron, zone, tick - 1) if _is_echo(cron, zone, tick) else tick
+    return latest_tick(cron, zone, tick - 1) if _is_repeat(cron, zone, tick) else tick
 
 
 def next_tick(cron: str, zone: str, after: int) -> int:
+    """Returns the first tick after `after`."""
     tick = int(croniter(cron, datetime.fromtimestamp(after, ZoneInfo(zone))).get_next(float))
-    return next_tick(cron, zone, tick) if _is_echo(cron, zone, tick) else tick
+    return next_tick(cron, zone, tick) if _is_repeat(cron, zone, tick) else tick
 
 
 def horizon(cron: str, zone: str, unit: Unit, now: int, *, whole: bool) -> int:
-    """How far a model should be loaded at `now`. `whole` is for a table that each tick refreshes in full."""
+    """Returns the time up to which a model is due at `now`. `whole` is for a table that is refreshed in full."""
     tick = latest_tick(cron, zone, now)
     if not whole:
         midnight = catch_up_tick(cron, zone, unit, tick)
@@ -37,7 +38,7 @@ def horizon(cron: str, zone: str, unit: Unit, now: int, *, whole: bool) -> int:
 
 @lru_cache(maxsize=1024)
 def catch_up_tick(cron: str, zone: str, unit: Unit, tick: int) -> int:
-    """When a windowed model should run again after this tick, or the tick itself if there is no need.
+    """Returns when an incremental model should run again after this tick, or the tick itself if there is no need.
 
     East of UTC, a month begins before the UTC month has ended. That month is loaded at the UTC midnight of the tick's
     date, as otherwise it would wait for the next tick. A cron that ticks again by the next day just waits.
@@ -53,14 +54,14 @@ def _utc_midnight_of_date(at: int, zone: str) -> int:
     return int(datetime(local.year, local.month, local.day, tzinfo=UTC).timestamp())
 
 
-def _is_echo(cron: str, zone: str, tick: int) -> bool:
-    """When the clocks go back, a time of day comes twice. A cron that names its hours takes only the first."""
+def _is_repeat(cron: str, zone: str, tick: int) -> bool:
+    """Tells whether the tick repeats a time of day as the clocks go back. A cron that names its hours skips it."""
     return bool(datetime.fromtimestamp(tick, ZoneInfo(zone)).fold) and croniter(cron).expanded[1] != ["*"]
 
 
 @lru_cache(maxsize=256)
 def unit_of(cron: str) -> Unit:
-    """The largest unit that fits between any two ticks.
+    """Returns the largest interval unit that fits between any two ticks.
 
     >>> [str(unit_of(cron)) for cron in ("@weekly", "0 0 1 */3 *", "0 6,7 * * *")]
     ['day', 'month', 'hour']

@@ -15,16 +15,18 @@ _DAY_OR_MONTH_FIRST = re.compile(r"0?([1-9]|1[0-2])[/.-](?!0?\1\D)0?([1-9]|1[0-2
 
 
 def is_relative(text: str) -> bool:
+    """Tells whether the text counts from now, as `yesterday` and `7 days ago` do."""
     words = text.strip().lower()
     return words == "now" or words in _DAYS or _DISTANCE.fullmatch(words) is not None
 
 
 def read_start(text: str, now: int) -> int:
+    """Returns a time in seconds since 1970. A date means the start of its day."""
     return _read(text, now)[0]
 
 
 def read_end(text: str, now: int) -> int:
-    """A date includes its whole day.
+    """Returns an exclusive end in seconds since 1970. A date includes its whole day.
 
     >>> read_end("1970-01-02", 0), read_end("1970-01-02 00:00", 0), read_end("yesterday", 3 * DAY + 5)
     (172800, 86400, 259200)
@@ -34,6 +36,7 @@ def read_end(text: str, now: int) -> int:
 
 
 def read_window(start: str | None, end: str | None, now: int) -> Span | None:
+    """Returns the span between two times, either of which may be left open, or None if both are."""
     if not start and not end:
         return None
     window = Span(read_start(start, now) if start else EARLIEST, read_end(end, now) if end else LATEST)
@@ -43,6 +46,7 @@ def read_window(start: str | None, end: str | None, now: int) -> Span | None:
 
 
 def _read(text: str, now: int) -> tuple[int, bool]:
+    """Returns the time, and whether the text names a whole day."""
     words = text.strip().lower()
     if words == "now":
         return now, False
@@ -67,7 +71,7 @@ def _timestamp(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        import pendulum
+        import pendulum  # Slow to import.
 
         parsed = pendulum.parse(text, strict=False)
         if not isinstance(parsed, datetime):
@@ -78,7 +82,7 @@ def _timestamp(text: str) -> int:
 
 
 def _from_now(distance: re.Match[str], now: int) -> tuple[int, bool]:
-    import pendulum
+    import pendulum  # Slow to import.
 
     count, unit, ago = distance.groups()
     amount = (int(count) if count.isdigit() else 1) * (-1 if ago or count == "last" else 1)
@@ -91,7 +95,8 @@ def _from_now(distance: re.Match[str], now: int) -> tuple[int, bool]:
 
 
 def read_duration(text: str) -> int:
-    """
+    """Returns a length of time in seconds.
+
     >>> read_duration("in 1 week") // DAY, read_duration("30m")
     (7, 1800)
     """

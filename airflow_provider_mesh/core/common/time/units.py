@@ -8,6 +8,8 @@ from airflow_provider_mesh.core.common.time.spans import DAY, EARLIEST, LATEST, 
 
 
 class Unit(StrEnum):
+    """The length of a model's intervals."""
+
     YEAR = "year"
     MONTH = "month"
     DAY = "day"
@@ -18,15 +20,16 @@ class Unit(StrEnum):
 
     @property
     def shortest(self) -> int:
+        """Returns the fewest seconds that an interval can have."""
         return _SECONDS[self]
 
     @property
     def step(self) -> str:
-        """The largest part of a date, as SQL names it, that never straddles two intervals."""
+        """Returns the largest part of a date, as SQL names it, that never straddles two intervals."""
         return "DAY" if self.shortest >= DAY else "HOUR" if self is Unit.HOUR else "MINUTE"
 
     def shift(self, at: int, intervals: int) -> int:
-        """The start of the interval that lies so many after the one that holds `at`.
+        """Returns the start of the interval that lies so many after the one that holds `at`.
 
         >>> print(instant(Unit.MONTH.shift(40 * DAY, -2)).date())
         1969-12-01
@@ -40,18 +43,23 @@ class Unit(StrEnum):
         return min(max(at, EARLIEST), LATEST)
 
     def floor(self, at: int) -> int:
+        """Returns the last boundary between intervals at or before `at`."""
         return self.shift(at, 0)
 
     def ceil(self, at: int) -> int:
+        """Returns the first boundary between intervals at or after `at`."""
         return self.shift(at - 1, 1)
 
     def widen(self, spans: Iterable[Span]) -> Spans:
+        """Returns the spans grown to whole intervals."""
         return union(Span(self.floor(span.start), self.ceil(span.end)) for span in spans)
 
     def narrow(self, spans: Iterable[Span]) -> Spans:
+        """Returns the whole intervals that lie within the spans."""
         return union(Span(self.ceil(span.start), self.floor(span.end)) for span in spans)
 
     def cut(self, span: Span, size: int | None) -> Iterator[Span]:
+        """Yields the span in batches of `size` intervals, or in one piece if there is no size."""
         start = span.start
         while start < span.end:
             end = min(self.shift(start, size), span.end) if size else span.end
