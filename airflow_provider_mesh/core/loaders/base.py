@@ -36,7 +36,7 @@ class Loader(ABC):
 
     @abstractmethod
     def load(self, config: "Config") -> "Project":
-        """Reads the models. A file that does not load is a problem of its own, and stops no other."""
+        """Reads the models. A file that does not load is listed in `Project.problems`, and stops no other."""
 
     @abstractmethod
     def hooks(self, config: "Config", stage: str, environment: str, now: int, views: Iterable[str]) -> "list[exp.Expr]":

@@ -15,7 +15,7 @@ MAX_SEED_BYTES = 200_000_000
 
 
 def find(root: Path, folder: str, suffixes: tuple[str, ...], ignored: Iterable[str] = ()) -> list[str]:
-    """Paths from the root, sorted. Hidden files and folders, such as an editor's, are passed over."""
+    """Returns a folder's files as sorted paths from the root. Hidden ones, such as an editor's, are passed over."""
     found, visited = [], set()
     for parent, folders, files in os.walk(root / folder, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
@@ -33,7 +33,7 @@ def find(root: Path, folder: str, suffixes: tuple[str, ...], ignored: Iterable[s
 
 @contextmanager
 def blamed(path: str) -> Iterator[None]:
-    """Whatever goes wrong while a file is read is that file's error, so that it cannot stop the others."""
+    """Turns any error inside the block into a `MeshError` of this file, so that it cannot stop the others."""
     with located(Location(path)):
         try:
             yield
@@ -46,6 +46,7 @@ def blamed(path: str) -> Iterator[None]:
 
 
 def read_bytes(root: Path, path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:
+    """Returns a file's content, unless it is larger than the limit."""
     try:
         if (root / path).stat().st_size > limit:
             raise MeshError(f"the file is larger than {limit // 1_000_000} MB, which is the limit.", Location(path))
@@ -55,6 +56,7 @@ def read_bytes(root: Path, path: str, limit: int = MAX_SOURCE_BYTES) -> bytes:
 
 
 def decode(content: bytes, path: str, encoding: str = "utf-8") -> str:
+    """Returns a file's content as text, with Unix line ends and no byte order mark."""
     try:
         text = content.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
@@ -68,4 +70,5 @@ def decode(content: bytes, path: str, encoding: str = "utf-8") -> str:
 
 
 def read_text(root: Path, path: str) -> str:
+    """Returns the text of a UTF-8 file."""
     return decode(read_bytes(root, path), path)

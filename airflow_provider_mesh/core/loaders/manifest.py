@@ -7,6 +7,8 @@ PLAIN_MODELS_AT_ONCE = 4
 
 
 class AuditShape(Struct, frozen=True, omit_defaults=True):
+    """What a DAG needs to know of an audit."""
+
     label: str
     blocking: bool = True
     waits_for: tuple[str, ...] = ()
@@ -14,6 +16,8 @@ class AuditShape(Struct, frozen=True, omit_defaults=True):
 
 
 class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a DAG needs to know of a model."""
+
     name: str
     kind: str = ""
     """Empty for a file that does not load."""
@@ -22,9 +26,9 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     after: tuple[str, ...] = ()
     audits: tuple[AuditShape, ...] = ()
     cron: tuple[str, str] | None = None
-    """With its time zone."""
+    """The cron and its time zone."""
     unit: str = ""
-    """Of its intervals. Empty if one batch gives all its rows."""
+    """The unit of its intervals. Empty if one batch gives all its rows."""
     path: str = ""
     display_name: str = ""
     owner: str = ""
@@ -34,6 +38,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
+    """A project's models as a DAG needs them, and the digests that tell whether that is still current."""
+
     project: str
     nodes: tuple[Node, ...] = ()
     """Parents first."""

@@ -24,7 +24,10 @@ _KEPT_SECONDS = 86_400
 
 
 def read_manifest(root: Path, gateway: str | None, cache: Path) -> Manifest:
-    """`cache` is a folder for this project alone. If the config does not load, the last good shape is returned."""
+    """Returns a project's manifest, from the cache if it is current, or the last good one if the config is broken.
+
+    `cache` is a folder for this project alone.
+    """
     content = _content_digest(root, gateway)
     file, last_good = cache / f"{__version__}-{content}.json", cache / "last-good"
     if (cached := _read(file)) and cached.environment == _environment_digest(cached.environment_variables):

@@ -13,6 +13,7 @@ from airflow_provider_mesh.core.model.definition import Model
 
 
 def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifest:
+    """Loads the project and returns its manifest. A broken model keeps its cron and tags from `earlier`."""
     config = load_config(root, gateway, for_shape=True)
     project = load_project(config)
     orders = order_audits(project.models)
@@ -20,20 +21,22 @@ def make_manifest(root: Path, gateway: str | None, earlier: Manifest) -> Manifes
     known = {node.name: node for node in earlier.nodes}
     for name, error in project.problems.items():
         # Its published version still needs its cron, and a DAG that selects it by tag still has to find it.
-        was, path = known.get(name, Node(name=name)), error.at.path if error.at else ""
+        previous, path = known.get(name, Node(name=name)), error.at.path if error.at else ""
         nodes[name] = Node(
             name=name,
-            cron=was.cron,
-            unit=was.unit,
-            tags=was.tags,
-            owner=project.owners.get(name) or was.owner,
+            cron=previous.cron,
+            unit=previous.unit,
+            tags=previous.tags,
+            owner=project.owners.get(name) or previous.owner,
             path=path,
         )
     waits = {name: (*node.parents, *node.after) for name, node in nodes.items()}
     ordered = [nodes[name] for name in in_order(waits)]
     return Manifest(
         project=config.title,
-        nodes=tuple(replace(node, parents=tuple(p for p in node.parents if p in nodes)) for node in ordered),
+        nodes=tuple(
+            replace(node, parents=tuple(parent for parent in node.parents if parent in nodes)) for node in ordered
+        ),
         environment_variables=tuple(sorted(config.environment_variables)),
     )
 
@@ -46,7 +49,9 @@ def _node(model: Model, order: AuditOrder) -> Node:
         builds=model.kind.has_relation,
         parents=model.parents,
         after=order.after,
-        audits=tuple(AuditShape(one.label, one.blocking, order.late.get(one.label, ())) for one in model.audits),
+        audits=tuple(
+            AuditShape(audit.label, audit.blocking, order.late.get(audit.label, ())) for audit in model.audits
+        ),
         cron=(model.cron, model.cron_tz) if has_schedule else None,
         unit=str(model.unit) if model.windowed else "",
         path=model.at.path,

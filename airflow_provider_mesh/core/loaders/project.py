@@ -18,8 +18,9 @@ class Project:
     problems: dict[str, MeshError]
     """By the name of the model that does not load, or else by the file's path."""
     owners: dict[str, str] = field(default_factory=dict)
-    """Whom each of those problems concerns, where the file still tells."""
+    """The owner of each model that does not load, where its file still shows one."""
 
     def require_sound(self) -> None:
+        """Raises one error that lists all the problems, if there are any."""
         if self.problems:
             raise MeshError("\n".join(dict.fromkeys(map(str, self.problems.values()))))

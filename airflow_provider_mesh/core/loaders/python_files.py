@@ -9,18 +9,18 @@ from airflow_provider_mesh.core.loaders import files
 
 
 def with_imports(root: Path, path: str) -> dict[str, str]:
-    """The text of this file, and of each that it reaches."""
+    """Returns the text of a Python file and of each project file that it imports, directly or not, by path."""
     found: dict[str, str] = {}
     waiting = [path]
     while waiting:
         if (path := waiting.pop()) not in found:
             found[path] = files.read_text(root, path)
-            waiting += [one for one in _imported_paths(found[path], path) if (root / one).is_file()]
+            waiting += [imported for imported in _imported_paths(found[path], path) if (root / imported).is_file()]
     return dict(sorted(found.items()))
 
 
 def _imported_paths(text: str, path: str) -> Iterator[str]:
-    """Every file that the imports could mean."""
+    """Yields every path that the file's imports could mean."""
     try:
         tree = ast.parse(text)
     except SyntaxError as error:

@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 
 def as_declared(rows: exp.Expr, model: Model, warehouse: Warehouse) -> tuple[exp.Expr, sql.Columns]:
-    """The rows with the declared names and types, and their columns."""
+    """Returns the rows cast to the names and types that the model declares, and the resulting columns."""
     found = warehouse.columns(rows)
     if not model.columns:
         return rows, found
@@ -21,7 +21,7 @@ def as_declared(rows: exp.Expr, model: Model, warehouse: Warehouse) -> tuple[exp
         declared.pop(added, None)
     absent = [name for name in declared if name.lower() not in by_name]
     in_place = len(found) == len(declared) and all(
-        d in absent or d.lower() == f for d, f in zip(declared, by_name, strict=True)
+        name in absent or name.lower() == actual for name, actual in zip(declared, by_name, strict=True)
     )
     if absent and not in_place:
         problem = f"the declared column '{absent[0]}' is not in the result. {did_you_mean(absent[0], found)}"
@@ -36,7 +36,7 @@ def as_declared(rows: exp.Expr, model: Model, warehouse: Warehouse) -> tuple[exp
 
 
 def first_columns(rendering: Rendering, own: exp.Table, warehouse: Warehouse) -> sql.Columns:
-    """The columns of a model that reads itself, before it has a table to read."""
+    """Returns the columns of a model that reads itself, before it has a table to read."""
     model, query = rendering.model, rendering.query
     if model.columns:
         return sql.translated(model.columns, model.dialect, warehouse.dialect)
@@ -44,13 +44,13 @@ def first_columns(rendering: Rendering, own: exp.Table, warehouse: Warehouse) ->
     def is_own(table: exp.Table) -> bool:
         return (table.db, table.name) == (own.db, own.name)
 
-    def reading(stand_in: exp.Query) -> exp.Expr:
-        return references.redirect(query.copy(), lambda table: stand_in.copy() if is_own(table) else None)
+    def reading(placeholder: exp.Query) -> exp.Expr:
+        return references.redirect(query.copy(), lambda table: placeholder.copy() if is_own(table) else None)
 
     if "*" in query.named_selects and (rest := references.apart_from(query, is_own)):
         blank = rest
     elif warehouse.dialect == "duckdb":
-        # Only there does a column of NULLs take on the type of whatever it meets. Elsewhere a NULL in place does.
+        # Only DuckDB lets a column of NULLs take any type. Elsewhere each use of it must become a literal NULL.
         blank = reading(_untyped_row(query))
     else:
         blank = references.with_nulls_from(query, is_own, _untyped_row(query))
@@ -59,7 +59,7 @@ def first_columns(rendering: Rendering, own: exp.Table, warehouse: Warehouse) ->
 
 
 def _untyped_row(query: exp.Query) -> exp.Select:
-    """A NULL for each column that the query may have."""
+    """Returns a SELECT of one NULL for each column that the query may have."""
     guessed = query.named_selects
     if "*" in guessed:
         guessed = [node.output_name for node in query.find_all(exp.Column, exp.Alias) if not node.is_star] or ["_"]

@@ -17,7 +17,7 @@ from airflow_provider_mesh.core.warehouse.base import LocalRows, Warehouse
 
 
 def python_rows(rendering: Rendering, warehouse: Warehouse, new_table: Callable[[], exp.Table]) -> exp.Expr:
-    """Stages each frame that the function returns or yields, and gives a query for them all."""
+    """Runs a Python model, stages each frame that it returns or yields, and returns the rows of them all."""
     model, span, now = rendering.model, rendering.span, instant(rendering.now)
     context = ExecutionContext(rendering.expander, warehouse)
     times = {
@@ -56,13 +56,12 @@ def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Tab
     present = {str(name).lower() for name in getattr(part, "columns", ())}
 
     def staged(name: str, value: exp.Expr) -> exp.Expr:
-        """Declared types are applied to each frame, as pandas may guess them differently from one to the next."""
+        """Casts to the declared type, as pandas may guess another for each frame."""
         return sql.cast(value, sql.staged_as(sql.data_type(model.columns[name], model.dialect))).as_(name, quoted=True)
 
     if not present and model.columns:
-        warehouse.load(
-            table, LocalRows(exp.select(*(staged(name, exp.null()) for name in model.columns)).where(exp.false()))
-        )
+        nulls = [staged(name, exp.null()) for name in model.columns]
+        warehouse.load(table, LocalRows(exp.select(*nulls).where(exp.false())))
     else:
         casts = [staged(name, sql.column(name)) for name in model.columns if name.lower() in present]
         warehouse.load(table, LocalRows(sql.select(casts or [exp.Star()], exp.table_("_frame")), {"_frame": part}))
@@ -70,18 +69,17 @@ def _stage(part: Any, rendering: Rendering, warehouse: Warehouse, table: exp.Tab
 
 
 def signalled(rendering: Rendering, warehouse: Warehouse, spans: Spans) -> Spans:
-    """Those of the spans for which every signal says that the data is ready."""
+    """Returns the parts of the spans for which every signal says that the data is ready."""
     model, code = rendering.model, rendering.files.code(rendering.model)
     for signal in model.signals:
         function = code.signal(signal.name)
         if not function or not spans:
             return ()
-        pieces = [one for span in spans for one in model.unit.cut(span, 1)] if model.windowed else [spans[-1]]
+        pieces = [piece for span in spans for piece in model.unit.cut(span, 1)] if model.windowed else [spans[-1]]
         batch = [(instant(piece.start), instant(piece.end)) for piece in pieces]
         given = {name: literal_value(rendering.parse(text)) for name, text in signal.arguments.items()}
-        ready = _call(
-            function, given | {"batch": batch, "context": ExecutionContext(rendering.expander, warehouse)}, "batch"
-        )
+        context = ExecutionContext(rendering.expander, warehouse)
+        ready = _call(function, given | {"batch": batch, "context": context}, "batch")
         if isinstance(ready, list) and model.windowed:
             spans = intersect(spans, union(Span(int(start.timestamp()), int(end.timestamp())) for start, end in ready))
         elif not ready:
@@ -90,10 +88,10 @@ def signalled(rendering: Rendering, warehouse: Warehouse, spans: Spans) -> Spans
 
 
 def _call(function: Callable[..., Any], offered: dict[str, Any], lead: str) -> Any:
-    """Passes by name what the function asks for. Its first parameter may have a name of its own for `lead`."""
+    """Calls a function with the offered arguments that it names. Its first parameter gets `lead` under any name."""
     parameters = inspect.signature(function).parameters
-    named = [name for name, one in parameters.items() if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+    named = [name for name, param in parameters.items() if param.kind not in (param.VAR_KEYWORD, param.VAR_POSITIONAL)]
     if named and lead not in named and named[0] not in offered:
         offered = {named[0] if name == lead else name: value for name, value in offered.items()}
-    takes_all = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    takes_all = any(param.kind is param.VAR_KEYWORD for param in parameters.values())
     return function(**{name: value for name, value in offered.items() if takes_all or name in named})

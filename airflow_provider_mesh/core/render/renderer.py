@@ -22,46 +22,52 @@ from airflow_provider_mesh.core.sql import names, outputs, references
 from airflow_provider_mesh.core.sql.lexer import Fragment
 from airflow_provider_mesh.core.warehouse.base import Warehouse
 
-# Unlike each other in every spelling, so that swapping one time macro for another is seen as a change.
+# Times that differ in every format, so that swapping one time macro for another is seen as a change.
 _ANY_SPAN, _ANY_TIME = Span(981_173_106, 1_015_218_368), 1_049_522_828
 
 
 @dataclass(frozen=True)
 class ProjectFiles:
-    """What every rendering in a project draws on."""
+    """A project's folder, stored files and secret variables, which every rendering needs."""
 
     root: Path
     catalog: str
     read_file: Callable[[str], bytes]
-    """By digest."""
+    """Returns a stored file's content, given its digest."""
     secret_variables: Mapping[str, Any] = field(default_factory=dict)
 
     def code(self, model: Model) -> Code:
+        """Returns the Python files that were stored with a model."""
         return self.code_of({path: name for path, name in model.files.items() if path != model.seed})
 
     def code_of(self, files: Mapping[str, str]) -> Code:
+        """Returns these Python files, given as each path's digest."""
         return code_for(self.root, files, self.read_file)
 
 
 class TableResolver:
-    """Where models' rows are. This one knows of none, as suits a project that is still loading."""
+    """Finds the table behind each model's name. This base knows of none, as suits a project that is loading."""
 
     environment = PROD
     only_checks = False
     """Queries are rendered to be checked or shown, so macros must not change the warehouse."""
 
     def relation(self, name: str, reader: "Rendering") -> exp.Expr | None:
-        """The table or query to read in place of a name."""
+        """Returns the table or query to read in place of a name, or None to leave the name as it is."""
         return None
 
     def columns(self, name: str, reader: "Rendering") -> dict[str, exp.DataType] | None:
+        """Returns a table's columns, or None if they are not known."""
         return None
 
     def open_warehouse(self) -> Warehouse | None:
+        """Returns the warehouse that macros may query, if there is one."""
         return None
 
 
 class Rendering:
+    """Renders one model for one span and time. Without `tables`, its secret variables are masked."""
+
     def __init__(
         self,
         model: Model,
@@ -81,7 +87,7 @@ class Rendering:
 
     @cached_property
     def _opening(self) -> tuple[Expander, list[exp.Expr]]:
-        """The statements before the query are expanded first, as they may define macros for all the rest."""
+        """Expands the statements before the query first, as they may define macros for all the rest."""
         model = self.model
         sees_window = model.kind.incremental or model.kind.is_inlined
         expander = self._expander(model.dialect, time_variables(self.span if sees_window else None, self.now))
@@ -89,14 +95,17 @@ class Rendering:
 
     @property
     def expander(self) -> Expander:
+        """Returns the expander, with the macros that the statements before the query define."""
         return self._opening[0]
 
     @property
     def before(self) -> list[exp.Expr]:
+        """Returns the statements that run before the query."""
         return self._opening[1]
 
     @cached_property
     def query(self) -> exp.Query:
+        """Returns the model's query, with its macros expanded and its tables resolved."""
         fragment = self.model.query or self._returned_sql()
         query = sql.parse(self.expander.expand(fragment), self.model.dialect, fragment.at)
         if isinstance(query, exp.Values | exp.Pivot):
@@ -108,9 +117,11 @@ class Rendering:
 
     @property
     def function(self) -> Callable[..., Any]:
+        """Returns a Python model's function."""
         return self.files.code(self.model).declarations(self.model.at.path)[self.model.declaration].function
 
     def statements(self, fragments: Iterable[Fragment]) -> list[exp.Expr]:
+        """Returns the statements in the fragments, rendered as the query is."""
         return self._statements(fragments, self.expander)
 
     def _statements(self, fragments: Iterable[Fragment], expander: Expander) -> list[exp.Expr]:
@@ -121,11 +132,12 @@ class Rendering:
         ]
 
     def parse(self, text: str, at: Location | None = None) -> exp.Expr:
-        """A piece of the model's SQL that stands outside its query, such as a key or an audit's argument."""
+        """Renders a piece of the model's SQL that stands outside its query, such as a key or an audit's argument."""
         at = at or self.model.at
         return self._resolve(sql.parse(self.expander.expand(Fragment(text, at)), self.model.dialect, at))
 
     def audit_query(self, audit: Audit, rows: exp.Expr) -> exp.Query:
+        """Returns the query of a user's audit, with `rows` in place of `@this_model`."""
         assert audit.query is not None
         placeholder = "__audited_rows__"
         arguments = {name: Sql(self.parse(text, audit.at).sql(audit.dialect)) for name, text in audit.arguments.items()}
@@ -140,6 +152,7 @@ class Rendering:
         return query
 
     def key(self, table: exp.Table | str) -> str:
+        """Returns the key of the model or table that a name means in this model."""
         if isinstance(table, str):
             key = names.read_key(table, self.model.dialect, self.files.catalog)
         else:
@@ -147,7 +160,7 @@ class Rendering:
         return self.model.aliases.get(key, key)
 
     def locate(self, table: str) -> str:
-        """SQL that reads a table from the right place."""
+        """Returns the SQL that reads a model's rows in this environment, and records that in the trace."""
         key = self.key(table)
         self.trace.located.add(key)
         relation = self.tables.relation(key, self) or names.table(key)

@@ -34,6 +34,7 @@ _HOW_TO_WRITE = "Write numbers as 1234.5 and dates as 2024-01-31, or declare the
 
 
 def seed_columns(model: Model, project_files: ProjectFiles, warehouse: Warehouse) -> sql.Columns:
+    """Returns a seed's columns: those that it declares, or else those guessed from its values."""
     with seed_query(model, project_files) as query:
         guessed = {column.alias: column.this.to.sql(warehouse.dialect) for column in query.expressions}
     return sql.translated(model.columns, model.dialect, warehouse.dialect) or guessed
@@ -41,7 +42,7 @@ def seed_columns(model: Model, project_files: ProjectFiles, warehouse: Warehouse
 
 @contextmanager
 def seed_query(model: Model, project_files: ProjectFiles) -> Iterator[exp.Select]:
-    """A DuckDB query for the seed's rows, valid while this lasts."""
+    """Yields a DuckDB query for the seed's rows, which is valid inside the block."""
     kind = model.kind
     assert isinstance(kind, Seed)
     text = project_files.read_file(model.files[model.seed]).decode()
@@ -51,7 +52,7 @@ def seed_query(model: Model, project_files: ProjectFiles) -> Iterator[exp.Select
         header, delimiter, skipped = _read_header(text, kind)
         fields = [sql.column(f"c{position}") for position in range(len(header))]
         rows = _rows_as_text(file, fields, kind, delimiter, skipped)
-        named = {folded(name, model.dialect, quoted=False): one for name, one in zip(header, fields, strict=True)}
+        named = {folded(name, model.dialect, quoted=False): field for name, field in zip(header, fields, strict=True)}
         named.pop("", None)
         try:
             declared = {name: sql.data_type(to, model.dialect) for name, to in model.columns.items()}
@@ -91,7 +92,7 @@ def _rows_as_text(file: Path, fields: list[exp.Column], kind: Seed, delimiter: s
 
 
 def _read_header(text: str, kind: Seed) -> tuple[list[str], str, int]:
-    """The columns' names, the delimiter, and how many lines stand above the header."""
+    """Returns the columns' names, the delimiter, and how many lines stand above the header."""
     lead = re.match(r"(?:(?:sep=(.)|[ \t,;]*)\n)*", text)
     assert lead is not None
     top = text[lead.end() : lead.end() + 100_000]
@@ -102,7 +103,7 @@ def _read_header(text: str, kind: Seed) -> tuple[list[str], str, int]:
 
     if len(kind.delimiter) > 1 or len(kind.quote) != 1:
         raise MeshError("a seed's delimiter and quotechar are one character each.")
-    delimiter = kind.delimiter or lead[1] or max(",;\t|", key=lambda one: len(names(one)))
+    delimiter = kind.delimiter or lead[1] or max(",;\t|", key=lambda candidate: len(names(candidate)))
     header = names(delimiter)
     lower = [name.lower() for name in header if name]
     if not lower:
@@ -113,7 +114,8 @@ def _read_header(text: str, kind: Seed) -> tuple[list[str], str, int]:
 
 
 def _value(name: str, fields: dict[str, exp.Column], to: exp.DataType | None, kind: Seed) -> exp.Expr:
-    field: exp.Expr | None = next((one.copy() for key, one in fields.items() if key.lower() == name.lower()), None)
+    matches = (column.copy() for key, column in fields.items() if key.lower() == name.lower())
+    field: exp.Expr | None = next(matches, None)
     if field is None:
         raise MeshError(f"the declared column '{name}' is not in the header. {did_you_mean(name, fields)}")
     if kind.trim:
@@ -127,7 +129,7 @@ def _value(name: str, fields: dict[str, exp.Column], to: exp.DataType | None, ki
 def _first_misfit(
     values: dict[str, exp.Expr], types: dict[str, exp.DataType], rows: exp.Select
 ) -> tuple[str, str] | None:
-    """A column, and a value that its type refuses or would misread: 1.5 as a whole number, 01/02/24 as the year 1."""
+    """Returns a column and a value that its type refuses or misreads: 1.5 as an integer, 01/02/24 as the year 1."""
     samples = {}
     for name, to in types.items():
         value = values[name]
@@ -156,7 +158,7 @@ def _fetch_one(projections: Sequence[exp.Expr], rows: exp.Select) -> Row:
 
 
 def _guess_types(values: dict[str, exp.Expr], rows: exp.Select) -> dict[str, exp.DataType]:
-    """A number or a flag only if every value is one and none would lose a digit, as 00501 would."""
+    """Returns each column's type: text, unless all values are flags, or numbers that lose no digit as 00501 would."""
     tests = [
         exp.LogicalAnd(this=exp.RegexpFullMatch(this=exp.Trim(this=value.copy()), expression=exp.convert(pattern)))
         for value in values.values()

@@ -53,6 +53,8 @@ _OVERRIDE_PREFIX = "SQLMESH__"
 
 @dataclass(frozen=True)
 class Config:
+    """A project's settings, for the chosen gateway."""
+
     root: Path
     gateway: str
     connection: Connection
@@ -68,7 +70,7 @@ class Config:
 
     @property
     def lock_holder(self) -> Connection:
-        """The `state_connection` that a warehouse without a lock of its own needs."""
+        """Returns the `state_connection` that a warehouse without a lock of its own needs, or raises."""
         if not (self.state_connection and self.state_connection.has_lock):
             raise self.settings.error(
                 f"this {self.connection.dialect} connection has no lock to keep two runs apart. "
@@ -77,38 +79,47 @@ class Config:
         return self.state_connection
 
     def activated(self) -> AbstractContextManager[None]:
-        """While this lasts, the process is in the project's folder and has the variables of its `.env`."""
+        """Changes to the project's folder and sets the variables of its `.env`, inside the block."""
         return project_environment(self.root, read_dotenv(self.root))
 
     @property
     def name(self) -> str:
-        """Keys the project's state. A warehouse of the project's own needs none, so its folder may be renamed."""
+        """Returns the key of the project's state. With a warehouse file of its own, that is not the folder's name.
+
+        Such a project shares its state with no other, so its folder may be renamed.
+        """
         file = self.connection.file
         is_own = file and file.is_relative_to(self.data_home or self.root)
         return self.settings["project"].read(str, "") or ("default" if is_own else self.root.name)
 
     @property
     def title(self) -> str:
+        """Returns the project's name as people see it."""
         return self.settings["project"].read(str, "") or self.root.name
 
     @property
     def dialect(self) -> str:
+        """Returns the models' default dialect."""
         return self.settings["model_defaults"]["dialect"].read(str, self.connection.dialect).lower()
 
     @cached_property
     def variables(self) -> dict[str, Any]:
+        """Returns the macro variables, by lower-case name."""
         given = self.settings["variables"].read(dict[str, Any], {})
         return {"gateway": self.gateway} | {name.lower(): value for name, value in given.items()}
 
     @cached_property
     def alerts(self) -> alert_settings.AlertSettings:
+        """Returns the notification targets and the alert options."""
         return alert_settings.read_alerts(self.settings)
 
     @property
     def ignored(self) -> list[str]:
+        """Returns the patterns of the files that are not loaded."""
         return self.settings["ignore_patterns"].read(list[str], [])
 
     def duration(self, setting: str) -> int | None:
+        """Returns a setting such as `snapshot_ttl` in seconds, or None if it is not set."""
         section = self.settings[setting]
         try:
             return read_duration(section.read(str)) if section.value else None
@@ -125,9 +136,11 @@ def load_config(
     data_home: Path | None = None,
     for_shape: bool = False,
 ) -> Config:
-    """The connections replace the gateway's. `data_home` holds a relative warehouse when the project's folder cannot.
+    """Reads and checks a project's config.
 
-    `for_shape` is for parsing a DAG, perhaps on a machine that lacks the workers' secrets.
+    `connection` and `state_connection` replace the gateway's. `data_home` is where a warehouse file with a relative
+    path is kept, in place of the project's folder. `for_shape` is for parsing a DAG, perhaps on a machine that lacks
+    the workers' secrets.
     """
     with secrets.collecting():
         config = _read_config(root.resolve(), gateway, (connection, state_connection), data_home, for_shape)
@@ -155,7 +168,7 @@ def _read_config(
 
     def locate(path: str, is_main: bool) -> Path:
         place = root / Path(path).expanduser()
-        return _moved(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
+        return _copied_once(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
 
     def section(own: Section, instead: dict[str, Any] | None) -> Section:
         return Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
@@ -184,7 +197,7 @@ def _refuse_unsupported(document: Section, reader: ConfigReader) -> None:
 
 def _settings_for(gateway: Section, document: Section, reader: ConfigReader) -> Section:
     def combined(key: str) -> dict[str, Any]:
-        layers = [reader.filled(one[key], typed=key == "variables") for one in (document, gateway)]
+        layers = [reader.filled(section[key], typed=key == "variables") for section in (document, gateway)]
         return {name.lower(): value for layer in layers for name, value in layer.read(dict[str, Any], {}).items()}
 
     per_gateway = {key: combined(key) for key in ("variables", "model_defaults")}
@@ -193,6 +206,7 @@ def _settings_for(gateway: Section, document: Section, reader: ConfigReader) -> 
 
 
 def read_document(root: Path, reader: ConfigReader) -> Section:
+    """Returns the project's config file, the user's own and the `SQLMESH__` variables, merged in that order."""
     if not root.is_dir():
         raise MeshError(f"the project's folder {root} does not exist.")
     reader.own_variables.update(read_dotenv(root))
@@ -213,13 +227,13 @@ def _read_own(root: Path, reader: ConfigReader) -> Section:
 
 
 def _read_personal(reader: ConfigReader) -> Section:
-    """The user's own config. Its `env_vars` are set while the project's is read."""
+    """Reads the user's own config, whose `env_vars` then apply to the project's."""
     home = Path(reader.variable("SQLMESH_HOME") or Path.home() / ".sqlmesh")
     for path in (home / name for name in files.CONFIG_NAMES if not name.endswith(".py")):
         if path.is_file():
             document = reader.read(files.read_text(home, str(path)), str(path))
             given = reader.filled(document["env_vars"])
-            reader.own_variables.update({name: str(one.value) for name, one in given.items()})
+            reader.own_variables.update({name: str(setting.value) for name, setting in given.items()})
             return document
     return Section(None, Location(str(home)))
 
@@ -247,7 +261,9 @@ def _override_value(keys: list[str], text: str, name: str) -> Any:
 def _choose_gateway(document: Section, reader: ConfigReader, wanted: str | None) -> tuple[str, Section]:
     section = document["gateways"]
     is_lone = "connection" in section.read(dict[Any, Any], {})
-    gateways = ({"": section} if is_lone else {name.lower(): one for name, one in section.items()}) or {"": section}
+    gateways = ({"": section} if is_lone else {name.lower(): gateway for name, gateway in section.items()}) or {
+        "": section
+    }
     default = reader.filled(document["default_gateway"])
     name = (wanted or default.read(str, "") or next(iter(gateways))).lower()
     if name not in gateways:
@@ -258,8 +274,8 @@ def _choose_gateway(document: Section, reader: ConfigReader, wanted: str | None)
     return name, gateways[name]
 
 
-def _moved(shipped: Path, place: Path) -> Path:
-    """A warehouse that came with the project is where the one that outlives it begins."""
+def _copied_once(shipped: Path, place: Path) -> Path:
+    """Returns `place`, after copying the warehouse file that came with the project there if there is none yet."""
     if shipped.is_file() and not place.exists():
         place.parent.mkdir(parents=True, exist_ok=True)
         copy = Path(shutil.copyfile(shipped, f"{place}.{os.getpid()}"))

@@ -15,6 +15,7 @@ from airflow_provider_mesh.core.render.python.sqlmesh_settings import Config, as
 
 
 def read_python_config(root: Path, path: str, reader: ConfigReader) -> Section:
+    """Runs a `config.py`, and returns its `config` as a document."""
     sources = with_imports(root, path)
     code = Code(root, sources)
     lines = enumerate(sources[path].split("\n"), 1)
@@ -24,7 +25,7 @@ def read_python_config(root: Path, path: str, reader: ConfigReader) -> Section:
         if not isinstance(config, Config):
             raise MeshError("the file must set a variable named config. Write: config = Config(...)", at)
         document: dict[str, Any] = as_document(config)
-        # Which variables the code has read shows only in the names that it holds and the values that it gives.
+        # Reads of the environment cannot be watched, so guess them from the code's strings and the config's values.
         given = json.dumps(document, default=str, skipkeys=True)
         used = {name for name, value in os.environ.items() if len(value) > 3 and json.dumps(value) in given}
         for name in used | {name for name in code.constants if name.isupper() or name in os.environ}:

@@ -19,15 +19,19 @@ _PLACEHOLDER = re.compile(r"meshenv(\d+)x")
 
 
 class _EnvValue(str):
+    """An environment variable's value that remembers the variable's name."""
+
     name: str
 
 
 class ConfigReader:
+    """Reads config files, and records which environment variables they use."""
+
     def __init__(self, unset: str | None = None) -> None:
-        """`unset` stands in for an environment variable that is missing, which is otherwise an error."""
+        """Takes the value to use for a missing environment variable, which is otherwise an error."""
         self._unset = unset
         self.own_variables: dict[str, str] = {}
-        """Those of `.env` and of the user's `env_vars`, which go before the process's."""
+        """The variables of `.env` and of the user's `env_vars`, which win over the process's."""
         self.variables_read: set[str] = set()
         self._printed: list[str] = []
 
@@ -39,6 +43,7 @@ class ConfigReader:
         return value
 
     def read(self, text: str, path: str) -> Section:
+        """Returns a file's document, with placeholders where it prints environment variables."""
         if "{{" in text or "{%" in text:
             from airflow_provider_mesh.core.render.macros.jinja import ENVIRONMENT, render_template
 
@@ -50,7 +55,7 @@ class ConfigReader:
         return document
 
     def filled(self, section: Section, *, typed: bool = False) -> Section:
-        """The section with its environment variables in place. Only now is a missing one an error."""
+        """Returns the section with values in place of its placeholders. Only now is a missing variable an error."""
         value = section.value
         if isinstance(value, dict):
             value = {self._fill(str(key), section): self.filled(section[key], typed=typed).value for key in value}
@@ -65,7 +70,7 @@ class ConfigReader:
         return replace(section, value=value)
 
     def with_env_var_calls(self, text: str) -> str:
-        """Text from a document that was read but not filled, as it could be read again."""
+        """Returns text from an unfilled document with its `env_var` calls put back, so that it can be read again."""
         for name in sorted(self.variables_read):
             # A config in Python has put the value itself there.
             if value := self.variable(name):
@@ -98,11 +103,12 @@ class ConfigReader:
 
 
 def scalar(text: str) -> Any:
-    """A number or a flag where YAML would read one; otherwise the text."""
+    """Returns a number or a flag where YAML would read one, and otherwise the text."""
     return read_yaml(text, "").value if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?|(?i:true|false)", text) else text
 
 
 def merged(base: Any, over: Any) -> Any:
+    """Returns `base` with `over` laid on it. Mappings are merged at every depth."""
     if isinstance(base, dict) and isinstance(over, dict):
         return base | {key: merged(base.get(key), value) for key, value in over.items()}
     return base if over is None else over

@@ -21,15 +21,17 @@ _ROWS = "__rows__"
 
 
 def analyse(draft: Model, context: LoadContext) -> Model:
+    """Returns the finished model: the draft with its parents, and the variables, macros and files that it needs."""
     config = context.config
     model = _with_needs(draft, context, set())
     rendering = Rendering(
-        replace(model, variables=_open_variables(context, config.variables)), context.files, TableResolver()
+        replace(model, variables=_non_secret_variables(context, config.variables)), context.files, TableResolver()
     )
     with located(draft.at):
         read = references.tables(rendering.query) if model.has_sql else []
         starred = references.starred_tables(rendering.query) if model.has_sql else []
-        rendering.before + rendering.statements([*model.after, *model.on_publish])
+        # Rendered only for their errors and for the trace. This renders the statements before the query too.
+        rendering.statements([*model.after, *model.on_publish])
         for key in model.kind.unique_by:
             rendering.parse(key)
         _check_signals(model, context)
@@ -39,10 +41,10 @@ def analyse(draft: Model, context: LoadContext) -> Model:
     # Before the audits are rendered, as they always see the window.
     is_windowed = uses_window(rendering)
     audits = tuple(_analyse_audit(audit, rendering) for audit in model.audits)
+    if trace.variables & (config.variables.keys() - model.variables.keys()):
+        model = _with_needs(draft, context, trace.variables)
     return replace(
-        _with_needs(draft, context, trace.variables)
-        if trace.variables & config.variables.keys() - model.variables.keys()
-        else model,
+        model,
         parents=tuple(sorted(parents)),
         starred=tuple(sorted({*map(rendering.key, starred), *described})),
         uses_window=is_windowed,
@@ -51,13 +53,11 @@ def analyse(draft: Model, context: LoadContext) -> Model:
 
 
 def _with_needs(draft: Model, context: LoadContext, also: set[str]) -> Model:
-    """The draft with whatever its text mentions. A branch that is not taken today may need it tomorrow."""
+    """Returns the draft with all variables, macros and files that it mentions, even in a branch not taken today."""
     words = _words(_texts(draft, context))
     jinja: dict[str, str] = {}
-    is_jinja = any(
-        one and one.jinja
-        for one in (draft.query, *draft.before, *draft.after, *draft.on_publish, *(a.query for a in draft.audits))
-    )
+    fragments = [draft.query, *draft.before, *draft.after, *draft.on_publish, *(audit.query for audit in draft.audits)]
+    is_jinja = any(fragment and fragment.jinja for fragment in fragments)
     while is_jinja and (
         new := {
             name: text for name, text in context.jinja_macros.items() if name.lower() in words and name not in jinja
@@ -75,12 +75,12 @@ def _with_needs(draft: Model, context: LoadContext, also: set[str]) -> Model:
         draft,
         jinja_macros=dict(sorted(jinja.items())),
         files=stored,
-        variables=_open_variables(context, used),
+        variables=_non_secret_variables(context, used),
         secret_variables=tuple(name for name in used if name in context.config.secret_variables),
     )
 
 
-def _open_variables(context: LoadContext, used: Iterable[str]) -> dict[str, object]:
+def _non_secret_variables(context: LoadContext, used: Iterable[str]) -> dict[str, object]:
     return {name: context.config.variables[name] for name in used if name not in context.config.secret_variables}
 
 
@@ -107,7 +107,7 @@ def _check_signals(model: Model, context: LoadContext) -> None:
 
 
 def _macros_called(words: set[str], rendering: Rendering) -> list[str]:
-    """The source of the project's own macros among these words, and of all that they may call."""
+    """Returns the source of the project's own macros among these words, and of all that they may call."""
     model = rendering.model
     python = rendering.files.code(model).reachable(words & rendering.trace.python_macros)
     jinja = model.jinja_macros.values() if words & set(map(str.lower, model.jinja_macros)) else ()
@@ -115,10 +115,11 @@ def _macros_called(words: set[str], rendering: Rendering) -> list[str]:
 
 
 def _analyse_audit(audit: Audit, rendering: Rendering) -> Audit:
+    """Returns the audit with the tables that it reads, and a key that changes whenever its meaning does."""
     normalize = lexer_for(audit.dialect).normalize
     written = [
         audit.query.text if audit.query else "",
-        *(one.text for one in audit.preamble),
+        *(fragment.text for fragment in audit.preamble),
         *sorted(audit.arguments.values()),
     ]
     with located(audit.at):
@@ -134,8 +135,8 @@ def _analyse_audit(audit: Audit, rendering: Rendering) -> Audit:
     rule = [
         audit.name,
         audit.blocking,
-        sorted((k, normalize(v)) for k, v in audit.arguments.items()),
+        sorted((name, normalize(text)) for name, text in audit.arguments.items()),
         normalize(written[0]),
     ]
-    key = digest([*rule, [normalize(one.text) for one in audit.preamble], variables, *macros])
+    key = digest([*rule, [normalize(fragment.text) for fragment in audit.preamble], variables, *macros])
     return replace(audit, key=key, reads=tuple(sorted(reads)))

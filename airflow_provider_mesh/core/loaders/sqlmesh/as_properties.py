@@ -19,11 +19,12 @@ _LIST_SQL = ("columns", "criteria")
 
 
 def as_property(name: str, value: Any, dialect: str) -> str:
+    """Returns a setting's value as the text of a MODEL property."""
     if name == "kind" and isinstance(value, Mapping):
-        options = (f"{key} {as_property(key, one, dialect)}" for key, one in value.items() if key != "name")
+        options = (f"{key} {as_property(key, item, dialect)}" for key, item in value.items() if key != "name")
         return f"{str(value.get('name')).upper()} ({', '.join(options)})"
     if name in ("audits", "signals") and isinstance(value, list):
-        return _listed(_as_use(name, one, dialect) for one in value)
+        return _listed(_as_use(name, item, dialect) for item in value)
     if name == "time_column" and isinstance(value, Mapping):
         return _value([value.get("column"), *filter(None, [value.get("format")])], dialect)
     if name == "columns" and isinstance(value, Mapping):
@@ -37,7 +38,7 @@ def as_property(name: str, value: Any, dialect: str) -> str:
 
 
 def as_call(name: str, arguments: Mapping[str, Any], dialect: str) -> str:
-    """An audit's argument is SQL if it is text. In a list text is a value, unless the list is one of columns."""
+    """Returns the call of an audit. Text is taken as SQL, but inside a list as a value, unless that lists columns."""
 
     def written(key: str, value: Any) -> str:
         return _value(value, dialect) if isinstance(value, list) and key not in _LIST_SQL else _sql(value, dialect)

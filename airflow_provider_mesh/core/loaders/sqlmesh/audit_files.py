@@ -14,11 +14,12 @@ from airflow_provider_mesh.core.sql.lexer import Fragment, lexer_for
 
 _NON_BLOCKING = "_non_blocking"
 
-Definitions = Mapping[str, Audit | None]
-"""By lower-case name. None is an audit with `skip true`."""
+AuditsByName = Mapping[str, Audit | None]
+"""Audits by lower-case name. None is an audit with `skip true`."""
 
 
 def define_audit(block: Block, properties: Properties) -> tuple[str, Audit | None]:
+    """Reads an AUDIT block, and returns its name and its audit, which is None if it is skipped."""
     properties.require("name", "my_audit")
     name = properties.text("name").lower()
     defaults = properties.raw("defaults")
@@ -42,7 +43,8 @@ def define_audit(block: Block, properties: Properties) -> tuple[str, Audit | Non
     return name, None if skipped else audit
 
 
-def use_audits(calls: Iterable[Fragment], definitions: Definitions, properties: Properties) -> tuple[Audit, ...]:
+def use_audits(calls: Iterable[Fragment], definitions: AuditsByName, properties: Properties) -> tuple[Audit, ...]:
+    """Returns the audits that a model calls. A second use of one gets a numbered label."""
     audits: list[Audit] = []
     uses: Counter[str] = Counter()
     for call in calls:
@@ -54,7 +56,7 @@ def use_audits(calls: Iterable[Fragment], definitions: Definitions, properties: 
     return tuple(audits)
 
 
-def _use(call: Fragment, definitions: Definitions, properties: Properties) -> Audit | None:
+def _use(call: Fragment, definitions: AuditsByName, properties: Properties) -> Audit | None:
     written, given = properties.lexer.call(call)
     name, arguments = written.lower(), properties.parse(given)
     softened = name not in definitions and name.endswith(_NON_BLOCKING)

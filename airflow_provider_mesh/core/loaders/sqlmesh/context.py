@@ -23,6 +23,8 @@ _NOT_PROPERTIES = ("audits", "pre_statements", "post_statements", "on_virtual_up
 
 
 class LoadContext:
+    """The config, macros, audits and stored files that all models share while a project loads."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.contents: dict[str, bytes] = {}
@@ -38,15 +40,17 @@ class LoadContext:
             lexer_for(config.dialect)
         given = [*section.items(), ("time_column_format", config.settings["time_column_format"])]
         self._defaults = {
-            key: Fragment(as_property(key, one.value, config.dialect), one.at)
-            for key, one in given
-            if key not in _NOT_PROPERTIES and one.value is not None
+            key: Fragment(as_property(key, setting.value, config.dialect), setting.at)
+            for key, setting in given
+            if key not in _NOT_PROPERTIES and setting.value is not None
         }
 
     def defaults(self, *only: str) -> dict[str, Fragment]:
+        """Returns the config's `model_defaults` as properties: the named ones, or all."""
         return {key: value for key, value in self._defaults.items() if not only or key in only}
 
     def properties(self, pairs: Mapping[str, Fragment], at: Location, blueprint: Mapping[str, str] = {}) -> Properties:
+        """Returns a reader for these properties, which expands their macros."""
         given = pairs.get("dialect")
         with located(given.at if given else at):
             lexer = lexer_for(unquote(given.text).lower() if given else self.config.dialect)
@@ -59,10 +63,12 @@ class LoadContext:
         return Properties(pairs, at, lexer, Expander(scope).expand)
 
     def keep(self, content: bytes) -> str:
+        """Stores a file's content, and returns its digest."""
         self.contents[name := digest(content)] = content
         return name
 
     def read_macros(self) -> None:
+        """Loads the Jinja and Python macros, and the signals."""
         root, ignored = self.config.root, self.config.ignored
         for path in files.find(root, "macros", (".sql",), ignored):
             with self.reading(path):
@@ -77,7 +83,7 @@ class LoadContext:
 
     @contextmanager
     def reading(self, path: str) -> Iterator[None]:
-        """A file that does not load is noted, and stops nothing that does not need it."""
+        """Adds any error inside the block to `problems`, so that it stops only the models that need this file."""
         try:
             with files.blamed(path):
                 yield
@@ -85,5 +91,5 @@ class LoadContext:
             self.problems.append(error)
 
     def keep_python(self, path: str) -> dict[str, str]:
-        """The digests of a Python file, and of the project's files that it imports."""
-        return {one: self.keep(text.encode()) for one, text in with_imports(self.config.root, path).items()}
+        """Stores a Python file and the project's files that it imports, and returns their digests by path."""
+        return {file: self.keep(text.encode()) for file, text in with_imports(self.config.root, path).items()}

@@ -17,11 +17,14 @@ _OTHER_WORDS = ("primary_key", "primary key", "unique_keys", "merge_key")
 
 @dataclass
 class Directives:
+    """A file's directives by name, and the lint levels that it sets by rule."""
+
     values: dict[str, Fragment] = field(default_factory=dict)
     lint: dict[str, Fragment] = field(default_factory=dict)
 
 
 def read_directives(file: Fragment) -> Directives:
+    """Reads a file's directives. One that is misspelt or misplaced is an error."""
     found = Directives()
     for number, text in enumerate(file.text.split("\n")):
         line = Fragment(text, file.at.below(number))

@@ -12,7 +12,7 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.loaders.sqlmesh.as_properties import as_call, as_property
-from airflow_provider_mesh.core.loaders.sqlmesh.audit_files import Definitions, define_audit, use_audits
+from airflow_provider_mesh.core.loaders.sqlmesh.audit_files import AuditsByName, define_audit, use_audits
 from airflow_provider_mesh.core.loaders.sqlmesh.context import LoadContext
 from airflow_provider_mesh.core.loaders.sqlmesh.directives import read_directives
 from airflow_provider_mesh.core.loaders.sqlmesh.kinds import read_seed
@@ -33,6 +33,7 @@ _STATEMENT_DEFAULTS = {"pre_statements": "before", "post_statements": "after", "
 
 
 def sql_drafts(context: LoadContext, path: str) -> Iterator[Model]:
+    """Yields the models of a SQL file: one, or one for each blueprint."""
     file = Fragment(files.read_text(context.config.root, path), Location(path))
     declared = _DECLARED_DIALECT.search(likely_header(file.text) or "")
     try:
@@ -45,12 +46,12 @@ def sql_drafts(context: LoadContext, path: str) -> Iterator[Model]:
     if len(blocks) == 1 and not block.keyword:
         yield _plain_draft(context, file, block)
         return
-    if misplaced := next((one for one in blocks if (one.keyword == "model") != (one is block)), None):
+    if misplaced := next((other for other in blocks if (other.keyword == "model") != (other is block)), None):
         raise misplaced.header.error("a model's file begins with one MODEL block. Only AUDIT blocks may follow it.")
     pairs = read_pairs(block.header, lexer)
     lead = re.split(r"^[ \t]*model\s*\(", file.text, maxsplit=1, flags=re.IGNORECASE | re.MULTILINE)[0]
     for properties, blueprint in _with_blueprints(context, pairs, block.header.at):
-        inline = dict(define_audit(one, properties.parse(one.header)) for one in audit_blocks)
+        inline = dict(define_audit(audit, properties.parse(audit.header)) for audit in audit_blocks)
         source: dict[str, Any] = {"description": "\n".join(lexer.comments(lead)), "blueprint": blueprint}
         if kind_options(properties)[0] == "SEED":
             source |= _seed_source(context, properties, path)
@@ -61,6 +62,7 @@ def sql_drafts(context: LoadContext, path: str) -> Iterator[Model]:
 
 
 def python_drafts(context: LoadContext, path: str) -> Iterator[Model]:
+    """Yields the models that a Python file declares."""
     stored = context.python_files | context.keep_python(path)
     for number, declaration in enumerate(context.files.code_of(stored).declarations(path)):
         for draft in _declared_drafts(context, declaration, path, stored):
@@ -68,6 +70,7 @@ def python_drafts(context: LoadContext, path: str) -> Iterator[Model]:
 
 
 def external_drafts(context: LoadContext, path: str) -> Iterator[Model]:
+    """Yields the external models that a YAML file lists for this gateway."""
     for entry in read_yaml(files.read_text(context.config.root, path), path):
         if entry["gateway"].read(str, context.config.gateway).lower() != context.config.gateway:
             continue
@@ -81,14 +84,14 @@ def external_drafts(context: LoadContext, path: str) -> Iterator[Model]:
 
 
 def standalone_draft(context: LoadContext, audit: Audit, properties: Properties) -> Model:
-    """An audit that belongs to no model runs on its own cron, as the only audit of a table that is not there."""
+    """Returns an external model with no table that carries a standalone audit, so that it runs on its own cron."""
     pairs = {key: value for key, value in properties.values.items() if key in ("cron", "cron_tz", "owner", "tags")}
     pairs |= _as_pairs(context, {"name": f"audit.{audit.name}", "kind": "EXTERNAL"}, audit.at)
     model = read_model(context.properties(pairs, audit.at), context.files.catalog)
     return replace(model, audits=(replace(audit, blocking=False),))
 
 
-def _draft(context: LoadContext, properties: Properties, inline: Definitions, source: dict[str, Any]) -> Model:
+def _draft(context: LoadContext, properties: Properties, inline: AuditsByName, source: dict[str, Any]) -> Model:
     defaults, lexer = context.config.settings["model_defaults"], properties.lexer
     gateway = properties.text("gateway", context.config.gateway).lower()
     if gateway != context.config.gateway:
@@ -104,6 +107,7 @@ def _draft(context: LoadContext, properties: Properties, inline: Definitions, so
 
 
 def statements_of(section: Section, dialect: str) -> list[Fragment]:
+    """Returns the statements in a setting that lists SQL."""
     texts = [Fragment(item.read(str), item.at) for item in section]
     return [statement for text in texts for statement, _ in read_statements(text, lexer_for(dialect))]
 
@@ -111,7 +115,7 @@ def statements_of(section: Section, dialect: str) -> list[Fragment]:
 def _with_blueprints(
     context: LoadContext, pairs: dict[str, Fragment], at: Location
 ) -> Iterator[tuple[Properties, dict[str, str]]]:
-    """The properties of each enabled model that a block makes."""
+    """Yields the properties and the blueprint of each enabled model that a block makes."""
     if "name" not in pairs and context.config.settings["model_naming"]["infer_names"].read(bool, False):
         inferred = names.join(*PurePosixPath(at.path).with_suffix("").parts[1:][-3:])
         pairs = pairs | {"name": Fragment(names.table(inferred).sql(context.config.dialect), at)}
@@ -175,7 +179,7 @@ def _declared_drafts(
     returns_sql = bool(given.pop("is_sql", False))
     source: dict[str, Any] = {"function": function.__name__, "function_returns_sql": returns_sql, "files": stored}
     for setting, field in _STATEMENT_DEFAULTS.items():
-        texts = [one if isinstance(one, str) else one.sql(dialect) for one in _listed(given.pop(setting, None))]
+        texts = [item if isinstance(item, str) else item.sql(dialect) for item in _listed(given.pop(setting, None))]
         source[field] = tuple(statements_of(Section(texts, at), dialect))
     if not returns_sql:
         given["depends_on"] = [

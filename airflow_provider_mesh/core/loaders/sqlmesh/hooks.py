@@ -14,6 +14,7 @@ from airflow_provider_mesh.core.sql import names
 
 
 def render_hooks(config: Config, stage: str, environment: str, now: int, views: Iterable[str] = ()) -> list[exp.Expr]:
+    """Returns the statements of `before_all` or `after_all`, rendered for an environment with these views."""
     context = LoadContext(config)
     context.read_macros()
     published = [names.published(name, environment) for name in views]

@@ -35,11 +35,13 @@ def _time_range(options: Properties) -> TimeRange:
     options.require("time_column", "event_date")
     options.ignore("partition_by_time_column")
     name, *given = options.words("time_column") or [""]
-    spelling = given[0] if given else options.text("time_column_format", "%Y-%m-%d")
-    if "%" not in spelling:
+    time_format = given[0] if given else options.text("time_column_format", "%Y-%m-%d")
+    if "%" not in time_format:
         letters = Dialect.get_or_raise(options.lexer.dialect).TIME_MAPPING
-        spelling = format_time(spelling, letters if "yyyy" in map(str.lower, letters) else _LETTERS) or spelling
-    return TimeRange(time_column=name.lower(), format=spelling)
+        time_format = (
+            format_time(time_format, letters if "yyyy" in map(str.lower, letters) else _LETTERS) or time_format
+        )
+    return TimeRange(time_column=name.lower(), format=time_format)
 
 
 def _partition(options: Properties) -> Partition:
@@ -62,6 +64,7 @@ def _unique_key(options: Properties) -> UniqueKey:
 
 
 def read_seed(options: Properties) -> Seed:
+    """Returns the SEED kind with its `csv_settings`."""
     if not (given := options.raw("csv_settings")):
         return Seed()
     csv = options.parse(options.lexer.inside(given) or given)

@@ -18,7 +18,7 @@ _FOLDERS = ("models", "audits", "macros", "signals", "external_models")
 
 
 class SqlMeshLoader(Loader):
-    """Takes any folder that no other loader claims."""
+    """Reads SQLMesh projects and plain SELECTs. It claims every folder, so it comes last among the loaders."""
 
     def claims(self, root: Path) -> bool:
         return True

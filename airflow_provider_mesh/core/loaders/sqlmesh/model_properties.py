@@ -30,6 +30,7 @@ _UNIT_SPELLINGS = {"half-hour": "half_hour", "quarter-hour": "quarter_hour", "fi
 
 
 def read_name(properties: Properties, catalog: str) -> str:
+    """Returns the model's key, from its `name` property."""
     value = properties.require("name", "schema.table")
     text = _name(value)
     if not re.fullmatch(r'(?:[^\s"`]|"[^"]*"|`[^`]*`)+', text):
@@ -38,7 +39,7 @@ def read_name(properties: Properties, catalog: str) -> str:
 
 
 def read_model(properties: Properties, catalog: str, **source: Any) -> Model:
-    """`source` holds the fields that do not come from properties, such as the query."""
+    """Returns the model that the properties describe. `source` holds its other fields, such as the query."""
     kind, options = _read_kind(properties)
     dialect = properties.lexer.dialect
     for name in _UNSUPPORTED:
@@ -55,7 +56,7 @@ def read_model(properties: Properties, catalog: str, **source: Any) -> Model:
         "stamp": properties.text("stamp"),
         "partitioned_by": properties.expressions("partitioned_by"),
         "parents": tuple(
-            names.read_key(_name(one), dialect, catalog, one.at) for one in properties.items("depends_on")
+            names.read_key(_name(parent), dialect, catalog, parent.at) for parent in properties.items("depends_on")
         ),
         "signals": _read_signals(properties),
         "owner": _read_owner(properties),
@@ -75,7 +76,7 @@ def read_model(properties: Properties, catalog: str, **source: Any) -> Model:
 
 
 def kind_options(properties: Properties) -> tuple[str, Properties]:
-    """The kind's name, and its options. These may stand inside its brackets or beside it."""
+    """Returns the kind's name and its options, which may stand inside its brackets or beside it."""
     given = properties.raw("kind") or Fragment("VIEW", properties.at)
     if given.text.startswith("@"):
         given = properties.require("kind", "FULL")
@@ -165,13 +166,14 @@ def _read_columns(properties: Properties) -> dict[str, str]:
 def _read_grains(properties: Properties) -> tuple[tuple[str, ...], ...]:
     lexer = properties.lexer
     several = [tuple(unquote(column.text) for column in lexer.items(grain)) for grain in properties.items("grains")]
-    one = tuple(unquote(column.text) for column in properties.items("grain"))
-    return tuple(filter(None, [one, *several]))
+    single = tuple(unquote(column.text) for column in properties.items("grain"))
+    return tuple(filter(None, [single, *several]))
 
 
 def _read_signals(properties: Properties) -> tuple[Signal, ...]:
     given, lexer = properties.raw("signals"), properties.lexer
     calls = [lexer.call(item) for item in lexer.items(given)] if given else []
     return tuple(
-        Signal(name.lower(), {k: v.text for k, v in read_pairs(pairs, lexer).items()}) for name, pairs in calls
+        Signal(name.lower(), {key: value.text for key, value in read_pairs(pairs, lexer).items()})
+        for name, pairs in calls
     )

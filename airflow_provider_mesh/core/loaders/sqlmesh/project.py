@@ -1,4 +1,4 @@
-"""Files in, `Project` out. A file that does not load is a problem of its own, and the others load all the same."""
+"""Reads all of a project's files and links its models. A file that does not load stops no other."""
 
 import re
 from collections import defaultdict
@@ -29,6 +29,7 @@ _WRITTEN_SCHEMA = re.compile(r"^\s*--\s*schema\s*:\s*(\w+)\s*$", re.IGNORECASE |
 
 
 def read_project(config: Config) -> Project:
+    """Loads the project's models, and lists what is wrong with the files that do not load."""
     root = config.root
     if not (root / "models").is_dir():
         raise MeshError(f"{root} has no models folder. Point at a project, or start one with: mesh init duckdb")
@@ -37,7 +38,8 @@ def read_project(config: Config) -> Project:
     standalone = _read_audits(context)
     found: dict[str, list[Model]] = defaultdict(list)
     problems: dict[str, MeshError] = {}
-    for path, read in [*_model_files(config), *((one.at.path, lambda *_, one=one: [one]) for one in standalone)]:
+    audit_readers = [(draft.at.path, lambda *_, draft=draft: [draft]) for draft in standalone]
+    for path, read in [*_model_files(config), *audit_readers]:
         try:
             with files.blamed(path):
                 models = [analyse(draft, context) for draft in read(context, path)]
@@ -63,7 +65,7 @@ def _model_files(config: Config) -> Iterator[tuple[str, Callable[[LoadContext, s
 
 
 def _read_audits(context: LoadContext) -> list[Model]:
-    """Returns the audits that stand alone."""
+    """Reads the `audits` folder into the context, and returns a draft for each standalone audit."""
     config, standalone = context.config, []
     lexer = lexer_for(config.dialect)
     for path in files.find(config.root, "audits", (".sql",), config.ignored):
@@ -82,7 +84,7 @@ def _read_audits(context: LoadContext) -> list[Model]:
 
 
 def _guess_name(config: Config, path: str) -> str:
-    """The model that a broken file was meant to be, so that its readers wait for it."""
+    """Returns the name that a broken file's model was meant to have, so that its readers wait for it."""
     if not path.startswith("models/"):
         return path
     try:
@@ -99,7 +101,7 @@ def _guess_name(config: Config, path: str) -> str:
 
 
 def _guess_owner(config: Config, path: str) -> str:
-    """Of a file that does not load."""
+    """Returns the owner that a broken file seems to name, or ""."""
     with suppress(MeshError):
         if written := _WRITTEN_OWNER.search(likely_header(_roughly_read(config, path)) or ""):
             return written[1] or written[2]
@@ -136,7 +138,7 @@ def _linked(models: dict[str, Model], problems: dict[str, MeshError]) -> dict[st
         if "/" not in name and (name not in models or models[name].plain):
             by_table[names.split(name)[2]].append(name)
 
-    def meaning(reader: Model, key: str) -> str:
+    def resolve(reader: Model, key: str) -> str:
         _, schema, table = names.split(key)
         if schema:
             return key
@@ -148,13 +150,14 @@ def _linked(models: dict[str, Model], problems: dict[str, MeshError]) -> dict[st
             )
         return candidates[0] if candidates else key
 
-    linked = {name: _link(model, lambda key, model=model: meaning(model, key)) for name, model in models.items()}  # type: ignore[misc]
+    linked = {name: _link(model, lambda key, model=model: resolve(model, key)) for name, model in models.items()}  # type: ignore[misc]
     return {name: model for name, model in linked.items() if name not in problems}
 
 
-def _link(model: Model, meaning: Callable[[str], str]) -> Model:
+def _link(model: Model, resolve: Callable[[str], str]) -> Model:
+    """Returns the model with each name that it reads resolved by `resolve`."""
     mentioned = {*model.parents, *(key for audit in model.audits for key in audit.reads)}
-    aliases = {key: meant for key in sorted(mentioned) if (meant := meaning(key)) != key}
+    aliases = {key: meant for key in sorted(mentioned) if (meant := resolve(key)) != key}
 
     def others(keys: Iterable[str]) -> tuple[str, ...]:
         return tuple(sorted({aliases.get(key, key) for key in keys} - {model.name}))
@@ -175,7 +178,7 @@ def _link(model: Model, meaning: Callable[[str], str]) -> Model:
 
 
 def _with_embedded_windows(models: dict[str, Model]) -> dict[str, Model]:
-    """The time macros of an embedded model are those of its reader's batch."""
+    """Marks the readers of an embedded model that uses time macros, as those take the reader's batch."""
     windowed = {name for name, model in models.items() if model.kind.is_inlined and model.uses_window}
     if not windowed:
         return models

@@ -12,6 +12,8 @@ _QUERY = re.compile(r"\(|(?:select|with|from|values|pivot|unpivot|@with|@union|@
 
 @dataclass
 class Block:
+    """A MODEL or AUDIT header, and the statements that follow it."""
+
     keyword: str
     """`model`, `audit`, or nothing for the statements before any block."""
     header: Fragment
@@ -22,6 +24,7 @@ class Block:
     _publishing: bool = False
 
     def add(self, statement: Fragment, is_query: bool) -> None:
+        """Files the next statement: as the query, before it, after it, or among those that run on publishing."""
         marker = statement.text[:30].upper()
         if marker in ("ON_VIRTUAL_UPDATE_BEGIN", "ON_VIRTUAL_UPDATE_END"):
             self._publishing = marker.endswith("BEGIN")
@@ -35,23 +38,27 @@ class Block:
             (self.after if self.query else self.before).append(statement)
 
     def require_query(self) -> Fragment:
-        """Where no statement looks like a query, one that a macro writes may be it."""
+        """Returns the query. If no statement looks like one, it takes the first macro call, or else the last."""
         if self.query is None:
-            others = [n for n, one in enumerate(self.before) if not re.match(r"@def\b", one.text, re.IGNORECASE)]
+            others = [
+                index for index, statement in enumerate(self.before) if not re.match(r"@def\b", statement.text, re.I)
+            ]
             if not others:
                 raise self.header.error(f"this {self.keyword.upper()} block has no SELECT after it.")
-            n = next((n for n in others if self.before[n].text.startswith("@")), others[-1])
-            self.before, self.query, self.after = self.before[:n], self.before[n], self.before[n + 1 :]
+            index = next((index for index in others if self.before[index].text.startswith("@")), others[-1])
+            self.query, self.after = self.before[index], self.before[index + 1 :]
+            self.before = self.before[:index]
         return self.query
 
 
 def likely_header(text: str) -> str | None:
-    """Roughly what the MODEL block holds, for when the file cannot be lexed or its dialect is not known yet."""
+    """Returns roughly what the MODEL block holds, for when the file cannot be lexed or its dialect is not known."""
     opening = re.search(r"^[ \t@]*model\s*\(|\*/\s*model\s*\(", text, re.IGNORECASE | re.MULTILINE)
     return re.split(r"\)\s*;", text[opening.end() :], maxsplit=1)[0] if opening else None
 
 
 def read_blocks(file: Fragment, lexer: Lexer) -> list[Block]:
+    """Returns the file's blocks, each with its statements."""
     blocks: list[Block] = []
     for statement, is_query in read_statements(file, lexer):
         if not statement.jinja and (opening := _BLOCK.match(statement.text)):
@@ -67,10 +74,10 @@ def read_blocks(file: Fragment, lexer: Lexer) -> list[Block]:
 
 
 def read_statements(file: Fragment, lexer: Lexer) -> list[tuple[Fragment, bool]]:
-    """Each statement, and whether it is a query."""
+    """Returns each statement, and whether it is a query."""
 
     def plain(piece: Fragment) -> list[tuple[Fragment, bool]]:
-        return [(one, bool(_QUERY.match(one.text))) for one in lexer.split(lexer.without_comments(piece), ";")]
+        return [(part, bool(_QUERY.match(part.text))) for part in lexer.split(lexer.without_comments(piece), ";")]
 
     statements, position = [], 0
     for block in _JINJA.finditer(file.text):

@@ -17,7 +17,10 @@ _DEFINITION = re.compile(r"@def\(\s*(\w+)\s*,", re.IGNORECASE)
 
 
 def uses_window(rendering: Rendering) -> bool:
-    """`rendering` has been run. Its trace has the names that were computed, and the source has the other branches."""
+    """Tells whether a rendered model refers to its batch's start or end.
+
+    The trace has the names that were computed, and the source has the branches that were not taken.
+    """
     model = rendering.model
     names: set[str] = set()
     redefined: set[str] = set()
@@ -40,7 +43,7 @@ def uses_window(rendering: Rendering) -> bool:
 
 
 def _fragments(model: Model) -> Iterator[Fragment]:
-    """In the order in which they are expanded."""
+    """Yields the model's pieces of SQL, in the order in which they are expanded."""
     yield from filter(None, (*model.before, model.query, *model.after, *model.on_publish))
     for option in (*msgspec.structs.astuple(model.kind), *model.blueprint.values()):
         for text in option if isinstance(option, tuple) else [option]:
@@ -49,7 +52,7 @@ def _fragments(model: Model) -> Iterator[Fragment]:
 
 
 def _names_in(fragment: Fragment, model: Model) -> set[str]:
-    """The variables and macros that it refers to."""
+    """Returns the variables and macros that a fragment refers to."""
     return _names_in_jinja(fragment, model) if fragment.jinja else _names_in_sql(fragment.text, model.dialect)
 
 

@@ -23,6 +23,7 @@ _KEYWORD = re.compile(r"""["`]?(\w+)["`]?\s*(?::=|=>)""")
 
 
 def call_macro(name: str, function: Callable[..., Any], expander: Expanding, arguments: list[Fragment]) -> str:
+    """Calls a Python macro with its arguments expanded and converted to their annotated types. Returns its SQL."""
     dialect = expander.scope.dialect
     positional: list[exp.Expr] = []
     keywords: dict[str, exp.Expr] = {}
@@ -49,7 +50,7 @@ def call_macro(name: str, function: Callable[..., Any], expander: Expanding, arg
 
 
 def _parse(argument: Fragment, expander: Expanding) -> exp.Expr:
-    """A variable that holds a list of one value is still a list."""
+    """Parses an argument. `(1)` is read as a list, as that is how a variable with a list of one value expands."""
     value = sql.parse(argument.text, expander.scope.dialect, argument.at)
     is_list = isinstance(value, exp.Paren) and isinstance(value.this, exp.Literal)
     return exp.Tuple(expressions=[value.this]) if is_list else value
@@ -80,7 +81,7 @@ def _convert_all(given: Any, hint: Any, dialect: str) -> Any:
     try:
         return _convert(given, hint, dialect)
     except (TypeError, ValueError, SqlglotError, MeshError):
-        # As in SQLMesh, an annotation is a wish: what cannot be converted is passed as it is.
+        # As in SQLMesh, an annotation is not enforced: what cannot be converted is passed as it is.
         return given
 
 

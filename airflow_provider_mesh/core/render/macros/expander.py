@@ -22,7 +22,7 @@ MAX_DEPTH = 50
 MAX_CALLS = 100_000
 
 _NOTHING = "\0"
-# What goes with an expression that has vanished: the joiner that binds it most tightly.
+# A macro that expands to nothing takes one AND, OR, comma or keyword with it: the one that binds it most tightly.
 _WITH_ITS_JOINER = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -34,7 +34,7 @@ _WITH_ITS_JOINER = [
     )
 ]
 _REFERENCE = re.compile(r"@\{(\w+)\}|@(\w+)")
-# Its commas are its own, not those of the @IF around it.
+# The macros that keep or drop the clause after them, as in `@WHERE(condition) a > 1`.
 _CLAUSES = {"with", "join", "where", "group_by", "having", "order_by", "limit"}
 _JOIN_WORDS = "left|right|full|inner|outer|cross|semi|anti|natural|asof"
 _CLAUSE_START = re.compile(
@@ -46,11 +46,15 @@ _CLAUSE_START = re.compile(
 
 @dataclass(frozen=True)
 class Lambda:
+    """A macro function written in SQL, as in `x -> x + 1`."""
+
     parameters: tuple[str, ...]
     body: Fragment
 
 
 class Expander:
+    """Expands the macros of one model, with the variables of its `Scope`."""
+
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.lexer = lexer_for(scope.dialect)
@@ -58,6 +62,7 @@ class Expander:
         self._depth = self._calls = 0
 
     def expand(self, fragment: Fragment) -> str:
+        """Returns the fragment's SQL with its Jinja rendered and its macros expanded."""
         if fragment.jinja:
             from airflow_provider_mesh.core.render.macros.jinja import render_jinja
 
@@ -76,7 +81,7 @@ class Expander:
             except MeshError as error:
                 raise MeshError(error.message, error.at or fragment.place(token.start())) from None
             lost_lines = fragment.text.count("\n", token.start(), position) - text.count("\n")
-            written.append(_kept_whole(text, fragment.text[position : position + 2]) + "\n" * lost_lines)
+            written.append(_guarded(text, fragment.text[position : position + 2]) + "\n" * lost_lines)
             tokens = self.lexer.tokens(fragment, position)
         result = "".join([*written, fragment.text[position:]])
         if len(result) > MAX_LENGTH:
@@ -93,7 +98,7 @@ class Expander:
             raise MeshError(error.message) from None
 
     def value(self, fragment: Fragment) -> Any:
-        """Runs a constant expression, such as the condition of `@IF`."""
+        """Evaluates a constant expression, such as the condition of `@IF`."""
         text = self.expand(fragment).strip()
         if text.upper() in ("TRUE", "FALSE"):
             return text.upper() == "TRUE"
@@ -109,6 +114,7 @@ class Expander:
             ) from None
 
     def _replace(self, fragment: Fragment, token: re.Match[str], written: list[str]) -> tuple[str, int]:
+        """Returns the expansion of the token, and the offset at which the text goes on after it."""
         word, end = token[0], token.end()
         following = fragment.text[end : end + 1]
         if word == "@" and following == "'":
@@ -147,6 +153,8 @@ class Expander:
         return value
 
     def _fill(self, text: str, escape: Any = str) -> str:
+        """Returns a string or a name with the values of the variables in it."""
+
         def known(reference: re.Match[str]) -> str:
             name = (reference[1] or reference[2]).lower()
             if reference[2] and name not in self._arguments and name not in self.scope.variables:
@@ -165,6 +173,7 @@ class Expander:
         return exp.to_identifier(name, quoted=True).sql(self.scope.dialect)
 
     def _clause(self, name: str, test: Fragment, fragment: Fragment, start: int, written: list[str]) -> tuple[str, int]:
+        """Expands `@WHERE(test)` and the like: to the keyword if the test holds, or else drops the whole clause."""
         end = len(fragment.text)
         inside = False
         for token in self.lexer.outermost(fragment, start):
@@ -218,7 +227,9 @@ class Expander:
         if len(values) != len(function.parameters):
             raise MeshError(f"the function takes {len(function.parameters)} argument(s), but got {len(values)}.")
         outer = self._arguments
-        self._arguments = outer | {name: Sql(v.strip()) for name, v in zip(function.parameters, values, strict=True)}
+        self._arguments = outer | {
+            name: Sql(value.strip()) for name, value in zip(function.parameters, values, strict=True)
+        }
         try:
             with self._deeper():
                 return self.expand(function.body).strip()
@@ -240,7 +251,8 @@ class Expander:
 
     def _filter(self, *arguments: Fragment) -> str:
         items, function = self._items_and_function(arguments)
-        return ", ".join(i for i in items if self.value(Fragment(self._apply(function, [i]), function.body.at)))
+        kept = (item for item in items if self.value(Fragment(self._apply(function, [item]), function.body.at)))
+        return ", ".join(kept)
 
     def _reduce(self, *arguments: Fragment) -> str:
         items, function = self._items_and_function(arguments)
@@ -289,8 +301,8 @@ def _power(base: float, exponent: float) -> Any:
     return pow(base, exponent)
 
 
-def _kept_whole(text: str, following: str) -> str:
-    """A cast applies to all of an expansion, and a minus sign after another must not begin a comment."""
+def _guarded(text: str, following: str) -> str:
+    """Brackets an expansion before `::`, so that the cast covers it all, and spaces a minus, so that no `--` forms."""
     if following == "::" and not re.fullmatch(r"[\w.]+", text):
         return f"({text})"
     return f" {text}" if text.startswith("-") else text

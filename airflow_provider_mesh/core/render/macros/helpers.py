@@ -51,6 +51,7 @@ def star(
     quote_identifiers: bool = True,
     except_: tuple[str, ...] = (),
 ) -> list[exp.Expr]:
+    """Expands `@STAR` to a table's columns, or to `table.*` while they are not known."""
     left_out = sorted(str(name).lower() for name in (*exclude, *except_))
     table = alias or relation.name
     if (columns := _columns(evaluator, relation, left_out, prefix, suffix)) is None:
@@ -64,6 +65,7 @@ def star(
 
 @_macro
 def union(evaluator: Evaluator, *arguments: exp.Expr) -> exp.Expr:
+    """Expands `@UNION` to the union of the tables, over the columns that they share."""
     tables, wanted = list(arguments), True
     if tables and not tables[0].is_string:
         wanted = evaluator.eval_expression(tables.pop(0))
@@ -86,6 +88,7 @@ def union(evaluator: Evaluator, *arguments: exp.Expr) -> exp.Expr:
 
 @_macro
 def generate_surrogate_key(evaluator: Evaluator, *fields: exp.Expr, hash_function: str = "MD5") -> exp.Expr:
+    """Expands to a hash of the fields, with the separator and the NULL marker that SQLMesh uses."""
     parts: list[exp.Expr] = []
     for field in fields:
         text = sql.cast(field, exp.DataType.build("text"))
@@ -105,16 +108,19 @@ def _ignoring_nulls(combine: Callable[[Any, Any], Any], fields: tuple[exp.Expr, 
 
 @_macro
 def safe_add(_: Evaluator, *fields: exp.Expr) -> exp.Expr:
+    """Expands to the sum of the fields, in which NULL counts as 0 unless all are NULL."""
     return _ignoring_nulls(operator.add, fields)
 
 
 @_macro
 def safe_sub(_: Evaluator, *fields: exp.Expr) -> exp.Expr:
+    """Expands to the first field less the others, in which NULL counts as 0 unless all are NULL."""
     return _ignoring_nulls(operator.sub, fields)
 
 
 @_macro
 def safe_div(_: Evaluator, numerator: exp.Expr, denominator: exp.Expr) -> exp.Expr:
+    """Expands to a division that gives NULL for a denominator of 0."""
     return numerator / exp.Nullif(this=denominator, expression=exp.convert(0))
 
 
@@ -122,6 +128,8 @@ def safe_div(_: Evaluator, numerator: exp.Expr, denominator: exp.Expr) -> exp.Ex
 def haversine_distance(
     _: Evaluator, lat1: exp.Expr, lon1: exp.Expr, lat2: exp.Expr, lon2: exp.Expr, unit: str = "mi"
 ) -> exp.Expr:
+    """Expands to the great-circle distance between two points, in miles or kilometres."""
+
     def haversine(angle: exp.Expr) -> exp.Expr:
         return exp.func("POWER", exp.func("SIN", exp.func("RADIANS", angle / 2)), exp.convert(2))
 
@@ -145,6 +153,7 @@ def pivot(
     quote: bool = True,
     distinct: bool = False,
 ) -> list[exp.Expr]:
+    """Expands `@PIVOT` to one aggregate column for each of the values."""
     dialect, results = evaluator.dialect, []
     for value in values:
         test = sql.parse(f"{column} {cmp} {value.sql(dialect)}", dialect)
@@ -156,12 +165,14 @@ def pivot(
 
 @_macro
 def and_(_: Evaluator, *conditions: exp.Expr) -> exp.Expr:
+    """Joins the conditions that are not NULL with AND. With none, it gives TRUE."""
     present = [condition for condition in conditions if not isinstance(condition, exp.Null)]
     return exp.paren(exp.and_(*present)) if present else exp.true()
 
 
 @_macro
 def or_(_: Evaluator, *conditions: exp.Expr) -> exp.Expr:
+    """Joins the conditions that are not NULL with OR. With none, it gives TRUE."""
     present = [condition for condition in conditions if not isinstance(condition, exp.Null)]
     return exp.paren(exp.or_(*present)) if present else exp.true()
 
@@ -170,6 +181,7 @@ def or_(_: Evaluator, *conditions: exp.Expr) -> exp.Expr:
 def deduplicate(
     evaluator: Evaluator, relation: exp.Expr, partition_by: list[exp.Expr], order_by: list[str]
 ) -> exp.Expr:
+    """Expands to a query for the first row of each partition."""
     order = exp.select("1").order_by(*order_by, dialect=evaluator.dialect).args["order"]
     first = exp.Window(this=exp.RowNumber(), partition_by=partition_by, order=order).eq(1)
     return exp.select("*").from_(relation.sql(evaluator.dialect), dialect=evaluator.dialect).qualify(first)
@@ -177,17 +189,19 @@ def deduplicate(
 
 @_macro
 def date_spine(evaluator: Evaluator, datepart: str, start_date: exp.Expr, end_date: exp.Expr) -> exp.Expr:
+    """Expands to a query with a row for each day, week, month, quarter or year between two dates."""
     size, unit = _choose(datepart, _SPINE_STEPS)
     name, day = f"date_{datepart.lower()}", exp.DataType.build("date")
     step = exp.Interval(this=exp.convert(str(size)), unit=exp.var(unit))
     days = exp.GenerateSeries(start=sql.cast(start_date, day), end=sql.cast(end_date, day.copy()), step=step)
     alias = exp.TableAlias(this=exp.to_identifier("_spine"), columns=[exp.to_identifier(name)])
     spine = exp.select(sql.cast(exp.column(name), day.copy()).as_(name)).from_(exp.Table(this=days, alias=alias))
-    return exp.select(name).from_(evaluator.scope.kept_whole(spine))
+    return exp.select(name).from_(evaluator.scope.placeholder_for(spine))
 
 
 @_macro
 def resolve_template(evaluator: Evaluator, template: str, mode: str = "literal") -> exp.Expr:
+    """Fills the parts of the model's physical name into a template, and gives a string or a table."""
     table = exp.to_table(evaluator.this_model, evaluator.dialect)
     catalog = table.catalog or str(evaluator.scope.get("default_catalog", ""))
     for name, part in {"catalog_name": catalog, "schema_name": table.db, "table_name": table.name}.items():

@@ -16,7 +16,7 @@ from airflow_provider_mesh.core.sql.lexer import MAX_LENGTH, Fragment, lexer_for
 
 
 class _Unprintable(jinja2.Undefined):
-    """A misspelt name may be tested, but never becomes an empty piece of SQL."""
+    """An undefined name that may be tested but not printed, so that a typo never becomes empty SQL."""
 
     __str__ = jinja2.Undefined._fail_with_undefined_error
 
@@ -26,6 +26,7 @@ _compile = lru_cache(maxsize=256)(ENVIRONMENT.from_string)
 
 
 def render_template(fragment: Fragment, values: dict[str, Any], environment: Any = None) -> str:
+    """Renders Jinja in a sandbox. An error names the line of the file."""
     try:
         text = io.StringIO()
         for piece in (environment.from_string if environment else _compile)(fragment.text).generate(values):
@@ -44,6 +45,7 @@ def render_template(fragment: Fragment, values: dict[str, Any], environment: Any
 
 
 def render_jinja(fragment: Fragment, evaluator: Evaluator) -> str:
+    """Renders a model's Jinja block, with its variables and the project's Jinja and Python macros."""
     scope = evaluator.scope
 
     def plain(value: Any) -> Any:

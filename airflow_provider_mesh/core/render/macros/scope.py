@@ -20,7 +20,7 @@ class Sql(str):
 
 @dataclass
 class Trace:
-    """What a rendering met, so that a change to any of it can be found."""
+    """What a rendering has used, so that a change to any of it can be detected."""
 
     variables: set[str] = field(default_factory=set)
     python_macros: set[str] = field(default_factory=set)
@@ -35,11 +35,13 @@ class Trace:
     sent: list[exp.Expr | str] = field(default_factory=list)
     """The SQL that Python has sent to the warehouse, or returned as a model's rows."""
     kept: dict[str, exp.Query] = field(default_factory=dict)
-    """Queries that would not survive being written in the model's dialect, by the name that stands in for each."""
+    """Queries that would not survive being written in the model's dialect, by their placeholders' names."""
 
 
 @dataclass
 class Scope:
+    """The variables, macros and tables that one model's macros can use."""
+
     dialect: str
     variables: dict[str, Any]
     """By lower-case name."""
@@ -58,30 +60,35 @@ class Scope:
     trace: Trace = field(default_factory=Trace)
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Returns a variable's value, and records in the trace that it was read."""
         self.trace.variables.add(name.lower())
         return self.variables.get(name.lower(), default)
 
-    def kept_whole(self, query: exp.Query) -> exp.Table:
+    def placeholder_for(self, query: exp.Query) -> exp.Table:
+        """Returns a table name that the renderer replaces with the query, which so never passes through text."""
         self.trace.kept[name := f"_kept_{len(self.trace.kept)}"] = query
         return exp.table_(name)
 
     def columns(self, table: str) -> dict[str, exp.DataType] | None:
+        """Returns a table's columns if they are known, and records in the trace that they were asked for."""
         self.trace.described.add(table)
         return self.describe(table)
 
     def as_sql(self, value: Any) -> str:
+        """Returns a value as SQL: a string is quoted, unless it is `Sql`."""
         if isinstance(value, Sql):
             return value
         return exp.convert(tuple(value) if isinstance(value, list) else value).sql(self.dialect)
 
     def as_text(self, value: Any) -> str:
+        """Returns a value as bare text, to stand inside a name or a string."""
         if isinstance(value, exp.Literal | exp.Identifier):
             return value.name
         return unquote(self.as_sql(value)) if isinstance(value, Sql | exp.Expr) else str(value)
 
 
 def mentioned_names(text: str) -> set[str]:
-    """The variables and macros that a piece of SQL names.
+    """Returns the variables and macros that a piece of SQL names.
 
     >>> sorted(mentioned_names("@f(a, @b, t_@{c}, @VAR('d'))"))
     ['b', 'c', 'd', 'f']
@@ -90,14 +97,14 @@ def mentioned_names(text: str) -> set[str]:
 
 
 def time_variables(span: Span | None, now: int) -> dict[str, Any]:
-    """`@execution_*`, and for a span `@start_*` and `@end_*`. The end is inclusive."""
+    """Returns `@execution_*`, and for a span `@start_*` and `@end_*`. The end is inclusive."""
     moments = {"execution": instant(now), "latest": instant(now)}
     if span:
         moments |= {"start": instant(span.start), "end": instant(span.end) - timedelta(microseconds=1)}
-    return {f"{name}_{suffix}": value for name, at in moments.items() for suffix, value in _spellings(at).items()}
+    return {f"{name}_{suffix}": value for name, at in moments.items() for suffix, value in _time_formats(at).items()}
 
 
-def _spellings(at: datetime) -> dict[str, str | date | float]:
+def _time_formats(at: datetime) -> dict[str, str | date | float]:
     millis = (at - instant(0)) // timedelta(milliseconds=1)
     naive = at.replace(tzinfo=None)
     return {

@@ -25,8 +25,8 @@ from airflow_provider_mesh.core.render.python.sqlmesh_shim import SqlMeshShim
 _loaded: dict[tuple[Path, tuple[tuple[str, str], ...]], "Code"] = {}
 
 
-class _Turn(threading.local):
-    """Project Python changes `sys.modules`, so one thread runs it at a time. This is the calling thread's share."""
+class _ActiveCode(threading.local):
+    """The project code that this thread is running. That changes `sys.modules`, so only one thread may at a time."""
 
     lock = threading.Lock()
 
@@ -35,8 +35,8 @@ class _Turn(threading.local):
         self._imports = ExitStack()
 
     @contextmanager
-    def of(self, code: "Code | None") -> Iterator[None]:
-        """While this lasts, that code is importable. With None, other threads may run theirs."""
+    def using(self, code: "Code | None") -> Iterator[None]:
+        """Makes the code importable inside the block. With None, other threads may run theirs meanwhile."""
         earlier = self.code
         try:
             self._switch_to(code)
@@ -52,16 +52,16 @@ class _Turn(threading.local):
             self._imports.enter_context(code.importable())
 
 
-_turn = _Turn()
+_active = _ActiveCode()
 
 
 def waiting_for_warehouse() -> AbstractContextManager[None]:
-    """Lets other threads run their project Python meanwhile, as what this one waits for may be their transaction."""
-    return _turn.of(None)
+    """Lets other threads run project Python inside the block, as this one may be waiting for their transaction."""
+    return _active.using(None)
 
 
 def code_for(root: Path, files: Mapping[str, str], read: Callable[[str], bytes]) -> "Code":
-    """`files` gives the digest of each path. The same files are imported once."""
+    """Returns the `Code` for these files, given as each path's digest. The same files are imported only once."""
     key = root, tuple(sorted(files.items()))
     if key not in _loaded:
         _loaded.setdefault(key, Code(root, {path: read(name).decode("utf-8-sig") for path, name in files.items()}))
@@ -69,55 +69,64 @@ def code_for(root: Path, files: Mapping[str, str], read: Callable[[str], bytes])
 
 
 def module_name(path: str) -> str:
+    """Returns the name under which a project's file is imported."""
     return ".".join(PurePosixPath(path).with_suffix("").parts).removesuffix(".__init__")
 
 
 class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """A set of a project's Python files: imports them, finds what they declare, and reads their source."""
+
     def __init__(self, root: Path, sources: Mapping[str, str]) -> None:
         self.root, self.sources = root, sources
         self.registry = Registry()
         self._paths = {module_name(path): path for path in sources}
         self._packages = {
-            ".".join(parts[:n]) for parts in (PurePosixPath(p).parts for p in sources) for n in range(1, len(parts))
+            ".".join(parts[:length])
+            for parts in (PurePosixPath(path).parts for path in sources)
+            for length in range(1, len(parts))
         }
         self._modules: dict[str, ModuleType] = {}
         self._imported: set[str] = set()
 
     def macro(self, name: str) -> Callable[..., Any] | None:
+        """Returns the Python macro of this name, or None."""
         return self._find(self.registry.macros, "macros/", name)
 
     def macro_names(self) -> set[str]:
-        self.macro("")
+        """Returns the names of all Python macros."""
+        self._import_folder("macros/")
         return set(self.registry.macros)
 
     def signal(self, name: str) -> Callable[..., Any] | None:
+        """Returns the signal of this name, or None."""
         return self._find(self.registry.signals, "signals/", name)
 
     def load(self, path: str) -> ModuleType:
+        """Imports one of the files."""
         with self.running():
             return importlib.import_module(module_name(path))
 
     def declarations(self, path: str) -> list[Declaration]:
-        """A file's models, in the order in which it declares them."""
+        """Returns a file's models, in the order in which it declares them."""
         self.load(path)
-        return [one for one in self.registry.models if one.module == module_name(path)]
+        return [declaration for declaration in self.registry.models if declaration.module == module_name(path)]
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """While this lasts, the project's Python may run, and what it raises becomes a `MeshError` with its line."""
-        if _turn.code is self:
+        """Lets the project's Python run inside the block, and turns what it raises into a `MeshError` with its line."""
+        if _active.code is self:
             yield
             return
         secrets.notice_environment(self.constants)
         try:
-            with _turn.of(self):
+            with _active.using(self):
                 yield
         except (Exception, SystemExit) as error:
             raise self._located(error) from error
 
     @contextmanager
     def importable(self) -> Iterator[None]:
-        """While this lasts, `import sqlmesh` and imports of the project's files are answered here."""
+        """Serves imports of `sqlmesh` and of the project's files inside the block."""
         finders: list[Any] = [self, SqlMeshShim(self.registry)]
         tops = {"sqlmesh", *(name.partition(".")[0] for name in self._paths)}
         others = _take_modules(tops)
@@ -133,15 +142,15 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @cached_property
     def constants(self) -> frozenset[str]:
-        """The strings in its source that could name an environment variable."""
+        """Returns the strings in the source that could name an environment variable."""
         return frozenset(re.findall(r"""(?<=["'])\w+(?=["'])""", " ".join(self.sources.values())))
 
     def normalized_source(self, functions: Iterable[str]) -> list[str]:
-        """The code that the functions may reach, without layout, comments and docstrings."""
+        """Returns the code that the functions may reach, without layout, comments and docstrings."""
         return sorted({ast.dump(statement) for statement in self.reachable(functions)})
 
     def definition_of(self, function: Callable[..., Any]) -> ast.AST:
-        """The body of one function, even if others share its name."""
+        """Returns the body of this very function, even if others share its name. It is empty for a library's."""
         source = self.sources.get(self._paths.get(function.__module__, ""), "")
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.FunctionDef):
@@ -151,23 +160,24 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return ast.Module([], [])
 
     def with_helpers(self, function: Callable[..., Any]) -> list[ast.AST]:
-        """The body of a function, and the top-level statements that define what it names."""
+        """Returns the body of a function, and the top-level statements that define what it names."""
         function = inspect.unwrap(function)
         body = self.definition_of(function)
         attributes = {node.attr for node in ast.walk(body) if isinstance(node, ast.Attribute)}
         named = {*_words(body)} - {*function.__code__.co_varnames} | attributes
-        # `engine_adapter.execute` is not the function of another model, which so often has that name.
+        # Models' functions are often named `execute`, and `engine_adapter.execute` does not refer to one.
         others = {declaration.function.__name__ for declaration in self.registry.models} & attributes
         enclosed = [value for value in inspect.getclosurevars(function).nonlocals.values() if inspect.isfunction(value)]
         return [body, *self.reachable(named - others - {function.__name__}), *map(self.definition_of, enclosed)]
 
     def reachable(self, functions: Iterable[str], *, functions_only: bool = False) -> list[ast.stmt]:
+        """Returns the top-level statements that define these names, and all that those name in turn."""
         found: dict[str, list[ast.stmt]] = {}
         waiting = list(functions)
         while waiting:
             if (name := waiting.pop()) not in found:
                 statements = self._definitions.get(name, [])
-                found[name] = [one for one in statements if not functions_only or getattr(one, "name", "") == name]
+                found[name] = [node for node in statements if not functions_only or getattr(node, "name", "") == name]
                 waiting += [word for statement in found[name] for word in _words(statement)]
         return [statement for statements in found.values() for statement in statements]
 
@@ -181,11 +191,14 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             module.__file__ = str(self.root / path)
             exec(compile(self.sources[path], module.__file__, "exec", dont_inherit=True), vars(module))
 
-    def _find(self, registered: Mapping[str, Callable[..., Any]], folder: str, name: str) -> Callable[..., Any] | None:
+    def _import_folder(self, folder: str) -> None:
         for path in self.sources:
             if path.startswith(folder) and path not in self._imported:
                 self.load(path)
                 self._imported.add(path)
+
+    def _find(self, registered: Mapping[str, Callable[..., Any]], folder: str, name: str) -> Callable[..., Any] | None:
+        self._import_folder(folder)
         if not (function := registered.get(name.lower())):
             return None
 
@@ -208,13 +221,14 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     @cached_property
     def _definitions(self) -> dict[str, list[ast.stmt]]:
-        """The top-level statements of all files, by each name that they define or change."""
+        """Returns the top-level statements of all files, by each name that they define or change."""
         definitions: dict[str, list[ast.stmt]] = {}
         for source in self.sources.values():
             for statement in ast.parse(source).body:
                 if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                    statement.body = statement.body[ast.get_docstring(statement) is not None :]
-                    statement.decorator_list = [d for d in statement.decorator_list if not _registers(d)]
+                    if ast.get_docstring(statement) is not None:
+                        del statement.body[0]
+                    statement.decorator_list = [node for node in statement.decorator_list if not _registers(node)]
                     defined = [statement.name]
                 elif isinstance(statement, ast.Import | ast.ImportFrom):
                     defined = [alias.asname for alias in statement.names if alias.asname]

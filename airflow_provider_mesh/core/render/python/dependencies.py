@@ -12,7 +12,7 @@ _CALLS = ("context.table", "ctx.table")
 
 
 def resolved_tables(code: Code, function: Callable[..., Any]) -> list[str]:
-    """A name counts if it is made of constants. One that is known only at run time belongs in `depends_on`."""
+    """Returns the table names that are made of constants. One known only at run time belongs in `depends_on`."""
     function = inspect.unwrap(function)
     known = function.__globals__ | _bound_values(function)
     found = set()
@@ -25,7 +25,7 @@ def resolved_tables(code: Code, function: Callable[..., Any]) -> list[str]:
 
 def _bound_values(function: Callable[..., Any]) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters.values()
-    defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
+    defaults = {param.name: param.default for param in parameters if param.default is not param.empty}
     return {**inspect.getclosurevars(function).nonlocals, **defaults}
 
 

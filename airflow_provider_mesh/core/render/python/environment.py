@@ -11,6 +11,7 @@ DOTENV = ".env"
 
 
 def read_dotenv(root: Path) -> dict[str, str]:
+    """Returns the variables of the project's `.env`, if it has one."""
     if not (root / DOTENV).is_file():
         return {}
     from dotenv import dotenv_values
@@ -24,7 +25,7 @@ def read_dotenv(root: Path) -> dict[str, str]:
 
 @contextmanager
 def project_environment(root: Path, variables: Mapping[str, str]) -> Iterator[None]:
-    """Makes `root` the process's folder, and adds the variables to its environment. Enter it before any thread starts."""
+    """Changes to `root` and sets the environment variables, inside the block. Enter it before any thread starts."""
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

@@ -9,7 +9,7 @@ from airflow_provider_mesh.core.common.errors import MeshError
 
 
 class Settings:
-    """Checks nothing: the readers of the document do, so that a mistake reads alike in Python and in YAML."""
+    """Holds a SQLMesh class's arguments unchecked, so that a mistake is reported just as it would be in YAML."""
 
     implied: ClassVar[dict[str, str]] = {}
 
@@ -22,34 +22,42 @@ class Settings:
 
     @classmethod
     def model_validate(cls, values: Mapping[str, Any]) -> Self:
+        """Builds the settings from a mapping, as pydantic's method does."""
         return cls(**values)
 
     def model_copy(self, *, update: Mapping[str, Any] = {}, deep: bool = False) -> Self:
+        """Returns a copy with some values changed, as pydantic's method does."""
         return type(self)(**{**vars(self), **update})
 
     parse_obj, copy = model_validate, model_copy
 
 
 class Config(Settings):
+    """The shim for SQLMesh's `Config`, which a `config.py` builds."""
+
     def __init__(self, **values: Any) -> None:
         super().__init__(**{"gateways": {}, "variables": {}, "notification_targets": [], "users": []} | values)
 
 
 class CategorizerConfig(Settings):
+    """The shim for SQLMesh's `CategorizerConfig`, which is accepted and has no effect."""
+
     @classmethod
     def all_full(cls) -> Self:
+        """Returns empty settings."""
         return cls()
 
     all_semi = all_off = all_full
 
 
 def as_document(value: Any) -> Any:
+    """Returns settings as the plain dicts, lists and scalars that YAML would give."""
     if isinstance(value, Settings):
-        return {name: as_document(one) for name, one in vars(value).items() if one is not None}
+        return {name: as_document(item) for name, item in vars(value).items() if item is not None}
     if isinstance(value, Mapping):
-        return {as_document(name): as_document(one) for name, one in value.items()}
+        return {as_document(name): as_document(item) for name, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [as_document(one) for one in (value if isinstance(value, list | tuple) else sorted(value, key=str))]
+        return [as_document(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=str))]
     if isinstance(value, Enum):
         return value.value
     return str(value) if isinstance(value, PurePath) else value

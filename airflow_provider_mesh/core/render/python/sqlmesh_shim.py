@@ -76,6 +76,8 @@ class _Module(ModuleType):
 
 
 class SqlMeshShim(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """An import hook that serves every `sqlmesh` module from one table of names."""
+
     def __init__(self, registry: Registry) -> None:
         self._names = _NAMES | {"macro": registry.macro, "model": registry.model, "signal": registry.signal}
 

@@ -14,7 +14,7 @@ _BOUNDS = {"start", "end"}
 
 
 def names_read(code: Code, function: Callable[..., Any]) -> set[str]:
-    """The variables that it and its helpers look up, and the variables and macros in the SQL that they hold."""
+    """Returns the variables that a function and its helpers look up, and the variables and macros in their SQL."""
     names: set[str] = set()
     texts: set[str] = set()
     computes_a_name = False
@@ -31,7 +31,7 @@ def names_read(code: Code, function: Callable[..., Any]) -> set[str]:
 
 
 def takes_bounds(code: Code, function: Callable[..., Any]) -> bool:
-    """Whether a model's function uses the `start` or `end` that it is given, or passes them on."""
+    """Tells whether a model's function uses the `start` or `end` that it is given, or passes them on."""
     function = inspect.unwrap(function)
     body = code.definition_of(function)
     used = {node.id for node in ast.walk(body) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
@@ -50,7 +50,7 @@ def _is_variables(node: ast.AST) -> bool:
 
 
 def _keys(tree: ast.AST, is_mapping: Callable[[ast.AST], bool]) -> Iterator[str | None]:
-    """The key of each read of a mapping. None where the key is computed, or the mapping is used as a whole."""
+    """Yields the key of each read of a mapping: None if the key is computed, or the mapping is used as a whole."""
     parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
     for mapping in filter(is_mapping, parents):
         match use := parents[mapping]:
@@ -72,7 +72,7 @@ def _first_argument(call: ast.Call) -> str | None:
 
 
 def _texts(tree: ast.AST) -> Iterator[str]:
-    """Its strings, without docstrings."""
+    """Yields the strings in a tree, without docstrings."""
     docstrings = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
