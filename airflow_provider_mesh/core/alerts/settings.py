@@ -1,36 +1,40 @@
-"""Reads who is told what from a project's config."""
+"""Reads the notification targets and the alert options from a project's config."""
 
-import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from airflow_provider_mesh.core.alerts.channels import CHANNELS, read_channel
 from airflow_provider_mesh.core.alerts.channels.base import Channel
 from airflow_provider_mesh.core.alerts.events import KINDS
-from airflow_provider_mesh.core.common.errors import did_you_mean
+from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.common.time.moments import read_duration
 from airflow_provider_mesh.core.common.yaml import Section
 
 KEYS = ("notification_targets", "users", "username", "alerts")
 
 _USER_KEYS = ("username", "notification_targets", "email", "github_username", "slack_username", "roles")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
 @dataclass(frozen=True)
 class Target:
+    """A channel, and the events, tags and environments that it subscribes to."""
+
     channel: Channel
     notify_on: frozenset[str]
     tags: frozenset[str] = frozenset()
     environments: frozenset[str] = frozenset()
     user: str | None = None
-    chose_events: bool = True
-    """Otherwise it hears of each failure once, by whichever event comes first."""
+    lists_events: bool = True
+    """True if the config gives `notify_on`. Otherwise it gets each failure once, by whichever event comes first."""
 
 
 @dataclass(frozen=True)
 class AlertSettings:
+    """All that the config says about alerts."""
+
     targets: tuple[Target, ...] = ()
     users: frozenset[str] = frozenset()
     username: str | None = None
@@ -41,13 +45,21 @@ class AlertSettings:
 
     @property
     def is_empty(self) -> bool:
+        """Tells whether there is no target."""
         return not self.targets
 
+    @property
+    def channels(self) -> dict[str, Channel]:
+        """Returns the targets' channels by key, each once."""
+        return {target.channel.key: target.channel for target in self.targets}
+
     def unknown_owners(self, owners: Iterable[str]) -> list[str]:
+        """Returns the owners that are not among `users`, if the config lists any users."""
         return sorted(set(owners) - self.users) if self.users else []
 
 
 def read_alerts(root: Section) -> AlertSettings:
+    """Reads and checks the alert settings of a config."""
     targets = list(_read_targets(root["notification_targets"]))
     users: set[str] = set()
     for user in root["users"]:
@@ -71,7 +83,7 @@ def read_alerts(root: Section) -> AlertSettings:
         users=frozenset(users),
         username=root["username"].read(str, "") or None,
         include_rows=options["include_rows"].read(bool, defaults.include_rows),
-        remind_every=defaults.remind_every if options["remind_every"].value is None else _span(options["remind_every"]),
+        remind_every=_read_remind_every(options["remind_every"], defaults.remind_every),
         digest_hour=digest_hour,
         timeout=timeout,
     )
@@ -90,12 +102,12 @@ def _read_targets(sections: Section, user: str | None = None, email: str = "") -
             tags=frozenset(item.read(str).lower() for item in _one_or_many(section["tags"])),
             environments=frozenset(item.read(str).lower() for item in _one_or_many(section["environments"])),
             user=user,
-            chose_events=section["notify_on"].value is not None,
+            lists_events=section["notify_on"].value is not None,
         )
 
 
 def _left_blank(section: Section) -> Section | None:
-    """`url: "{{ env_var('HOOK', '') }}"` is how a SQLMesh project turns a target off on a laptop."""
+    """Returns the setting that turns a target off by being empty, as `url: "{{ env_var('HOOK', '') }}"` may be."""
     given = dict(section.items())
     channel = CHANNELS.get(str(section["type"].value))
     for key in ("url", "token", "host"):
@@ -115,9 +127,12 @@ def _one_or_many(section: Section) -> list[Section]:
     return [section] if isinstance(section.value, str) else list(section)
 
 
-def _span(section: Section) -> timedelta | None:
+def _read_remind_every(section: Section, default: timedelta | None) -> timedelta | None:
+    if section.value is None:
+        return default
     if section.value == "never":
         return None
-    if match := re.fullmatch(r"([1-9]\d{0,5}) ?(s|m|h|d|seconds?|minutes?|hours?|days?)", str(section.value)):
-        return timedelta(**{_UNITS[match[2][0]]: int(match[1])})
+    with suppress(MeshError):
+        if seconds := read_duration(str(section.value)):
+            return timedelta(seconds=seconds)
     raise section.error("give a span such as 30m, 4h or 1d, or `never`.")

@@ -16,6 +16,8 @@ _ADDRESS = re.compile(rf'{_MAILBOX}|("[^"\r\n]*" *|[^"<>,;@\r\n]*)<{_MAILBOX}>')
 
 
 class Smtp(RemoteChannel, frozen=True, kw_only=True):
+    """Sends alerts by mail."""
+
     type = "smtp"
     required = ("host", "sender", "recipients")
 
@@ -32,6 +34,7 @@ class Smtp(RemoteChannel, frozen=True, kw_only=True):
 
     @property
     def addresses(self) -> list[str]:
+        """Returns the recipients as a list, whether they were given as one or with commas."""
         given = self.recipients.split(",") if isinstance(self.recipients, str) else self.recipients
         return [address.strip() for address in given if address.strip()]
 
@@ -82,6 +85,9 @@ class Smtp(RemoteChannel, frozen=True, kw_only=True):
         )
 
     def send(self, alert: Alert, timeout: float) -> None:
-        from airflow_provider_mesh.core.alerts.channels.mail import send_mail
+        from airflow_provider_mesh.core.alerts.channels.mail import MailServer, send_mail, write_mail
 
-        send_mail(self, alert, timeout)
+        server = MailServer(
+            self.host, self.port, self.tls, self.ca_file, self.user, self.password, self.allow_plaintext_password
+        )
+        send_mail(server, write_mail(alert, self.sender, self.addresses, self.subject, self.key), timeout)
