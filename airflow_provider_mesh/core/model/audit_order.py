@@ -8,6 +8,8 @@ from airflow_provider_mesh.core.model.definition import Model
 
 
 class AuditOrder(NamedTuple):
+    """What one model's audits have to wait for."""
+
     after: tuple[str, ...]
     """The models to build first, as an audit reads them."""
     late: dict[str, tuple[str, ...]]
@@ -15,6 +17,7 @@ class AuditOrder(NamedTuple):
 
 
 def order_audits(models: Mapping[str, Model]) -> dict[str, AuditOrder]:
+    """Returns each model's audit order. An audit that would close a cycle runs late, after all that it reads."""
     waits = {name: set(model.parents) for name, model in models.items()}
     orders = {}
     for name in sorted(models):

@@ -38,17 +38,21 @@ class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def uses_window(self) -> bool:
-        """It may look at the batch's rows alone, whatever the model's kind."""
+        """Whether it uses a time macro, and so may look at the batch's rows alone, whatever the model's kind."""
         texts = [*self.arguments.values(), *(part.text for part in (self.query, *self.preamble) if part)]
         return any(re.search(r"[@{]\s*(start|end)_", text, re.IGNORECASE) for text in texts)
 
 
 class Signal(Struct, frozen=True):
+    """A call of the project's Python function that says which of a model's intervals are ready to load."""
+
     name: str
     arguments: dict[str, str]
 
 
 class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A model's query, kind, schedule and audits, as its file gives them."""
+
     name: str
     at: Location
     dialect: str
@@ -112,7 +116,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lint: dict[str, str] = {}
     """`allow`, `deny` or `ignore`, by the code or name of a rule in lower case."""
     plain: bool = False
-    """It comes from a file with a SELECT and no MODEL block."""
+    """Whether it comes from a file with a SELECT and no MODEL block."""
 
     def __post_init__(self) -> None:
         if isinstance(self.kind, dict):
@@ -120,21 +124,22 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def has_sql(self) -> bool:
+        """Whether its rows come from a query, be it written in SQL or returned by Python."""
         return self.query is not None or self.function_returns_sql
 
     @property
     def windowed(self) -> bool:
-        """A batch gives the rows of its own span. Otherwise one batch gives them all."""
+        """Whether a batch gives only the rows of its own span. Otherwise one batch gives them all."""
         return bool(self.kind.time) or (self.kind.incremental and self.uses_window)
 
     @property
     def accumulates(self) -> bool:
-        """A batch builds on the rows that it replaces, so the same batch twice would count twice."""
+        """Whether a batch builds on the rows that it replaces, so that the same batch twice would count twice."""
         return self.kind.accumulates or (self.reads_itself and not self.kind.time)
 
     @property
     def keeps_history(self) -> bool:
-        """Even a rebuild from its start cannot bring its rows back."""
+        """Whether it has rows that even a rebuild from its start could not bring back."""
         return self.kind.keeps_history or (self.accumulates and not self.windowed)
 
     @property
@@ -156,19 +161,20 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def can_replay(self) -> bool:
-        """An interval may be loaded again. Otherwise the model gets each once, oldest first."""
+        """Whether an interval may be loaded again. Otherwise the model gets each once, oldest first."""
         return not (self.kind.keeps_history or self.accumulates)
 
     @property
     def can_recompute(self) -> bool:
-        """It follows its parents, and a backfill."""
+        """Whether loaded intervals are computed again when a parent's rows change, or a backfill asks."""
         return self.can_replay and not self.disable_restatement
 
     @property
     def order_matters(self) -> bool:
+        """Whether its intervals must be loaded oldest first."""
         return self.windowed and (self.kind.order_matters or self.reads_itself or not self.can_replay)
 
     @property
     def replays_at_once(self) -> bool:
-        """Between two of its replayed batches, readers would see old values in place of new ones."""
+        """Whether a replay must be committed whole, as between its batches readers would see outdated values."""
         return self.windowed and self.kind.order_matters and self.can_replay

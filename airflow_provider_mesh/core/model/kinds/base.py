@@ -59,6 +59,7 @@ class Kind(Struct, frozen=True, kw_only=True, tag_field="name", omit_defaults=Tr
     is_idempotent: ClassVar[bool] = True
     """A batch that is written twice leaves no more rows than one that is written once."""
     forward_only: ClassVar[bool] = False
+    """By default a changed model keeps its table."""
 
     def write(self, load: Load) -> Write:
         """Says what one batch does to the table. Only a kind that stores rows is asked."""
@@ -66,7 +67,7 @@ class Kind(Struct, frozen=True, kw_only=True, tag_field="name", omit_defaults=Tr
 
     @property
     def name(self) -> str:
-        """As a MODEL block spells it."""
+        """The kind's name, as a MODEL block spells it."""
         return str(self.__struct_config__.tag)
 
     @property

@@ -7,6 +7,8 @@ from airflow_provider_mesh.core.warehouse.writes import Append, ReplacePartition
 
 
 class Partition(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_PARTITION"):
+    """Each batch replaces the partitions in which it has rows."""
+
     incremental: ClassVar[bool] = True
     order_matters: ClassVar[bool] = True
     forward_only: ClassVar[bool] = True
@@ -22,6 +24,8 @@ class Partition(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_PARTITION")
 
 
 class Unmanaged(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_UNMANAGED"):
+    """Each batch is appended or, if `overwrites` is set, replaces the partitions by those columns."""
+
     incremental: ClassVar[bool] = True
     keeps_history: ClassVar[bool] = True
     is_idempotent: ClassVar[bool] = False

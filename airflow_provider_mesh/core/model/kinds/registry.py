@@ -15,31 +15,18 @@ from airflow_provider_mesh.core.model.kinds.time_range import TimeRange
 from airflow_provider_mesh.core.model.kinds.unique_key import UniqueKey
 from airflow_provider_mesh.core.model.kinds.whole import Embedded, External, Full, Managed, Seed, View
 
-_BUILT_IN = (
-    Full,
-    Managed,
-    Seed,
-    View,
-    Embedded,
-    External,
-    TimeRange,
-    UniqueKey,
-    Partition,
-    Unmanaged,
-    Scd2ByTime,
-    Scd2ByColumn,
-)
+_WHOLE = (Full, Managed, Seed, View, Embedded, External)
+_INCREMENTAL = (TimeRange, UniqueKey, Partition, Unmanaged, Scd2ByTime, Scd2ByColumn)
 _ENTRY_POINTS = "airflow_provider_mesh.kinds"
 
-KINDS: dict[str, type[Kind]] = {str(kind.__struct_config__.tag): kind for kind in _BUILT_IN} | {
-    "SCD_TYPE_2": Scd2ByTime
-}
+KINDS: dict[str, type[Kind]] = {str(kind.__struct_config__.tag): kind for kind in (*_WHOLE, *_INCREMENTAL)}
+KINDS["SCD_TYPE_2"] = Scd2ByTime
 
 
 def kind_named(name: str) -> type[Kind]:
     """Returns a built-in kind, or one that an installed package has registered as an entry point."""
     if name.upper() not in KINDS:
-        added = {added.upper(): place for added, place in entry_points(_ENTRY_POINTS).items()}
+        added = {kind.upper(): place for kind, place in entry_points(_ENTRY_POINTS).items()}
         if name.upper() not in added:
             raise MeshError(f"unknown kind '{name}'. {did_you_mean(name, [*KINDS, *added])}")
         KINDS[name.upper()] = pkgutil.resolve_name(added[name.upper()])

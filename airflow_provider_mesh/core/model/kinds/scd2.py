@@ -21,6 +21,8 @@ def _position(keys: list[exp.Expr], side: str, order: exp.Order | None = None) -
 
 
 class Scd2(Kind, frozen=True, kw_only=True):
+    """What both kinds of SCD type 2 share. They differ in how they notice a change, and how they date it."""
+
     incremental: ClassVar[bool] = True
     keeps_history: ClassVar[bool] = True
     forward_only: ClassVar[bool] = True
@@ -48,16 +50,19 @@ class Scd2(Kind, frozen=True, kw_only=True):
         return columns | dict.fromkeys((self.valid_from, self.valid_to), self._time(exp.null()).to.sql(dialect))
 
     def changed(self, load: Load) -> exp.Expr:
+        """Builds the condition that the `source` row differs from the current `target` row of its key."""
         raise NotImplementedError
 
     def changed_at(self, load: Load) -> exp.Expr:
+        """Builds the time at which a changed row closes, and its successor opens."""
         raise NotImplementedError
 
     def first_opens_at(self, load: Load) -> exp.Expr:
+        """Builds the time at which the first row of a new key opens."""
         raise NotImplementedError
 
     def write(self, load: Load) -> Write:
-        """One MERGE, over a row for each key to close and a row for each key to open."""
+        """Returns one MERGE, over a row for each key to close and a row for each key to open."""
         keys, action = load.keys(self.unique_key), sql.column(_ACTION, SOURCE)
         rows: exp.Query = self._changes(load, keys)
         whens = [self._close(exp.and_(action.eq(_CLOSE), self.changed(load)), self.changed_at(load))]
@@ -84,7 +89,7 @@ class Scd2(Kind, frozen=True, kw_only=True):
         return exp.When(matched=True, condition=condition, then=exp.Update(expressions=[change]))
 
     def _changes(self, load: Load, keys: list[exp.Expr]) -> exp.Select:
-        """The batch's rows that are new or changed, once to close and once to open, with when their key last closed."""
+        """Selects each new or changed row, once to close and once to open, with when its key last closed."""
         same_key, own = load.warehouse.matching(keys), [sql.column(name, SOURCE) for name in load.columns]
         stored = sql.source(sql.select([exp.Star(), exp.true().as_(_STORED)], load.stored), TARGET)
         is_absent = sql.column(_STORED, TARGET).is_(exp.null())
@@ -115,7 +120,7 @@ class Scd2(Kind, frozen=True, kw_only=True):
         )
 
     def _vanished(self, load: Load, keys: list[exp.Expr]) -> exp.Select:
-        """A row for each key that is current and that the batch does not have."""
+        """Selects a row for each key that is current and that the batch does not have."""
         in_key = {column.name.lower() for key in keys for column in key.find_all(exp.Column)}
         gone = sql.select([exp.Star(), _position(keys, TARGET)], load.stored, TARGET)
         gone = gone.where(self._is_current, exp.not_(load.warehouse.has_match(load.rows, keys)), copy=False)
@@ -130,6 +135,8 @@ class Scd2(Kind, frozen=True, kw_only=True):
 
 
 class Scd2ByTime(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_TIME"):
+    """A row has changed if its `updated_at` is later than the stored one."""
+
     updated_at: str
     updated_at_as_valid_from: bool
 
@@ -148,6 +155,8 @@ class Scd2ByTime(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_TIME"):
 
 
 class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
+    """A row has changed if a `watched` column differs, or any column if none is named."""
+
     watched: tuple[str, ...]
     execution_time_as_valid_from: bool
     updated_at: str
@@ -158,9 +167,9 @@ class Scd2ByColumn(Scd2, frozen=True, kw_only=True, tag="SCD_TYPE_2_BY_COLUMN"):
         ] or [(sql.column(name, SOURCE), sql.column(name, TARGET)) for name in load.columns]
         kinds = {name.lower(): sql.data_type(kind, load.warehouse.dialect) for name, kind in load.columns.items()}
 
-        def value(one: exp.Expr) -> exp.Expr:
-            kind = kinds.get(one.name.lower()) if isinstance(one, exp.Column) else None
-            return sql.comparable(one, kind) if kind else one
+        def value(expression: exp.Expr) -> exp.Expr:
+            kind = kinds.get(expression.name.lower()) if isinstance(expression, exp.Column) else None
+            return sql.comparable(expression, kind) if kind else expression
 
         return exp.or_(*(exp.NullSafeNEQ(this=value(new), expression=value(old)) for new, old in pairs))
 

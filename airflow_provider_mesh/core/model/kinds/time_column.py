@@ -26,18 +26,14 @@ class TimeColumn:
     format: str = "%Y-%m-%d"
 
     def whole_steps(self, span: Span, columns: sql.Columns, dialect: str) -> Span:
-        """The span, widened to what the time column can tell apart: a column of dates knows no hours."""
+        """Returns the span, widened to what the time column can tell apart: a column of dates knows no hours."""
         kind = sql.data_type(columns[sql.find_column(self.name, columns, "time column")], dialect)
-        spelling = (
-            "%d"
-            if kind.is_type(exp.DType.DATE)
-            else "%s"
-            if kind.is_type(*exp.DataType.TEMPORAL_TYPES)
-            else self.format
-        )
-        return _widened(span, spelling)
+        if kind.is_type(exp.DType.DATE):
+            return _widened(span, "%d")
+        return span if kind.is_type(*exp.DataType.TEMPORAL_TYPES) else _widened(span, self.format)
 
     def within(self, spans: Iterable[Span], columns: sql.Columns, dialect: str) -> exp.Expr:
+        """Builds the condition that a row lies in one of the spans."""
         column, kind = self._comparable(columns, dialect)
         ranges = []
         for given in spans:
@@ -50,13 +46,14 @@ class TimeColumn:
     def occupied(
         self, table: exp.Expr, spans: Iterable[Span], step: str, columns: sql.Columns, dialect: str
     ) -> exp.Query:
-        """The times at which the table has rows, each cut down to `step`. `seconds` reads them."""
+        """Selects the times at which the table has rows, each truncated to `step`. `seconds` reads them."""
         column, kind = self._comparable(columns, dialect)
         if kind.is_type(*exp.DataType.TEMPORAL_TYPES):
             column = exp.TimestampTrunc(this=sql.cast(column, exp.DataType.build("timestamp")), unit=exp.var(step))
         return sql.select([column], table).where(self.within(spans, columns, dialect)).distinct()
 
     def seconds(self, value: Any) -> int:
+        """Returns a value of the column as seconds since 1970."""
         if self.format == _EPOCH_SECONDS and not isinstance(value, datetime):
             return int(value)
         if not isinstance(value, datetime):
@@ -91,6 +88,7 @@ class TimeColumn:
         return exp.convert(int(text))
 
 
-def _widened(span: Span, spelling: str) -> Span:
-    finest = next((unit for letters, unit in _STEPS.items() if re.search(f"%-?[{letters}]", spelling)), None)
+def _widened(span: Span, time_format: str) -> Span:
+    """Widens the span to the finest unit that a time format shows."""
+    finest = next((unit for letters, unit in _STEPS.items() if re.search(f"%-?[{letters}]", time_format)), None)
     return finest.widen([span])[0] if finest else span

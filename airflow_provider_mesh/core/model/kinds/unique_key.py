@@ -1,4 +1,4 @@
-"""Each batch replaces the rows with its keys and adds the rest. Nothing is deleted."""
+"""INCREMENTAL_BY_UNIQUE_KEY."""
 
 from functools import lru_cache
 from typing import ClassVar
@@ -12,6 +12,8 @@ from airflow_provider_mesh.core.warehouse.writes import SOURCE, Merge, Write
 
 
 class UniqueKey(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_UNIQUE_KEY"):
+    """Each batch replaces the rows with its keys and adds the rest. Nothing is deleted."""
+
     incremental: ClassVar[bool] = True
     order_matters: ClassVar[bool] = True
 
@@ -45,7 +47,7 @@ class UniqueKey(Kind, frozen=True, kw_only=True, tag="INCREMENTAL_BY_UNIQUE_KEY"
 
 @lru_cache(maxsize=256)
 def _builds_on_target(when_matched: str) -> bool:
-    """Whether merging the same rows twice may give another result than merging them once. In doubt, yes.
+    """Tells whether merging the same rows twice may give another result than merging them once. In doubt, yes.
 
     >>> [
     ...     _builds_on_target(f"WHEN MATCHED THEN UPDATE SET target.n = {value}")
@@ -67,7 +69,7 @@ def _builds_on_target(when_matched: str) -> bool:
 
 
 def _only_chooses(value: exp.Expr, column: str) -> bool:
-    """True if the value is either what the column holds already, or owes nothing to the target."""
+    """Tells whether the value is either what the column holds already, or does not depend on the target."""
     if isinstance(value, exp.Column) and value.name.lower() == column:
         return True
     if isinstance(value, exp.Coalesce | exp.Greatest | exp.Least | exp.Paren):

@@ -7,6 +7,8 @@ from airflow_provider_mesh.core.warehouse.writes import ReplaceTable, Write
 
 
 class Full(Kind, frozen=True, tag="FULL"):
+    """Each run replaces the whole table."""
+
     replaces_table: ClassVar[bool] = True
 
     def write(self, load: Load) -> Write:
@@ -14,10 +16,12 @@ class Full(Kind, frozen=True, tag="FULL"):
 
 
 class Managed(Full, frozen=True, tag="MANAGED"):
-    pass
+    """Built as FULL is."""
 
 
 class Seed(Full, frozen=True, kw_only=True, tag="SEED"):
+    """A table that is loaded from a CSV file. The fields say how to read it."""
+
     delimiter: str = ""
     quote: str = '"'
     escape: str = '"'
@@ -28,16 +32,22 @@ class Seed(Full, frozen=True, kw_only=True, tag="SEED"):
 
 
 class View(Kind, frozen=True, tag="VIEW"):
+    """A view, which stores no rows."""
+
     stores_rows: ClassVar[bool] = False
 
 
 class Embedded(Kind, frozen=True, tag="EMBEDDED"):
+    """A query that is put into its readers as a subquery, like dbt's ephemeral models."""
+
     is_inlined: ClassVar[bool] = True
     stores_rows: ClassVar[bool] = False
     has_relation: ClassVar[bool] = False
 
 
 class External(Kind, frozen=True, tag="EXTERNAL"):
+    """A table that something else fills, like a dbt source."""
+
     is_external: ClassVar[bool] = True
     stores_rows: ClassVar[bool] = False
     has_relation: ClassVar[bool] = False

@@ -25,7 +25,7 @@ _ISO_TIME = re.compile(r"(\d{4})([-/]?)(\d\d)(?:\2(\d\d)(?:[ T]?(\d\d.*?))?)?(?:
 
 
 def sample_batch(unit: Unit) -> Span:
-    """Two intervals around a far new year, so that no date written by hand is taken for a time macro.
+    """Returns two intervals around a far new year, so that no date written by hand is taken for a time macro.
 
     >>> print(sample_batch(Unit.DAY))
     2152-12-31 to 2153-01-01
@@ -34,13 +34,15 @@ def sample_batch(unit: Unit) -> Span:
 
 
 class Origin(IntEnum):
+    """Where a bound comes from: a time macro's own value, a filter against one, or a join to another table."""
+
     CONSTANT = 0
     FILTER = 1
     JOIN = 2
 
 
 class Bound(NamedTuple):
-    """A value is NULL, or lies from the batch's start plus `low` to its end plus `high`, inclusive."""
+    """The range of a value: it is NULL, or lies from the batch's start plus `low` to its end plus `high`, inclusive."""
 
     low: float = -inf
     high: float = inf
@@ -56,15 +58,18 @@ class Bound(NamedTuple):
 
     @property
     def is_open(self) -> bool:
+        """Whether it limits the value on neither side."""
         return isinf(self.low) and isinf(self.high)
 
     def intersect(self, other: "Bound") -> "Bound":
+        """Returns the bound of a value that is within both."""
         if self.is_open != other.is_open:
             return other if self.is_open else self
         low, high = max(self.low, other.low), min(self.high, other.high)
         return self._combine(other, low, high, min(self.origin, other.origin), max(self.grain, other.grain))
 
     def hull(self, other: "Bound") -> "Bound":
+        """Returns the bound of a value that is within either."""
         low, high = min(self.low, other.low), max(self.high, other.high)
         grain = self.grain if self.grain == other.grain else 1
         return self._combine(other, low, high, max(self.origin, other.origin), grain)
@@ -89,12 +94,14 @@ class Step(Protocol):
 
 
 def forward(steps: Sequence[Step], bound: Bound) -> Bound:
+    """Bounds the result of the steps, given a bound on their argument."""
     for step in steps:
         bound = bound if bound.is_open else step.forward(bound)
     return bound
 
 
 def backward(steps: Sequence[Step], bound: Bound) -> Bound:
+    """Bounds the argument of the steps, given a bound on their result."""
     for step in reversed(steps):
         bound = bound if bound.is_open else step.backward(bound)
     return bound
@@ -117,6 +124,8 @@ class Shift:
 
 @dataclass(frozen=True)
 class AddMonths:
+    """Adds calendar months, whose lengths vary."""
+
     months: int
 
     def forward(self, bound: Bound) -> Bound:
@@ -149,6 +158,8 @@ class AddNumber:
 
 @dataclass(frozen=True)
 class Truncate:
+    """Rounds a time down to a grain, as DATE_TRUNC does."""
+
     grain: int
 
     def forward(self, bound: Bound) -> Bound:
@@ -218,8 +229,8 @@ class DropFraction:
         return bound._replace(low=bound.low - (bound.tick / 2 if self.rounds else 0), high=high, grain=1)
 
 
-class Batch:
-    """The batch for which the trees were rendered. Tells what each literal would be in any other."""
+class SampleBatch:
+    """The batch for which the queries were rendered. Tells what each literal would be in any other batch."""
 
     def __init__(self, span: Span) -> None:
         unit = next((unit for unit in Unit if all(unit.floor(edge) == edge for edge in span)), Unit.FIVE_MINUTE)
@@ -231,7 +242,7 @@ class Batch:
         self.whole = Bound(0, -1, Origin.FILTER, grain)
 
     def literal(self, text: str) -> Bound | None:
-        """None unless the literal moves with the batch."""
+        """Returns the bound of a literal that moves with the batch, or None for any other."""
         if len(text) < 4:
             return None
         if (parsed := _parse_time(text)) and abs(parsed[0] - self._start) < 30 * YEAR:
@@ -264,7 +275,7 @@ class Batch:
 
 
 def _parse_time(text: str) -> tuple[int, int] | None:
-    """The time that the text names, and the grain in which it is written."""
+    """Returns the time that the text names, and the grain in which it is written."""
     if not (match := _ISO_TIME.fullmatch(text)):
         return None
     year, _, month, day, clock = match.groups()
@@ -285,14 +296,14 @@ def _floor(offset: float, step: int) -> float:
 
 
 def _lies_on(coarse: int, fine: int) -> bool:
-    """Whether each boundary of one grain is a boundary of the other. Weeks start on different days."""
+    """Tells whether each boundary of one grain is a boundary of the other. Weeks start on different days."""
     if fine in MONTHS_IN:
         return coarse in MONTHS_IN and coarse >= fine
     return fine != WEEK and coarse % fine == 0
 
 
 def _lengths(months: int) -> tuple[int, int]:
-    """The least and the most time that adding so many months adds."""
+    """Returns the least and the most time that adding so many months adds."""
     years, rest = divmod(abs(months), 12)
     least, most = (365 * years + max(30 * rest - 2, 0)) * DAY, years * YEAR + rest * MONTH
     return (least, most) if months >= 0 else (-most, -least)

@@ -7,21 +7,21 @@ from math import inf
 
 from sqlglot import exp
 
-from airflow_provider_mesh.core.planning.time_filters.bounds import OPEN, Batch, Bound, Origin, backward, forward
+from airflow_provider_mesh.core.planning.time_filters.bounds import OPEN, Bound, Origin, SampleBatch, backward, forward
 from airflow_provider_mesh.core.planning.time_filters.scopes import (
     SERIES,
-    Key,
     Outer,
+    OutputKey,
+    QueryScope,
     Ref,
     Resolver,
-    Scope,
     Source,
     Term,
     own_nodes,
 )
 
 Bounds = dict[Ref, Bound]
-"""A column that is absent has met no moving time."""
+"""The bound of each column. One that is absent is compared with no time that moves with the batch."""
 
 _OPERATORS: dict[type[exp.Expr], str] = {exp.EQ: "=", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -30,38 +30,39 @@ _MOST_ROUNDS = 12
 
 @dataclass(eq=False)
 class Condition:
-    """Holds when all of its comparisons do, and one alternative of each choice."""
+    """A WHERE or ON clause. It holds when all of its comparisons do, and one alternative of each choice."""
 
     comparisons: list[tuple[Term, str, Term]] = field(default_factory=list)
     choices: list[list["Condition"]] = field(default_factory=list)
-    meetings: list[list[Term]] = field(default_factory=list)
+    operand_groups: list[list[Term]] = field(default_factory=list)
     """The operands of each predicate, whether it can be followed or not."""
     exists: list[exp.Select] = field(default_factory=list)
 
     def not_null(self) -> set[Source]:
-        """The sources for which it rejects the NULLs of an outer join."""
+        """Returns the sources for which it rejects the NULLs of an outer join."""
         terms = (term for left, _, right in self.comparisons for term in (left, right))
         return {term.refs[0].source for term in terms if len(term.refs) == 1}
 
 
-def read_condition(scope: Scope, node: exp.Expr | None) -> Condition:
+def read_condition(scope: QueryScope, node: exp.Expr | None) -> Condition:
+    """Splits a clause into its comparisons, its ORs and its EXISTS subqueries."""
     condition = Condition()
     for part in operands(node, exp.And):
         if isinstance(part, exp.Or):
             alternatives = [read_condition(scope, side) for side in operands(part, exp.Or)]
             condition.choices.append(alternatives)
-            condition.meetings += [meeting for side in alternatives for meeting in side.meetings]
+            condition.operand_groups += [group for side in alternatives for group in side.operand_groups]
         elif isinstance(part, exp.Not):
-            condition.meetings += read_condition(scope, part.this).meetings
+            condition.operand_groups += read_condition(scope, part.this).operand_groups
         elif isinstance(part, exp.Exists):
             condition.exists += [part.this] if _only_filters(part.this) else []
         else:
-            condition.meetings.append(scope.leaves(Term(part)))
+            condition.operand_groups.append(scope.leaves(Term(part)))
             _read_comparison(scope, part, condition)
     return condition
 
 
-def _read_comparison(scope: Scope, node: exp.Expr, condition: Condition) -> None:
+def _read_comparison(scope: QueryScope, node: exp.Expr, condition: Condition) -> None:
     sides: list[tuple[str, exp.Expr]] = []
     if operator := _OPERATORS.get(type(node)):
         sides = [(operator, node.expression)]
@@ -75,6 +76,7 @@ def _read_comparison(scope: Scope, node: exp.Expr, condition: Condition) -> None
 
 
 def operands(node: exp.Expr | None, connector: type[exp.Connector]) -> Iterator[exp.Expr]:
+    """Yields the parts of a chain of ANDs or of ORs, without their parentheses."""
     pending = [node] if node else []
     while pending:
         part = pending.pop()
@@ -94,31 +96,32 @@ def narrow(bounds: Bounds, more: Iterable[tuple[Ref, Bound]]) -> Bounds:
 
 
 def opened(bounds: Iterable[Ref]) -> Bounds:
+    """Returns an open bound for each column: it depends on the batch in a way that cannot be followed."""
     return dict.fromkeys(bounds, OPEN)
 
 
 class Clauses:
     """The conditions of one scope."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: QueryScope) -> None:
         self.scope = scope
         self.where = read_condition(scope, scope.node.args.get("where"))
         self.ons = [self._read_join(position, join) for position, join in enumerate(scope.joins)]
-        self._meetings = [Condition(meetings=on.meetings) for on in self.ons]
+        self._operands_only = [Condition(operand_groups=on.operand_groups) for on in self.ons]
         self.subqueries: list[exp.Expr] = []
         self.windows: list[exp.Window] = []
         self.predicates: list[list[Term]] = []
         """The operands of predicates that drop no rows, as in CASE and FILTER."""
         for clause in scope.node.iter_expressions():
             if clause.arg_key not in ("with_", "this", "using", "from_", "joins", "laterals"):
-                self._survey(clause)
+                self._collect(clause)
         for source, join in zip(scope.sources, scope.joins, strict=True):
             if join and (on := join.args.get("on")):
-                self._survey(on)
+                self._collect(on)
             if not source.table and not source.query:
-                self._survey(source.node)
+                self._collect(source.node)
 
-    def _survey(self, clause: exp.Expr) -> None:
+    def _collect(self, clause: exp.Expr) -> None:
         is_filter = clause.arg_key in ("where", "on", "having", "qualify")
         for node in own_nodes(clause):
             if isinstance(node, exp.Query):
@@ -134,18 +137,18 @@ class Clauses:
         scope = self.scope
         condition = read_condition(scope, join.args.get("on"))
         if match := join.args.get("match_condition"):
-            condition.meetings.append(scope.leaves(Term(match)))
+            condition.operand_groups.append(scope.leaves(Term(match)))
             _read_comparison(scope, match.unnest(), condition)
         for name in scope.using[position]:
             left = Term(None, scope.owners(name, scope.sources[:position]))
             right = Term(None, (Ref(scope.sources[position], name),))
             is_nearest = join.method == "ASOF" and name == scope.using[position][-1] and not match
             condition.comparisons.append((left, ">=" if is_nearest else "=", right))
-            condition.meetings.append([left, right])
+            condition.operand_groups.append([left, right])
         return condition
 
-    def holding(self, where: Condition, present: set[Source]) -> list[Condition]:
-        """The conditions that hold for a row of the result in which those sources are not padded with NULLs."""
+    def that_hold(self, where: Condition, present: set[Source]) -> list[Condition]:
+        """Returns the conditions that hold for a row of the result in which those sources are not padded with NULLs."""
         sources, joins = self.scope.sources, self.scope.joins
         present = present | where.not_null()
         padded = max((at for at, join in enumerate(joins) if join and join.side in ("RIGHT", "FULL")), default=0)
@@ -162,27 +165,28 @@ class Clauses:
                 present |= self.ons[position].not_null()
             else:
                 # It bounds nothing here, but may still compare a column with a moving time.
-                found.append(self._meetings[position])
+                found.append(self._operands_only[position])
         return found
 
 
 class Solver:
     """Finds the bounds of columns and expressions. What it learns of a query holds whatever rows the tables have."""
 
-    def __init__(self, resolver: Resolver, batch: Batch) -> None:
+    def __init__(self, resolver: Resolver, batch: SampleBatch) -> None:
         self.resolver, self.batch = resolver, batch
-        self._clauses: dict[Scope, Clauses] = {}
-        self._solved: dict[Scope, Bounds] = {}
-        self._outputs: dict[tuple[int, Key], Bound | None] = {}
+        self._clauses: dict[QueryScope, Clauses] = {}
+        self._solved: dict[QueryScope, Bounds] = {}
+        self._outputs: dict[tuple[int, OutputKey], Bound | None] = {}
         self._literals: dict[str, Bound | None] = {}
 
-    def clauses(self, scope: Scope) -> Clauses:
+    def clauses(self, scope: QueryScope) -> Clauses:
+        """Returns a scope's conditions, which are read only once."""
         if scope not in self._clauses:
             self._clauses[scope] = Clauses(scope)
         return self._clauses[scope]
 
-    def solve(self, scope: Scope, conditions: Sequence[Condition], given: Bounds) -> Bounds:
-        """The bounds that follow from those given and the conditions."""
+    def solve(self, scope: QueryScope, conditions: Sequence[Condition], given: Bounds) -> Bounds:
+        """Returns the bounds that follow from those given and the conditions."""
         bounds = narrow(dict(given), self._met_indirectly(scope, given).items())
         for _ in range(_MOST_ROUNDS):
             before = dict(bounds)
@@ -195,7 +199,7 @@ class Solver:
                 break
         return bounds
 
-    def apply(self, scope: Scope, condition: Condition, bounds: Bounds) -> None:
+    def apply(self, scope: QueryScope, condition: Condition, bounds: Bounds) -> None:
         """Narrows `bounds` by what one condition says."""
         for left, operator, right in condition.comparisons:
             self._compare(scope, left, operator, right, bounds)
@@ -208,27 +212,27 @@ class Solver:
                 narrow(bounds, [(ref, reduce(Bound.hull, (outcome.get(ref, OPEN) for outcome in outcomes)))])
         for query in condition.exists:
             narrow(bounds, self._correlated(query, scope.inside).items())
-        for meeting in condition.meetings:
-            timed = [(term, value) for term in meeting if (value := self.value(scope, term, bounds))]
-            for term in meeting:
+        for group in condition.operand_groups:
+            timed = [(term, value) for term in group if (value := self.value(scope, term, bounds))]
+            for term in group:
                 if any(other is not term or value.origin is Origin.CONSTANT for other, value in timed):
                     narrow(bounds, opened(term.refs).items())
 
-    def value(self, scope: Scope, term: Term, bounds: Bounds) -> Bound | None:
-        """The bound of an expression, or None if it does not move with the batch."""
+    def value(self, scope: QueryScope, term: Term, bounds: Bounds) -> Bound | None:
+        """Returns the bound of an expression, or None if it does not move with the batch."""
         if term.core is None:
             inner = _hull([self._column(scope, ref, bounds) for ref in term.refs])
         else:
             inner = self._computed(scope, term.core, bounds)
         return inner and forward(term.steps, inner)
 
-    def output(self, query: exp.Expr, key: Key, outer: Outer | None) -> Bound | None:
-        """The bound of a query's output column, or None if it does not move with the batch."""
+    def output(self, query: exp.Expr, key: OutputKey, outer: Outer | None) -> Bound | None:
+        """Returns the bound of a query's output column, or None if it does not move with the batch."""
         if (id(query), key) not in self._outputs:
             self._outputs[id(query), key] = None
             if isinstance(query, exp.Select):
                 scope = self.resolver.scope(query, outer)
-                bound = self.value(scope, scope.output(key), self._unprompted(scope))
+                bound = self.value(scope, scope.output(key), self._own_bounds(scope))
             elif isinstance(query, exp.Subquery | exp.SetOperation):
                 bound = _hull([self.output(*side, outer) for side in self.resolver.sides(query, key, outer)])
             else:
@@ -237,7 +241,7 @@ class Solver:
         return self._outputs[id(query), key]
 
     def moves(self, node: exp.Expr) -> bool:
-        """Whether there is a moving time anywhere in the tree."""
+        """Tells whether there is a moving time anywhere in the tree."""
         return any(self._literal(literal.name) for literal in node.find_all(exp.Literal))
 
     def _literal(self, text: str) -> Bound | None:
@@ -245,17 +249,17 @@ class Solver:
             self._literals[text] = self.batch.literal(text)
         return self._literals[text]
 
-    def _compare(self, scope: Scope, term: Term, operator: str, other: Term, bounds: Bounds) -> None:
+    def _compare(self, scope: QueryScope, term: Term, operator: str, other: Term, bounds: Bounds) -> None:
         if not term.refs or not (value := self.value(scope, other, bounds)):
             return
-        low = -inf if "<" in operator else value.low + (operator == ">")
-        high = inf if ">" in operator else value.high - (operator == "<")
+        low = -inf if "<" in operator else value.low + (1 if operator == ">" else 0)
+        high = inf if ">" in operator else value.high - (1 if operator == "<" else 0)
         is_own = value.origin is Origin.CONSTANT or any(ref.source is term.refs[0].source for ref in other.refs)
         origin = max(value.origin, Origin.FILTER) if is_own else Origin.JOIN
         bound = backward(term.steps, value._replace(low=low, high=high, origin=origin, grain=1))
         narrow(bounds, ((ref, OPEN if bound.is_open else bound) for ref in term.refs))
 
-    def _column(self, scope: Scope, ref: Ref, bounds: Bounds) -> Bound | None:
+    def _column(self, scope: QueryScope, ref: Ref, bounds: Bounds) -> Bound | None:
         source, found = ref.source, bounds.get(ref)
         if source.query:
             inner = self.output(source.query, source.key(ref.column), source.outer)
@@ -269,8 +273,8 @@ class Solver:
             inner = self._generated(scope, ref, bounds)
         return inner.intersect(found) if inner and found else inner or found
 
-    def _generated(self, scope: Scope, ref: Ref, bounds: Bounds) -> Bound | None:
-        """The bound of a column of a table function or of VALUES."""
+    def _generated(self, scope: QueryScope, ref: Ref, bounds: Bounds) -> Bound | None:
+        """Returns the bound of a column of a table function or of VALUES."""
         source, node = ref.source, ref.source.node
         if any(argument.source is source for argument in columns_in(scope, Term(node))):
             return OPEN if self.moves(node) else None
@@ -282,7 +286,7 @@ class Solver:
             return self._unfollowed(scope, node, bounds)
         return self._computed(scope, node.this if isinstance(node, exp.Table | exp.Lateral) else node, bounds)
 
-    def _computed(self, scope: Scope, node: exp.Expr, bounds: Bounds) -> Bound | None:
+    def _computed(self, scope: QueryScope, node: exp.Expr, bounds: Bounds) -> Bound | None:
         if isinstance(node, exp.Literal):
             return self._literal(node.name)
         if isinstance(node, exp.Query):
@@ -297,13 +301,13 @@ class Solver:
             return _hull([self.value(scope, scope.term(item), bounds) for item in node.expressions])
         return self._unfollowed(scope, node, bounds)
 
-    def _unfollowed(self, scope: Scope, node: exp.Expr, bounds: Bounds) -> Bound | None:
+    def _unfollowed(self, scope: QueryScope, node: exp.Expr, bounds: Bounds) -> Bound | None:
         values = (self.value(scope, leaf, bounds) for leaf in scope.leaves(Term(node)))
         origins = [value.origin for value in values if value]
         return OPEN._replace(origin=min(origins)) if origins else None
 
-    def _extreme(self, scope: Scope, node: exp.Expr) -> Bound | None:
-        """The bound of the GREATEST or LEAST of constants, some of which may be fixed dates."""
+    def _extreme(self, scope: QueryScope, node: exp.Expr) -> Bound | None:
+        """Returns the bound of the GREATEST or LEAST of constants, some of which may be fixed dates."""
         terms = [scope.term(argument) for argument in node.iter_expressions()]
         values = [self.value(scope, term, {}) for term in terms]
         moving = [value for value in values if value]
@@ -314,48 +318,50 @@ class Solver:
             return hull
         return hull._replace(high=inf) if isinstance(node, exp.Greatest) else hull._replace(low=-inf)
 
-    def _series(self, scope: Scope, node: exp.Expr, bounds: Bounds) -> Bound | None:
+    def _series(self, scope: QueryScope, node: exp.Expr, bounds: Bounds) -> Bound | None:
         step = node.args.get("step")
         if not node.args.get("end") or (step and "-" in step.sql()):
             return self._unfollowed(scope, node, bounds)
         first, last = (self.value(scope, scope.term(node.args[edge]), bounds) for edge in ("start", "end"))
         low = first and first._replace(high=inf, grain=1)
-        high = last and last._replace(low=-inf, high=last.high - bool(node.args.get("is_end_exclusive")), grain=1)
+        excluded = 1 if node.args.get("is_end_exclusive") else 0
+        high = last and last._replace(low=-inf, high=last.high - excluded, grain=1)
         return low.intersect(high) if low and high else low or high
 
-    def _unprompted(self, scope: Scope) -> Bounds:
-        """The bounds that a scope's own conditions give."""
+    def _own_bounds(self, scope: QueryScope) -> Bounds:
+        """Returns the bounds that a scope's own conditions give."""
         if scope not in self._solved:
             self._solved[scope] = {}
             clauses = self.clauses(scope)
-            self._solved[scope] = self.solve(scope, clauses.holding(clauses.where, set()), {})
+            self._solved[scope] = self.solve(scope, clauses.that_hold(clauses.where, set()), {})
         return self._solved[scope]
 
     def _correlated(self, query: exp.Expr, outer: Outer | None) -> Bounds:
-        """The bounds that a subquery puts on columns from outside it."""
+        """Returns the bounds that a subquery puts on columns from outside it."""
         if isinstance(query, exp.Subquery | exp.SetOperation):
             sides = [self._correlated(side, outer) for side in (query.this, query.expression) if side]
             return opened(ref for side in sides for ref in side)
         if not isinstance(query, exp.Select):
             return {}
         scope = self.resolver.scope(query, outer)
-        return {ref: bound for ref, bound in self._unprompted(scope).items() if ref.source not in scope.sources}
+        return {ref: bound for ref, bound in self._own_bounds(scope).items() if ref.source not in scope.sources}
 
-    def _met_indirectly(self, scope: Scope, given: Bounds) -> Bounds:
-        """The columns that meet a moving time in a subquery, or in a predicate that drops no rows."""
+    def _met_indirectly(self, scope: QueryScope, given: Bounds) -> Bounds:
+        """Opens the columns that are compared with a moving time in a subquery, or where no rows are dropped."""
         clauses = self.clauses(scope)
         refs = [ref for query in clauses.subqueries for ref in self._correlated(query, scope.inside)]
         for source in scope.sources:
             if source.query and source.outer:
                 refs += self._correlated(source.query, source.outer)
-        for meeting in clauses.predicates:
-            values = (self.value(scope, term, given) for term in meeting)
+        for group in clauses.predicates:
+            values = (self.value(scope, term, given) for term in group)
             if any(value and value.origin is Origin.CONSTANT for value in values):
-                refs += [ref for term in meeting for ref in term.refs]
+                refs += [ref for term in group for ref in term.refs]
         return opened(refs)
 
 
-def columns_in(scope: Scope, term: Term) -> list[Ref]:
+def columns_in(scope: QueryScope, term: Term) -> list[Ref]:
+    """Returns the columns that a term's value is made from."""
     return [ref for leaf in scope.leaves(term) for ref in leaf.refs]
 
 
@@ -371,7 +377,7 @@ def _is_predicate(node: exp.Expr) -> bool:
 
 
 def _only_filters(query: exp.Expr) -> bool:
-    """Whether a query gives no row unless one passes its WHERE clause."""
+    """Tells whether a query gives no row unless one passes its WHERE clause."""
     if not isinstance(query, exp.Select) or query.args.get("group") or query.args.get("having"):
         return False
     nodes = (node for projection in query.expressions for node in own_nodes(projection))

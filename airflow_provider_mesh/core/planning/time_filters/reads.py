@@ -13,9 +13,9 @@ from airflow_provider_mesh.core.planning.time_filters.bounds import (
     DAY,
     OPEN,
     SECOND,
-    Batch,
     Bound,
     Origin,
+    SampleBatch,
     backward,
     forward,
 )
@@ -31,21 +31,21 @@ from airflow_provider_mesh.core.planning.time_filters.conditions import (
 )
 from airflow_provider_mesh.core.planning.time_filters.scopes import (
     ANY_COLUMN,
-    Key,
     Outer,
+    OutputKey,
+    QueryScope,
     Ref,
     Relations,
     Resolver,
-    Scope,
     Source,
     Term,
-    in_order,
+    ordered_columns,
 )
 from airflow_provider_mesh.core.planning.time_filters.terms import number
 from airflow_provider_mesh.core.sql import names, references
 from airflow_provider_mesh.core.state.records import Read
 
-Wanted = dict[Key, Bound]
+Wanted = dict[OutputKey, Bound]
 """Only the rows of a query whose output columns are within all of these bounds matter to its reader."""
 
 _AS_OF, _EVERYTHING = Read(how="as_of"), Read(how="everything")
@@ -56,7 +56,7 @@ _LOOKS_AHEAD = (exp.Lead, exp.Ntile, exp.PercentRank, exp.CumeDist, exp.Anonymou
 def time_reads(
     statements: Sequence[exp.Expr], batch: Span, relations: Relations, *, time_column: str = ""
 ) -> dict[str, tuple[Read, ...]]:
-    """The ways in which a batch reads each table, also those behind views.
+    """Returns the ways in which a batch reads each table, also those behind views.
 
     Args:
         statements: Rendered for `batch`. The last is the model's query, the others run before or after it.
@@ -64,7 +64,7 @@ def time_reads(
         relations: Describes the tables that the statements name.
         time_column: An output column on which the engine itself filters the result to the batch.
     """
-    walk = _Walk(Solver(Resolver(relations), Batch(batch)))
+    walk = _Walk(Solver(Resolver(relations), SampleBatch(batch)))
     try:
         walk.statements(statements, time_column.lower())
     except (RecursionError, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
@@ -74,6 +74,8 @@ def time_reads(
 
 
 class _Walk:
+    """Visits each query from the result downwards, and gathers in `reads` how each table is read."""
+
     def __init__(self, solver: Solver) -> None:
         self.solver, self.resolver = solver, solver.resolver
         self.reads: dict[str, list[Read]] = defaultdict(list)
@@ -82,6 +84,7 @@ class _Walk:
         self._writers: dict[str, list[exp.Expr]] = defaultdict(list)
 
     def statements(self, statements: Sequence[exp.Expr], time_column: str) -> None:
+        """Records the reads of a model's query, which comes last, and of its other statements."""
         for statement in statements:
             if isinstance(statement, exp.Create | exp.Insert) and isinstance(statement.expression, exp.Query):
                 for target in references.tables(statement.this)[:1]:
@@ -116,13 +119,12 @@ class _Walk:
                 ]
                 self.query(side, {key: OPEN if key == ANY_COLUMN else bound for key, bound in own}, outer, around)
 
-    def _select(self, scope: Scope, wanted: Wanted, around: Bounds) -> None:
+    def _select(self, scope: QueryScope, wanted: Wanted, around: Bounds) -> None:
         clauses = self.solver.clauses(scope)
         given = narrow(self._before_grouping(scope, wanted, around), around.items())
         present = self._not_null(scope, wanted, given)
         for where in self._cases(scope, given):
-            overall = self.solver.solve(scope, clauses.holding(where, present), given)
-
+            overall = self.solver.solve(scope, clauses.that_hold(where, present), given)
             for position, source in enumerate(scope.sources):
                 bounds = self._source_bounds(scope, position, where, present, given, overall)
                 own = {ref.column: bound for ref, bound in bounds.items() if ref.source is source}
@@ -134,13 +136,13 @@ class _Walk:
                 bounds = opened(overall) if is_outer else overall
                 self.query(query, self._wanted_of(scope, query, wanted, bounds), scope.inside, bounds)
 
-    def _not_null(self, scope: Scope, wanted: Wanted, given: Bounds) -> set[Source]:
-        """The sources whose padding the reader's bounds reject."""
+    def _not_null(self, scope: QueryScope, wanted: Wanted, given: Bounds) -> set[Source]:
+        """Returns the sources whose padding the reader's bounds reject."""
         owners = [scope.output(key).refs for key, bound in wanted.items() if not bound.is_open]
         return {refs[0].source for refs in owners if len(refs) == 1 and not given.get(refs[0], OPEN).is_open}
 
-    def _cases(self, scope: Scope, given: Bounds) -> list[Condition]:
-        """The WHERE clause, split at an OR of ranges on different columns if nothing else bounds the rows."""
+    def _cases(self, scope: QueryScope, given: Bounds) -> list[Condition]:
+        """Returns the WHERE clause, split at an OR of ranges on different columns if nothing else bounds the rows."""
         where = self.solver.clauses(scope).where
         if not where.choices or any(not bound.is_open for bound in self.solver.solve(scope, [where], given).values()):
             return [where]
@@ -151,15 +153,15 @@ class _Walk:
         return [where]
 
     def _source_bounds(
-        self, scope: Scope, position: int, where: Condition, present: set[Source], given: Bounds, overall: Bounds
+        self, scope: QueryScope, position: int, where: Condition, present: set[Source], given: Bounds, overall: Bounds
     ) -> Bounds:
-        """The bounds that hold wherever a row of one source affects the result."""
+        """Returns the bounds that hold wherever a row of one source affects the result."""
         precedes_where = any(scope.node.args.get(part) for part in ("connect", "sample"))
         if len(scope.sources) == 1 and not precedes_where:
             return overall
         clauses, source, join = self.solver.clauses(scope), scope.sources[position], scope.joins[position]
-        conditions = clauses.holding(where, present | {source})
-        is_same = conditions == clauses.holding(where, present)
+        conditions = clauses.that_hold(where, present | {source})
+        is_same = conditions == clauses.that_hold(where, present)
         bounds = dict(overall) if is_same else self.solver.solve(scope, conditions, given)
         if join and (join.method == "ASOF" or join.args.get("match_condition")):
             # The nearest row is picked before any other condition is applied.
@@ -172,7 +174,7 @@ class _Walk:
             bounds |= opened([Ref(source, ANY_COLUMN)] if unknown else [])
         return bounds
 
-    def _before_grouping(self, scope: Scope, wanted: Wanted, around: Bounds) -> Bounds:
+    def _before_grouping(self, scope: QueryScope, wanted: Wanted, around: Bounds) -> Bounds:
         """Turns bounds on the output into bounds on the rows that pass WHERE, undoing the later clauses."""
         node = scope.node
         bounds: Bounds = {}
@@ -195,7 +197,7 @@ class _Walk:
         has_totals = group and (group.find(exp.Rollup, exp.Cube, exp.GroupingSets) or group.args.get("totals"))
         return opened(bounds) if has_totals else bounds
 
-    def _filter(self, scope: Scope, clause: exp.Expr | None, bounds: Bounds, around: Bounds) -> None:
+    def _filter(self, scope: QueryScope, clause: exp.Expr | None, bounds: Bounds, around: Bounds) -> None:
         """Narrows `bounds` by HAVING or QUALIFY."""
         for part in operands(clause, exp.And):
             found = around | bounds
@@ -205,18 +207,20 @@ class _Walk:
             is_shadowed = any(alias and scope.term(alias) != scope.term(column) for column, alias in aliases)
             narrow(bounds, (opened(found) if is_shadowed or part.find(exp.AggFunc) else found).items())
 
-    def _wanted_of(self, scope: Scope, query: exp.Expr, wanted: Wanted, bounds: Bounds) -> Wanted:
-        """The bound on a subquery's value that follows from what it is compared with."""
+    def _wanted_of(self, scope: QueryScope, query: exp.Expr, wanted: Wanted, bounds: Bounds) -> Wanted:
+        """Returns the bound on a subquery's value that follows from what it is compared with."""
         clauses = self.solver.clauses(scope)
         for left, _, right in clauses.where.comparisons:
             if right.core is query and query.arg_key == "query" and (value := self.solver.value(scope, left, bounds)):
                 origin = Origin.FILTER if value.origin is Origin.CONSTANT else Origin.JOIN
                 return {0: value._replace(origin=origin, grain=1)}
         later = [read_condition(scope, scope.node.args.get(clause)) for clause in ("having", "qualify")]
-        meetings = [meeting for condition in (clauses.where, *clauses.ons, *later) for meeting in condition.meetings]
-        for meeting in (*meetings, *clauses.predicates):
-            others = [term for term in meeting if term.core is not query]
-            if len(others) < len(meeting) and any(self.solver.value(scope, term, bounds) for term in others):
+        operand_groups = [
+            group for condition in (clauses.where, *clauses.ons, *later) for group in condition.operand_groups
+        ]
+        for group in (*operand_groups, *clauses.predicates):
+            others = [term for term in group if term.core is not query]
+            if len(others) < len(group) and any(self.solver.value(scope, term, bounds) for term in others):
                 return dict.fromkeys(range(len(query.selects) if isinstance(query, exp.Query) else 1), OPEN)
         is_output = any(leaf.core is query for key in wanted for leaf in scope.leaves(scope.output(key)))
         return {0: OPEN} if is_output else {}
@@ -232,7 +236,7 @@ class _Walk:
             self.query(source.query, wanted, source.outer, around)
 
     def _table(self, source: Source, wanted: Wanted) -> None:
-        columns = in_order(self.resolver.columns(replace(source, aliases=[]))) if source.aliases else []
+        columns = ordered_columns(self.resolver.columns(replace(source, aliases=[]))) if source.aliases else []
         named = {columns[key] if isinstance(key, int) and key < len(columns) else key: wanted[key] for key in wanted}
         reads = [
             _by_time(key, bound)
@@ -262,7 +266,7 @@ class _Walk:
                         self.reads.setdefault(key, [_AS_OF])
 
     def _is_idle(self, table: exp.Table) -> bool:
-        """Whether a table is only written to, or is in a CTE or a view that nothing reads."""
+        """Tells whether a table is only written to, or is in a CTE or a view that nothing reads."""
         if not table.find_ancestor(exp.Query, exp.Merge, exp.Delete, exp.Update, exp.Pivot):
             return True
         if cte := table.find_ancestor(exp.CTE):
@@ -271,7 +275,7 @@ class _Walk:
         return id(root) not in self._visits and any(root is view for view in self.resolver.views.values())
 
 
-def _sort_key(scope: Scope, key: exp.Expr) -> Term:
+def _sort_key(scope: QueryScope, key: exp.Expr) -> Term:
     """Reads a key of DISTINCT ON, where a select item comes before a column of the same name."""
     if key.is_int:
         return scope.output(int(key.name) - 1)
@@ -284,8 +288,8 @@ def _whole_partitions(ref: Ref, bound: Bound, keys: Iterable[Term]) -> Bound:
     return reduce(Bound.intersect, widened, OPEN)._replace(tick=bound.tick)
 
 
-def _before_window(scope: Scope, window: exp.Window, ref: Ref, bound: Bound) -> Bound:
-    """The rows that a window function needs to give its value for the rows within a bound."""
+def _before_window(scope: QueryScope, window: exp.Window, ref: Ref, bound: Bound) -> Bound:
+    """Returns the bound of the rows that a window function needs, to give its value for the rows within `bound`."""
     named = {definition.name.lower(): definition for definition in scope.node.args.get("windows") or ()}
     parts = [window]
     while base := named.pop(parts[-1].text("alias").lower(), None):

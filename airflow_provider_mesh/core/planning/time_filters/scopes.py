@@ -11,18 +11,20 @@ from airflow_provider_mesh.core.planning.time_filters.terms import Steps, peel
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.sql.references import cte_named_by, is_file
 
-Key = str | int
+OutputKey = str | int
 """An output column, by name or by position."""
 ANY_COLUMN = "*"
 SERIES = (exp.GenerateSeries, exp.GenerateDateArray, exp.GenerateTimestampArray)
 
 
 class Relations(Protocol):
+    """What the analysis needs to know of the tables that a query names."""
+
     def query(self, key: str) -> exp.Query | None:
-        """The view or embedded model to look through, rendered for the same batch, or None."""
+        """Returns the view or embedded model to look through, rendered for the same batch, or None."""
 
     def columns(self, key: str) -> Collection[str] | None:
-        """A table's columns in lower case, or None if unknown. Unless a set, they are in the table's order."""
+        """Returns a table's columns in lower case, or None if unknown. Unless a set, they are in the table's order."""
 
 
 @dataclass(eq=False)
@@ -39,18 +41,21 @@ class Source:
     is_opaque: bool = False
     """Its columns cannot be traced to those of its table or query."""
 
-    def key(self, column: str) -> Key:
+    def key(self, column: str) -> OutputKey:
+        """Returns a column's position if the source's alias renames it, and otherwise its name."""
         return self.aliases.index(column) if column in self.aliases else column
 
 
 class Outer(NamedTuple):
     """The query around a subquery, and those of its sources that the subquery can see."""
 
-    scope: "Scope"
+    scope: "QueryScope"
     sources: Sequence[Source]
 
 
 class Ref(NamedTuple):
+    """One column of one source."""
+
     source: Source
     column: str
 
@@ -70,15 +75,17 @@ class Resolver:
         self._relations = relations
         self.views: dict[str, exp.Query | None] = {}
         self._tables: dict[str, Collection[str] | None] = {}
-        self._scopes: dict[int, Scope] = {}
+        self._scopes: dict[int, QueryScope] = {}
         self._outputs: dict[int, Collection[str] | None] = {}
 
-    def scope(self, node: exp.Expr, outer: Outer | None) -> "Scope":
+    def scope(self, node: exp.Expr, outer: Outer | None) -> "QueryScope":
+        """Returns the scope of a SELECT, UPDATE or DELETE."""
         if id(node) not in self._scopes:
-            self._scopes[id(node)] = Scope(self, node, outer)
+            self._scopes[id(node)] = QueryScope(self, node, outer)
         return self._scopes[id(node)]
 
     def source(self, node: exp.Expr, outer: Outer | None = None) -> Source:
+        """Returns what an item of a FROM clause refers to, looking through CTEs and views."""
         aliases = [name.lower() for name in node.alias_column_names]
         source = Source(node, node.alias_or_name.lower(), aliases)
         source.is_opaque = any(node.args.get(part) for part in ("pivots", "sample"))
@@ -97,7 +104,7 @@ class Resolver:
         return source
 
     def has(self, source: Source, column: str) -> bool | None:
-        """Whether the source has the column, or None if that is unknown."""
+        """Tells whether the source has the column, or None if that is unknown."""
         if column in source.aliases:
             return True
         columns = self.columns(source)
@@ -106,6 +113,7 @@ class Resolver:
         return None if columns is None else column in columns
 
     def columns(self, source: Source) -> Collection[str] | None:
+        """Returns the names of a source's columns, or None if they are unknown."""
         if source.node.args.get("pivots"):
             return None
         if source.query:
@@ -118,11 +126,11 @@ class Resolver:
             is_series = source.node.find(*SERIES)
             return source.aliases or ([source.name, "generate_series", "range", "unnest"] if is_series else None)
         if source.aliases:
-            return [*source.aliases, *ordered[len(source.aliases) :]] if (ordered := in_order(columns)) else None
+            return [*source.aliases, *ordered[len(source.aliases) :]] if (ordered := ordered_columns(columns)) else None
         return columns
 
     def outputs(self, query: exp.Expr, outer: Outer | None) -> Collection[str] | None:
-        """The names of a query's columns, as a set if their order is unknown."""
+        """Returns the names of a query's columns, as a set if their order is unknown."""
         if id(query) not in self._outputs:
             self._outputs[id(query)] = None
             self._outputs[id(query)] = self._find_outputs(query, outer)
@@ -139,20 +147,20 @@ class Resolver:
         right = self.outputs(query.expression, outer)
         return None if left is None or right is None else {*left, *right}
 
-    def sides(self, query: exp.Expr, key: Key, outer: Outer | None) -> list[tuple[exp.Expr, Key]]:
-        """The queries inside parentheses or a set operation, each with its own key for an output column."""
+    def sides(self, query: exp.Expr, key: OutputKey, outer: Outer | None) -> list[tuple[exp.Expr, OutputKey]]:
+        """Returns the queries inside parentheses or a set operation, each with its own key for an output column."""
         if isinstance(query, exp.Subquery):
             return [(query.this, key)]
         left_key = right_key = key
         if query.args.get("by_name") and isinstance(key, int):
             left_key = right_key = ANY_COLUMN
         elif not query.args.get("by_name") and isinstance(key, str):
-            columns = in_order(self.outputs(query.this, outer))
+            columns = ordered_columns(self.outputs(query.this, outer))
             right_key = columns.index(key) if key in columns else ANY_COLUMN
         return [(query.this, left_key), (query.expression, right_key)]
 
 
-class Scope:
+class QueryScope:
     """The names of one SELECT, UPDATE or DELETE."""
 
     def __init__(self, resolver: Resolver, node: exp.Expr, outer: Outer | None) -> None:
@@ -169,9 +177,11 @@ class Scope:
 
     @cached_property
     def inside(self) -> Outer:
+        """This scope, as its subqueries see it."""
         return Outer(self, self.sources)
 
     def term(self, node: exp.Expr) -> Term:
+        """Returns an expression as a column or another core, with the date arithmetic that is applied to it."""
         if id(node) not in self._terms:
             core, steps = peel(node)
             inner = self._column(core) if isinstance(core, exp.Column) else Term(core)
@@ -179,7 +189,7 @@ class Scope:
         return self._terms[id(node)]
 
     def leaves(self, term: Term) -> list[Term]:
-        """The columns, literals and subqueries that a term's value is made from."""
+        """Returns the columns, literals and subqueries that a term's value is made from."""
         if term.refs or term.core is None:
             return [term]
         found: dict[object, Term] = {}
@@ -202,18 +212,19 @@ class Scope:
                 pending.extend([node.this] if isinstance(node, exp.Window) else node.iter_expressions())
         return list(found.values())
 
-    def output(self, key: Key) -> Term:
-        """What an output column is made from. One that cannot be found may come from any source."""
+    def output(self, key: OutputKey) -> Term:
+        """Returns what an output column is made from. One that cannot be found may come from any source."""
         if isinstance(key, int):
             if key < len(self.projections) and not any(map(_is_many, self.projections[: key + 1])):
                 return self.term(self.projections[key])
-            columns = in_order(self.resolver.outputs(self.node, self.outer))
+            columns = ordered_columns(self.resolver.outputs(self.node, self.outer))
             key = columns[key] if key < len(columns) and columns.count(columns[key]) == 1 else ANY_COLUMN
         if key != ANY_COLUMN and (term := self._named_output(key)):
             return term
         return Term(None, tuple(Ref(source, ANY_COLUMN) for source in self.sources))
 
     def output_names(self) -> Collection[str] | None:
+        """Returns the names of the selected columns: a set if their order is unknown, None if a name is."""
         found: list[str] = []
         is_ordered = True
         for projection in self.projections:
@@ -226,7 +237,7 @@ class Scope:
             for source in self._starred(projection):
                 if (columns := self.resolver.columns(source)) is None:
                     return None
-                is_ordered &= bool(in_order(columns)) and not any(self.using)
+                is_ordered &= bool(ordered_columns(columns)) and not any(self.using)
                 found += [renamed.get(name, name) for name in columns if not _excludes(star, source, name)]
         return found if is_ordered else set(found)
 
@@ -244,7 +255,7 @@ class Scope:
         return found
 
     def owners(self, name: str, sources: Sequence[Source], *, must_exist: bool = True) -> tuple[Ref, ...]:
-        """The sources that an unqualified name may belong to."""
+        """Returns the sources that an unqualified name may belong to."""
         if len(sources) == 1 and must_exist:
             return (Ref(sources[0], name),)
         for earlier, source in reversed(list(enumerate(sources))[1:]):
@@ -261,7 +272,7 @@ class Scope:
         return tuple(unknown)
 
     def alias(self, column: exp.Column) -> exp.Expr | None:
-        """The select item that an unqualified name may stand for. In the select list, only an earlier one."""
+        """Returns the select item that an unqualified name may stand for. In the select list, only an earlier one."""
         top: exp.Expr = column
         while top.parent and top.parent is not self.node:
             top = top.parent
@@ -282,7 +293,7 @@ class Scope:
         return Term(None, self._unqualified(name, sources))
 
     def _visible(self, node: exp.Expr) -> list[Source]:
-        """The sources in reach of an expression. That of a semi or anti join is seen only in its own ON clause."""
+        """Returns the sources that an expression sees. That of a semi or anti join is seen only in its ON clause."""
         return [
             source
             for source, join in zip(self.sources, self.joins, strict=True)
@@ -302,7 +313,7 @@ class Scope:
         return self.outer.scope._qualifier(column, self.outer.sources) if self.outer else None
 
     def _struct(self, column: exp.Column) -> tuple[Ref, ...]:
-        """The column that holds a field such as `payload.day`."""
+        """Returns the column that holds a field such as `payload.day`."""
         first, *rest = (part.name.lower() for part in column.parts)
         source = next((source for source in self.sources if source.name == first), None)
         return (Ref(source, rest[0]),) if source and rest else self._unqualified(first, self.sources)
@@ -333,8 +344,8 @@ class Scope:
         return Term(None, tuple(known[:1] or refs)) if refs else None
 
 
-def in_order(columns: Collection[str] | None) -> list[str]:
-    """The columns in their order, or none if that is unknown."""
+def ordered_columns(columns: Collection[str] | None) -> list[str]:
+    """Returns the columns in their order, or none if that is unknown."""
     return [] if columns is None or isinstance(columns, set | frozenset) else list(columns)
 
 
@@ -352,7 +363,7 @@ def _from_items(node: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Join | None]]:
 
 
 def _flattened(item: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Join | None]]:
-    """A first item and its joins, which hang on it when they are in parentheses or FROM comes before SELECT."""
+    """Yields an item and its joins, which hang on it when they are in parentheses or FROM comes before SELECT."""
     if isinstance(item, exp.Subquery) and isinstance(item.this, exp.Table) and not item.alias:
         yield from _flattened(item.this)
     else:
@@ -361,7 +372,7 @@ def _flattened(item: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Join | None]]:
 
 
 def _visible_from(item: exp.Expr, around: Outer | None) -> Outer | None:
-    """The sources before a subquery, if it is lateral. DuckDB makes it so when it names one of them."""
+    """Returns the sources before a subquery, if it is lateral. DuckDB makes it so when it names one of them."""
     if not around or not isinstance(item, exp.Subquery):
         return around
     earlier = {source.name for source in around.sources} - {""}
@@ -384,7 +395,7 @@ def _is_many(projection: exp.Expr) -> bool:
 
 
 def _renames(star: exp.Star) -> dict[str, str]:
-    """The old name for each new one."""
+    """Returns the old name for each new one."""
     return {item.alias.lower(): item.this.name.lower() for item in star.args.get("rename") or ()}
 
 
@@ -398,7 +409,7 @@ def _mentions(node: exp.Expr, name: str) -> bool:
 
 
 def _rewrites(projection: exp.Expr, name: str, stars: list[tuple[exp.Star, list[Source]]]) -> bool:
-    """Whether a select item is made from a column of its own name, which an earlier star has already given."""
+    """Tells whether a select item is made from a column of its own name, which an earlier star has already given."""
     return _mentions(projection, name) and any(
         not _excludes(star, source, name)
         and name not in _renames(star).values()

@@ -19,9 +19,9 @@ from airflow_provider_mesh.core.planning.time_filters.bounds import (
     YEAR,
     AddMonths,
     AddNumber,
-    Batch,
     Convert,
     DropFraction,
+    SampleBatch,
     Scale,
     Shift,
     Step,
@@ -66,7 +66,7 @@ _FORMAT_SYNONYMS = {
     "MI": "%M",
     "SS": "%S",
 }
-_SAMPLE = Batch(sample_batch(Unit.DAY))
+_SAMPLE = SampleBatch(sample_batch(Unit.DAY))
 _AS_TIME = Convert(DAY, DAY)
 _AS_DATE = (_AS_TIME, Truncate(DAY))
 
@@ -85,7 +85,7 @@ def peel(node: exp.Expr) -> tuple[exp.Expr, Steps]:
 
 
 def number(node: exp.Expr | None) -> float | None:
-    """The value of a number, or of sums and products of numbers."""
+    """Returns the value of a number, or of sums and products of numbers."""
     if isinstance(node, exp.Literal):
         return float(node.name) if re.fullmatch(r"-?\d{1,20}(\.\d*)?(e\d)?", node.name) else None
     if isinstance(node, exp.Paren | exp.Neg):
@@ -111,7 +111,7 @@ def _duration(count: float | None, grain: int | None) -> Steps | None:
 
 
 def _interval(node: exp.Expr, times: float) -> Steps | None:
-    """The steps that add an interval so many times."""
+    """Returns the steps that add an interval so many times."""
     node = node.unnest()
     if isinstance(node, exp.Mul):
         for factor, interval in ((node.left, node.right), (node.right, node.left)):
@@ -196,7 +196,7 @@ def _cast(node: exp.Expr) -> _Layer:
 
 
 def _format_grain(node: exp.Expr) -> int | None:
-    """The grain of a function's format, if its texts sort as their times do."""
+    """Returns the grain of a function's format, if its texts sort as their times do."""
     text = node.text("format")
     for synonym, directive in _FORMAT_SYNONYMS.items():
         text = text.replace(synonym, directive)
