@@ -27,12 +27,12 @@ def main(argv: list[str] | None = None) -> int:
 
 
 class _Terminated(BaseException):
-    """Unlike SystemExit, it is not taken for an error in a project's Python."""
+    """Raised on SIGTERM. Unlike SystemExit, it is not taken for an error in a project's Python."""
 
 
 @contextmanager
 def _stopping_on_sigterm() -> Iterator[None]:
-    """As with Ctrl-C, running queries are cancelled before the process ends."""
+    """Turns SIGTERM into an exception, so that running queries are cancelled first, as with Ctrl-C."""
 
     def stop(*_: object) -> None:
         raise _Terminated

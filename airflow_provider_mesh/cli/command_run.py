@@ -1,4 +1,4 @@
-"""Runs the engine's verbs for a command, showing progress and raising events."""
+"""Applies and runs a plan for a command, showing progress and sending alerts."""
 
 import os
 import uuid
@@ -26,15 +26,19 @@ APPLY: tuple[EventKind, EventKind, EventKind] = ("apply_start", "apply_end", "ap
 
 
 class CommandRun:
+    """One run that a command starts. `kinds` are its events for the start, for success and for failure."""
+
     def __init__(
         self, config: "api.Config", environment: str, kinds: tuple[EventKind, EventKind, EventKind] = RUN
     ) -> None:
-        self.config, self.environment, self._kinds = config, environment, kinds
+        self.config, self.environment = config, environment
+        self._start_kind, self._end_kind, self._failure_kind = kinds
         self.run_id = f"cli__{uuid.uuid4().hex[:12]}"
         self._router = router_for(config)
         self.reporter = Reporter(config.title, environment, self.run_id)
 
     def session(self, *, read_only: bool = False) -> AbstractContextManager["api.Session"]:
+        """Opens a session, with an alert if that migrates the state."""
         from airflow_provider_mesh.core import api
 
         def announce(kind: EventKind, summary: str) -> None:
@@ -43,27 +47,30 @@ class CommandRun:
         return api.open_session(self.config, environment=self.environment, read_only=read_only, announce=announce)
 
     def send(self, *events: Event) -> None:
+        """Sends events to the config's notification targets."""
         self._router.send(*events)
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
+        """Sends the failure event for an error, and lets the error pass on."""
         try:
             yield
         except (typer.Exit, typer.Abort):
             raise
         except Exception as error:
-            self.send(self.reporter.event(self._kinds[2], failures=(failure_of("plan", error),)))
+            self.send(self.reporter.event(self._failure_kind, failures=(failure_of("plan", error),)))
             raise
 
     def execute(self, session: "api.Session", checked: "api.Checked", *, as_shown: bool = False) -> None:
         """Applies a plan and runs it."""
         from airflow_provider_mesh.core import api
 
-        self.send(self.reporter.event(self._kinds[0]))
+        self.send(self.reporter.event(self._start_kind))
         plan = api.apply(session, checked, as_shown=as_shown)
         self.resume(session, plan.run.id, len(plan.forecast.builds))
 
     def resume(self, session: "api.Session", run_id: str, models: int = 0) -> None:
+        """Builds and promotes what an applied run has left to do. `models` is the length of the progress bar."""
         from airflow_provider_mesh.core import api
 
         with output.progress(models) as advance:
@@ -75,7 +82,7 @@ class CommandRun:
 
             outcomes, promotion = api.run(session, run_id, listen)
         ending = self.reporter.ending(
-            self._kinds[1:],
+            (self._end_kind, self._failure_kind),
             [Outcome(model="plan"), Outcome(model="promote"), *outcomes],
             tally(outcomes, promotion.waiting),
             promotion.open,
@@ -93,8 +100,8 @@ class CommandRun:
         output.say(f"Done: {ending.summary}.{promoted}", "success")
 
 
-def writing(config: "api.Config") -> AbstractContextManager["api.Session"]:
-    """For a command that runs no plan. Its use of the state may still be the first, and migrate it."""
+def writing_session(config: "api.Config") -> AbstractContextManager["api.Session"]:
+    """Opens a session that may write, for a command that runs no plan. It may still migrate the state."""
     return CommandRun(config, PROD).session()
 
 

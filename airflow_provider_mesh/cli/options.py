@@ -1,4 +1,4 @@
-"""The options that several commands share, and what they come to."""
+"""The options that several commands share, and the functions that read them."""
 
 import getpass
 import time
@@ -15,13 +15,15 @@ from airflow_provider_mesh.core.common.time.moments import read_start
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
 
+_FURTHEST_AHEAD = 366 * 86_400
+
 AutoApply = Annotated[bool, typer.Option("--auto-apply", help="Apply without asking.")]
 IgnoreCron = Annotated[bool, typer.Option("--ignore-cron", help="Load every complete interval, due or not.")]
 AllowDestructive = Annotated[list[str] | None, typer.Option(help="Let these models lose columns or history.")]
-Accepted = Annotated[bool, typer.Option(hidden=True)]
+IgnoredFlag = Annotated[bool, typer.Option(hidden=True)]
+"""A flag of SQLMesh's that is accepted, and does nothing here."""
 Threads = Annotated[int | None, typer.Option(min=1, help="How many models to build at once.", show_default=False)]
-_FURTHEST_AHEAD = 366 * 86_400
-Environment = Annotated[str | None, typer.Argument(help="By default prod.", show_default=False)]
+EnvironmentName = Annotated[str | None, typer.Argument(help="By default prod.", show_default=False)]
 ExecutionTime = Annotated[str | None, typer.Option(help="Act as if it were this time.")]
 Start = Annotated[str | None, typer.Option("--start", "-s", help="The first day or time of the window.")]
 End = Annotated[
@@ -31,6 +33,8 @@ End = Annotated[
 
 @dataclass(frozen=True)
 class Invocation:
+    """The options that come before the command's name."""
+
     root: Path
     gateway: str | None
 
@@ -45,11 +49,13 @@ def config_of(context: typer.Context, threads: int | None = None) -> "api.Config
 
 
 def environment_of(config: "api.Config", given: str | None) -> str:
+    """Returns the environment that was named, or else the config's default."""
 
     return read_environment(given or config.settings["default_target_environment"].read(str, PROD))
 
 
 def now_or(execution_time: str | None) -> int:
+    """Returns `--execution-time` in seconds since 1970, or the current time if it is not given."""
     now = int(time.time())
     if (moment := read_start(execution_time, now) if execution_time else now) > now + _FURTHEST_AHEAD:
         raise MeshError(
@@ -60,6 +66,7 @@ def now_or(execution_time: str | None) -> int:
 
 
 def user_name() -> str:
+    """Returns the login name of whoever runs the command."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):

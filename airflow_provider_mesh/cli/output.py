@@ -1,4 +1,4 @@
-"""What the user sees."""
+"""Prints the commands' messages, tables and progress."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +8,7 @@ import typer
 
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common.secrets import mask
+from airflow_provider_mesh.core.common.text_table import align_columns
 from airflow_provider_mesh.core.common.time.spans import describe
 from airflow_provider_mesh.core.execution.results import Outcome
 
@@ -15,6 +16,7 @@ _COLOURS = {"added": "green", "success": "green", "removed": "red", "failure": "
 
 
 def say(text: str, role: str = "") -> None:
+    """Prints text with secrets masked, in the colour of its role. A failure goes to stderr."""
     typer.secho(
         mask(text),
         file=sys.stderr if role == "failure" else sys.stdout,
@@ -24,15 +26,16 @@ def say(text: str, role: str = "") -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), *(["NULL" if value is None else str(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    say(lines[0], "heading")
-    if lines[1:]:
-        say("\n".join(lines[1:]))
+    """Prints rows in aligned columns."""
+    cells = [["NULL" if value is None else str(value) for value in row] for row in rows]
+    heading, *lines = align_columns([header, *cells])
+    say(heading, "heading")
+    if lines:
+        say("\n".join(lines))
 
 
 def show_failure(failure: Failure) -> None:
+    """Prints a failure or a warning, with its SQL and next step."""
     where = f" [{failure.interval}]" if failure.interval else ""
     say(
         f"{'FAILED' if failure.blocking else 'WARNING'} {failure.subject}{where}: {failure.cause}",
@@ -43,8 +46,10 @@ def show_failure(failure: Failure) -> None:
 
 
 def show_outcome(outcome: Outcome) -> None:
+    """Prints what a model built, how it failed, or what blocked it."""
     if outcome.built:
-        rows = f"{outcome.rows:,} row{'s' * (outcome.rows != 1)}" if outcome.rows or not outcome.whole else ""
+        noun = "row" if outcome.rows == 1 else "rows"
+        rows = f"{outcome.rows:,} {noun}" if outcome.rows or not outcome.whole else ""
         audits = f"{len(outcome.passed_audits)} audit(s) passed" if outcome.passed_audits else ""
         details = ["" if outcome.whole else describe(outcome.built), rows, audits, f"{outcome.seconds:.2f} s"]
         say(f"built {outcome.model}: {', '.join(filter(None, details))}")

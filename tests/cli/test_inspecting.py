@@ -18,8 +18,8 @@ def test_status_tells_complete_from_pending_and_behind(shop):
     shop.daily("good", "NULL::INT", more="audits (not_null(columns := v))")
     shop.daily("new", "NULL::INT", more="audits (not_null(columns := v))")
     shop.dag(5)
-    found = {one["model"]: one for one in json.loads(shop.run(f"status --json --execution-time {date(5)}"))}
-    assert {name: (one["state"], one["gaps"]) for name, one in found.items()} == {
+    found = {row["model"]: row for row in json.loads(shop.run(f"status --json --execution-time {date(5)}"))}
+    assert {name: (row["state"], row["gaps"]) for name, row in found.items()} == {
         "s.good": ("complete", []),
         "s.seen": ("complete", []),
         "s.noon": ("pending", []),

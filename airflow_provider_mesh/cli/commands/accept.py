@@ -2,12 +2,12 @@
 
 import typer
 
-from airflow_provider_mesh.cli.command_run import CommandRun, writing
-from airflow_provider_mesh.cli.options import Environment, Threads, config_of, environment_of, user_name
+from airflow_provider_mesh.cli.command_run import CommandRun, writing_session
+from airflow_provider_mesh.cli.options import EnvironmentName, Threads, config_of, environment_of, user_name
 from airflow_provider_mesh.cli.output import say
 
 
-def accept(context: typer.Context, model: str, environment: Environment = None, threads: Threads = None) -> None:
+def accept(context: typer.Context, model: str, environment: EnvironmentName = None, threads: Threads = None) -> None:
     """Publish a model's held batch as it is."""
     from airflow_provider_mesh.core import api
 
@@ -17,20 +17,20 @@ def accept(context: typer.Context, model: str, environment: Environment = None, 
         with session.store.update():
             accepted = api.accept_latest(session.state, command.environment, model, user_name())
             runs = api.resumed_runs(session, accepted.values(), command.run_id)
-        for name, holding in accepted.items():
-            say(f"Accepted {name} as it is: {'; '.join(map(str, holding.results))}")
+        for name, held in accepted.items():
+            say(f"Accepted {name} as it is: {'; '.join(map(str, held.results))}")
         for run_id, changes in runs.items():
             if changes:
                 say(f"Going on with the change to {', '.join(changes)}.")
             command.resume(session, run_id)
 
 
-def withdraw(context: typer.Context, model: str, environment: Environment = None) -> None:
+def withdraw(context: typer.Context, model: str, environment: EnvironmentName = None) -> None:
     """Give up a backfill that is held because its source has expired, and keep the stored rows."""
     from airflow_provider_mesh.core import api
 
     config = config_of(context)
-    with writing(config) as session:
+    with writing_session(config) as session:
         with session.store.update() as state:
             kept = api.withdraw(
                 api.ModelGraph.published(state, environment_of(config, environment)), model, user_name()

@@ -15,15 +15,14 @@ def init(context: typer.Context, warehouse: Annotated[str, typer.Argument()] = "
     """Write a small starter project into the folder."""
     if warehouse.lower() != "duckdb":
         raise MeshError("the starter project runs on duckdb. Run `mesh init duckdb`, and then change its gateway.")
-    root, here = context.obj.root.resolve(), Path(__file__).parents[1] / "starter"
-    paths = sorted(file.relative_to(here) for file in here.rglob("*") if file.suffix in (".sql", ".csv", ".yaml"))
+    root, starter = context.obj.root.resolve(), Path(__file__).parents[1] / "starter"
+    paths = sorted(file.relative_to(starter) for file in starter.rglob("*") if file.suffix in (".sql", ".csv", ".yaml"))
     if taken := [path for path in (*paths, *CONFIG_NAMES) if (root / path).exists()]:
         raise MeshError(f"{taken[0]} already exists, so nothing was written. Start in an empty folder.")
     for path in paths:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
-        text = (
-            (here / path).read_text(encoding="utf-8").replace("project: starter", f"project: {json.dumps(root.name)}")
-        )
+        text = (starter / path).read_text(encoding="utf-8")
+        text = text.replace("project: starter", f"project: {json.dumps(root.name)}")
         (root / path).write_text(text, encoding="utf-8")
         say(f"wrote {path}")
     say("Next: mesh plan", "success")

@@ -20,12 +20,12 @@ def lint(
     chosen = selectors.choose(model or (), (), project.models, project.problems)
     problems = dict.fromkeys(str(error) for name, error in project.problems.items() if name in chosen)
     with api.open_session(config, read_only=True) as session:
-        found = api.lint(session, project, chosen & project.models.keys(), now_or(None))
+        diagnostics = api.lint(session, project, chosen & project.models.keys(), now_or(None))
     for problem in problems:
         say(problem, "failure")
-    for diagnostic in found:
+    for diagnostic in diagnostics:
         say(str(diagnostic), "failure" if diagnostic.level is api.Level.ERROR else "warning")
-    warnings = sum(one.level is api.Level.WARNING for one in found)
-    errors = len(problems) + len(found) - warnings
+    warnings = sum(diagnostic.level is api.Level.WARNING for diagnostic in diagnostics)
+    errors = len(problems) + len(diagnostics) - warnings
     say(f"{len(chosen)} model(s): {errors} error(s), {warnings} warning(s).", "failure" if errors else "success")
     raise typer.Exit(bool(errors))

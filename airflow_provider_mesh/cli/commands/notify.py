@@ -12,7 +12,6 @@ from airflow_provider_mesh.core.common.errors import MeshError
 
 def notify_test(context: typer.Context, event: Annotated[str, typer.Argument()] = "run_failure") -> None:
     """Send a sample of an event to each target, and say which failed."""
-
     config = config_of(context)
     if config.alerts.is_empty:
         raise MeshError("the config has no notification_targets.")

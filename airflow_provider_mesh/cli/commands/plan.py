@@ -7,13 +7,13 @@ import typer
 
 from airflow_provider_mesh.cli.command_run import APPLY, CommandRun
 from airflow_provider_mesh.cli.options import (
-    Accepted,
     AllowDestructive,
     AutoApply,
     End,
-    Environment,
+    EnvironmentName,
     ExecutionTime,
     IgnoreCron,
+    IgnoredFlag,
     Start,
     Threads,
     config_of,
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 def plan(
     context: typer.Context,
-    environment: Environment = None,
+    environment: EnvironmentName = None,
     start: Start = None,
     end: End = None,
     execution_time: ExecutionTime = None,
@@ -55,9 +55,9 @@ def plan(
     skip_tests: Annotated[bool, typer.Option("--skip-tests", help="Do not run the unit tests.")] = False,
     skip_linter: Annotated[bool, typer.Option("--skip-linter", help="Do not run the linter.")] = False,
     threads: Threads = None,
-    no_prompts: Accepted = False,
-    no_gaps: Accepted = False,
-    no_diff: Accepted = False,
+    no_prompts: IgnoredFlag = False,
+    no_gaps: IgnoredFlag = False,
+    no_diff: IgnoredFlag = False,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", hidden=True)] = False,
 ) -> None:
     """Show what the files would change in an environment, then build, audit and publish it."""
@@ -105,15 +105,14 @@ def plan(
 
 def rollback(
     context: typer.Context,
-    environment: Environment = None,
+    environment: EnvironmentName = None,
     auto_apply: AutoApply = False,
     execution_time: ExecutionTime = None,
     allow_destructive_model: AllowDestructive = None,
     threads: Threads = None,
-    no_prompts: Accepted = False,
+    no_prompts: IgnoredFlag = False,
 ) -> None:
     """Go back to the environment's previous promotion."""
-
     config = config_of(context, threads)
     command = CommandRun(config, environment_of(config, environment), APPLY)
     request = Request(

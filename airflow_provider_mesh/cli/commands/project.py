@@ -23,10 +23,11 @@ def info(context: typer.Context) -> None:
     say(f"Models: {kinds.total()}" + "".join(f"\n  {kind}: {count}" for kind, count in sorted(kinds.items())))
     say(f"Audits: {sum(len(model.audits) for model in project.models.values())}")
     with api.open_session(config, read_only=True) as session:
-        found, environments = api.stored_format(session.store.warehouse), session.state.environments.within("")
+        state_format = api.stored_format(session.store.warehouse)
+        planned = [name for name, environment in session.state.environments.within("").items() if environment.revision]
         say(f"Warehouse: {session.warehouse.address}" + (f", by gateway {config.gateway}" if config.gateway else ""))
-    say(f"State: format {found}" if found else "State: none yet")
-    say(f"Environments: {', '.join(sorted(name for name, one in environments.items() if one.revision)) or 'none'}")
+    say(f"State: format {state_format}" if state_format else "State: none yet")
+    say(f"Environments: {', '.join(sorted(planned)) or 'none'}")
     project.require_sound()
 
 
@@ -79,11 +80,11 @@ def create_external_models(
     project = api.load_project(config)
     project.require_sound()
     with api.open_session(config, read_only=True) as session:
-        found = api.declare_sources(project, session.warehouse)
-    for name, why in found.unreadable.items():
+        declarations = api.declare_sources(project, session.warehouse)
+    for name, why in declarations.unreadable.items():
         say(f"cannot read {name}: {why}", "warning")
-    if strict and found.unreadable:
-        raise MeshError(f"{found.path} was not written.")
-    if found.described:
-        api.write_declarations(project, found)
-    say(f"Described {len(found.described)} table(s) in {found.path}.")
+    if strict and declarations.unreadable:
+        raise MeshError(f"{declarations.path} was not written.")
+    if declarations.described:
+        api.write_declarations(project, declarations)
+    say(f"Described {len(declarations.described)} table(s) in {declarations.path}.")

@@ -7,7 +7,7 @@ import typer
 from airflow_provider_mesh.cli.command_run import CommandRun
 from airflow_provider_mesh.cli.options import (
     End,
-    Environment,
+    EnvironmentName,
     ExecutionTime,
     IgnoreCron,
     Start,
@@ -23,7 +23,7 @@ from airflow_provider_mesh.core.planning.request import Request
 
 def run(
     context: typer.Context,
-    environment: Environment = None,
+    environment: EnvironmentName = None,
     execution_time: ExecutionTime = None,
     start: Start = None,
     end: End = None,
@@ -43,10 +43,11 @@ def run(
         now=now,
         environment=command.environment,
         ignore_cron=ignore_cron,
-        select=tuple(one if no_auto_upstream else f"+({one})" for one in select_model or ()),
+        select=tuple(selector if no_auto_upstream else f"+({selector})" for selector in select_model or ()),
         window=read_window(start, end, now),
     )
     with command.reporting_errors(), command.session() as session:
         command.execute(session, api.plan(session, request))
-        for table, why in ({} if skip_janitor else api.janitor.sweep_if_due(session, now_or(None)).stuck).items():
-            say(f"The janitor cannot drop {table}: {why}", "warning")
+        if not skip_janitor:
+            for table, why in api.janitor.sweep_if_due(session, now_or(None)).stuck.items():
+                say(f"The janitor cannot drop {table}: {why}", "warning")

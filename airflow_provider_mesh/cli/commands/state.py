@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from airflow_provider_mesh.cli.command_run import writing
+from airflow_provider_mesh.cli.command_run import writing_session
 from airflow_provider_mesh.cli.options import config_of, environment_of, now_or
 from airflow_provider_mesh.cli.output import say, show_table
 from airflow_provider_mesh.core.common.time.spans import instant
@@ -15,16 +15,12 @@ def environments(context: typer.Context) -> None:
     from airflow_provider_mesh.core import api
 
     with api.open_session(config_of(context), read_only=True) as session:
-        found = [one for _, one in sorted(session.state.environments.within("").items()) if one.revision]
-    rows = [
-        (
-            one.name,
-            len(one.views),
-            f"{instant(one.promoted_at):%Y-%m-%d %H:%M}",
-            "invalidated" if one.invalidated else "",
-        )
-        for one in found
-    ]
+        stored = session.state.environments.within("")
+    rows = []
+    for _, environment in sorted(stored.items()):
+        if environment.revision:
+            promoted, note = instant(environment.promoted_at), "invalidated" if environment.invalidated else ""
+            rows.append((environment.name, len(environment.views), f"{promoted:%Y-%m-%d %H:%M}", note))
     show_table(("environment", "views", "last promoted (UTC)", ""), rows)
 
 
@@ -37,7 +33,7 @@ def invalidate(
     from airflow_provider_mesh.core import api
 
     config = config_of(context)
-    with writing(config) as session:
+    with writing_session(config) as session:
         api.janitor.invalidate(session, name := environment_of(config, environment))
         if sync:
             api.janitor.sweep(session, now_or(None), drop_history=False)
@@ -54,7 +50,7 @@ def janitor(
     """Drop the tables that no environment has used for a week, and the views of invalidated environments."""
     from airflow_provider_mesh.core import api
 
-    with writing(config_of(context)) as session:
+    with writing_session(config_of(context)) as session:
         result = api.janitor.sweep(session, now_or(None), drop_history=drop_history, ignore_ttl=ignore_ttl)
     for key in result.dropped:
         say(f"dropped {key}")
@@ -70,5 +66,5 @@ def migrate(context: typer.Context) -> None:
     """Bring the state to this release's format."""
     from airflow_provider_mesh.core import api
 
-    with writing(config_of(context)) as session:
+    with writing_session(config_of(context)) as session:
         say(f"The state in {session.store.warehouse.address} has format {api.stored_format(session.store.warehouse)}.")

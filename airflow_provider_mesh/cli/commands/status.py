@@ -5,14 +5,14 @@ from typing import Annotated
 import msgspec
 import typer
 
-from airflow_provider_mesh.cli.options import Environment, ExecutionTime, config_of, environment_of, now_or
+from airflow_provider_mesh.cli.options import EnvironmentName, ExecutionTime, config_of, environment_of, now_or
 from airflow_provider_mesh.cli.output import say, show_table
 from airflow_provider_mesh.core.common.time.spans import describe, instant
 
 
 def status(
     context: typer.Context,
-    environment: Environment = None,
+    environment: EnvironmentName = None,
     execution_time: ExecutionTime = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
     show_sample: Annotated[bool, typer.Option("--show-sample", help="Show rows that failed an audit.")] = False,
@@ -25,21 +25,19 @@ def status(
     with api.open_session(config, environment=name, read_only=True) as session:
         session.store.preload()
         if not (models := api.status(session.state, name, now_or(execution_time))):
-            api.ModelGraph.published(session.state, name)
+            api.ModelGraph.published(session.state, name)  # Raises if the environment was never planned.
     if as_json:
         say(msgspec.json.format(msgspec.json.encode(models).decode()))
         return
-    until = {one.model: f"{instant(one.loaded_until):%Y-%m-%d %H:%M}" for one in models if one.loaded_until}
-    rows = [(one.model, one.state, until.get(one.model, ""), describe(one.gaps)) for one in models]
+    until = {entry.model: f"{instant(entry.loaded_until):%Y-%m-%d %H:%M}" for entry in models if entry.loaded_until}
+    rows = [(entry.model, entry.state, until.get(entry.model, ""), describe(entry.gaps)) for entry in models]
     show_table(("model", "state", "loaded up to (UTC)", "gaps"), rows)
-    for one in models:
-        if one.waits_for:
-            say(f"{one.model} waits for {one.waits_for}.", "warning")
-        for held in filter(None, (one.held, one.held_change)):
-            subject = one.model if held.of_published_version else f"the new version of {one.model}"
-            say(
-                f"held: {subject}{f' [{held.span}]' if held.span else ''}: {'; '.join(map(str, held.results))}",
-                "warning",
-            )
+    for entry in models:
+        if entry.waits_for:
+            say(f"{entry.model} waits for {entry.waits_for}.", "warning")
+        for held in filter(None, (entry.held, entry.held_change)):
+            subject = entry.model if held.of_published_version else f"the new version of {entry.model}"
+            interval = f" [{held.span}]" if held.span else ""
+            say(f"held: {subject}{interval}: {'; '.join(map(str, held.results))}", "warning")
             for sample in (result.sample for result in held.results if show_sample and result.sample):
                 show_table(list(sample[0]), [tuple(row.values()) for row in sample])

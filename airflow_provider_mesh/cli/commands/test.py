@@ -21,9 +21,9 @@ def test(
     suite = api.find_cases(project).narrowed(project.config.root, tests or (), match or ())
     for problem in suite.problems.values():
         say(str(problem), "failure")
-    failed, skipped = 0, 0
-    for result in api.run_tests(project, suite):
-        failed, skipped = failed + bool(result.failure), skipped + bool(result.skipped)
+    results = api.run_tests(project, suite)
+    failed, skipped = sum(1 for result in results if result.failure), sum(1 for result in results if result.skipped)
+    for result in results:
         if result.failure or result.skipped or verbose:
             say(str(result), "failure" if result.failure else "warning" if result.skipped else "")
     is_bad = bool(failed or suite.problems) or 0 < skipped == len(suite.cases)

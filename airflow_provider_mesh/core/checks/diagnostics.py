@@ -1,4 +1,4 @@
-"""One finding about one model."""
+"""What every check reports."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One finding of one rule about one model, with its place in the model's file."""
+
     rule: Rule
     model: str
     at: Location
@@ -16,6 +18,7 @@ class Diagnostic:
     level: Level = Level.ERROR
 
     def as_error(self) -> MeshError:
+        """Returns the finding as an error that can be raised or printed."""
         hint = f"\n  hint: {self.hint}" if self.hint else ""
         return MeshError(f"{self.level} {self.rule} in {self.model}: {self.message}{hint}", self.at)
 

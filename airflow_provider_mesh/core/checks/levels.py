@@ -1,4 +1,4 @@
-"""How much each rule matters: its default, then the config's `linter`, then the model's own word."""
+"""Decides whether a rule is off, a warning or an error."""
 
 import ast
 from collections.abc import Iterable
@@ -14,34 +14,41 @@ from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.model.definition import Model
 
 ALL = "all"
-_OWN_LEVELS = {"allow": Level.WARNING, "deny": Level.ERROR, "ignore": Level.OFF}
-_LISTS = {"rules": Level.ERROR, "warn_rules": Level.WARNING, "ignored_rules": Level.OFF}
+_MODEL_LEVELS = {"allow": Level.WARNING, "deny": Level.ERROR, "ignore": Level.OFF}
+_CONFIG_LEVELS = {"rules": Level.ERROR, "warn_rules": Level.WARNING, "ignored_rules": Level.OFF}
 
 
 class Levels:
+    """The level of each rule: a model's own setting wins over the config's `linter`, and that over the default.
+
+    Unless `strict`, wrong settings count as absent, so that they cannot stop a published model from running.
+    """
+
     def __init__(self, config: Config, *, strict: bool = True) -> None:
-        """Unless `strict`, settings that are wrong count as absent, so that they stop nothing that is published."""
         self._strict = strict
         self._config, self._section = config, config.settings["linter"]
 
     def of(self, rule: Rule, model: Model) -> Level:
+        """Returns the rule's level for this model."""
         for spelling in rule.spellings:
             if spelling in model.lint:
-                return _OWN_LEVELS[model.lint[spelling]]
+                return _MODEL_LEVELS[model.lint[spelling]]
         if rule.default is Level.OFF and model.lint.get(ALL) == "ignore":
             return Level.OFF
         listed = (self._configured[spelling] for spelling in rule.spellings if spelling in self._configured)
         return next(listed, self._configured.get(ALL, Level.OFF) if rule.default is Level.OFF else rule.default)
 
     def apply(self, diagnostics: Iterable[Diagnostic], model: Model) -> list[Diagnostic]:
-        """Those that are not switched off, each at its level."""
-        weighed = (replace(one, level=self.of(one.rule, model)) for one in diagnostics)
-        return [one for one in weighed if one.level is not Level.OFF]
+        """Returns the diagnostics that are not switched off, each at its level."""
+        levelled = (replace(diagnostic, level=self.of(diagnostic.rule, model)) for diagnostic in diagnostics)
+        return [diagnostic for diagnostic in levelled if diagnostic.level is not Level.OFF]
 
     def is_known(self, spelling: str) -> bool:
+        """Tells whether this is a rule's code or name, or `all`."""
         return spelling in SPELLINGS or spelling == ALL or spelling in self._custom_rules
 
     def require_supported(self) -> None:
+        """Raises if the config enables a rule that is written in Python."""
         for name, (written, at) in self._custom_rules.items() if self._configured else ():
             if self._configured.get(name, self._configured.get(ALL, Level.OFF)) is not Level.OFF:
                 raise MeshError(
@@ -60,11 +67,11 @@ class Levels:
             return {}
 
     def _read_settings(self) -> dict[str, Level]:
-        self._section.allow_only("enabled", "use_project_index", *_LISTS)
+        self._section.allow_only("enabled", "use_project_index", *_CONFIG_LEVELS)
         if not self._section["enabled"].read(bool, False):
             return {}
         levels: dict[str, Level] = {}
-        for key, level in _LISTS.items():
+        for key, level in _CONFIG_LEVELS.items():
             for name, entry in self._entries(self._section[key]):
                 if level is Level.WARNING and levels.get(name) is Level.ERROR:
                     raise entry.error(f"'{name}' is under both rules and warn_rules. Keep one.")
@@ -94,6 +101,7 @@ class Levels:
 
 
 def suggest_rule(spelling: str) -> str:
+    """Returns a hint for a misspelt rule."""
     if spelling.startswith("ts"):
         return f"The codes are {', '.join(rule.code for rule in RULES)}."
-    return did_you_mean(spelling, (one for one in SPELLINGS if not one.startswith("ts")))
+    return did_you_mean(spelling, (known for known in SPELLINGS if not known.startswith("ts")))

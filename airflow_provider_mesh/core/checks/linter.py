@@ -16,12 +16,13 @@ from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.render.renderer import Rendering
 
 Findings = Iterator[tuple[Location, str, str]]
-"""Each with its message and its hint."""
+"""The place, the message and the hint of each finding."""
 
 _DECLARE_SOURCES = "Declare it in external_models.yaml, or run: mesh create_external_models"
 
 
 def lint(project: Project, chosen: Iterable[str], levels: Levels) -> Iterator[Diagnostic]:
+    """Yields the findings of the enabled rules on the chosen models."""
     levels.require_supported()
     linter = _Linter(project)
     for name in sorted(chosen):
@@ -33,7 +34,7 @@ def lint(project: Project, chosen: Iterable[str], levels: Levels) -> Iterator[Di
 
 
 def unknown_rules(project: Project, chosen: Iterable[str], levels: Levels) -> Iterator[Diagnostic]:
-    """A misspelt `deny` would guard nothing, so these cannot be lowered or skipped."""
+    """Yields an error for each unknown rule that a model names. A misspelt `deny` would guard nothing."""
     for name in sorted(chosen):
         model = project.models[name]
         for spelling in model.lint:
@@ -61,7 +62,7 @@ class _Linter:
     def _select_star(self, model: Model, rendering: Rendering | None) -> Findings:
         # A macro such as @STAR gives a * only while the columns are unknown.
         if rendering and rendering.query.is_star and (model.query is None or "*" in model.query.text):
-            star = next((one for one in rendering.query.selects if one.is_star), rendering.query)
+            star = next((projection for projection in rendering.query.selects if projection.is_star), rendering.query)
             yield _place(model, star), "the outermost SELECT has a *.", "List the columns."
 
     def _unexpandable_star(self, model: Model, _: Rendering | None) -> Findings:
@@ -123,6 +124,6 @@ class _Linter:
 
 
 def _place(model: Model, node: exp.Expr) -> Location:
-    """Macros keep the lines of the text around them, so the parser's lines are the file's."""
-    line = next((one.meta["line"] for one in node.walk(bfs=False) if "line" in one.meta), 1)
+    """Returns a node's place in the file. Macros keep the lines around them, so the parser's lines are the file's."""
+    line = next((part.meta["line"] for part in node.walk(bfs=False) if "line" in part.meta), 1)
     return model.query.at.below(min(line - 1, model.query.text.count("\n"))) if model.query else model.at

@@ -8,13 +8,14 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.model.definition import Model
 
+# Not the `Lexer`, which raises at an unclosed quote: a warehouse cuts the SQL in its message off anywhere.
 _TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|('(?:[^']|'')*')|["`]([^"`\n]+)["`]|(\w+|\S)""", re.DOTALL)
 _QUOTED_SQL = re.compile(r"^(LINE \d+: )(.*)\n( *)\^", re.MULTILINE)
 _CONTEXT = 5
 
 
 def place_of(model: Model, name: str = "", quoted_sql: str = "", *, as_output: bool = False) -> Location:
-    """Where a name, which may be qualified, is written.
+    """Returns where a name, which may be qualified, is written in the model's file.
 
     `quoted_sql` is a warehouse's message. If it points into the statement with a caret, the place whose neighbours
     are most like the caret's is chosen. `as_output` asks for the last place where it names a column of a SELECT.
@@ -35,17 +36,19 @@ def place_of(model: Model, name: str = "", quoted_sql: str = "", *, as_output: b
 
     def fit(at: int) -> int:
         behind = words[max(at - _CONTEXT, 0) : at]
-        return _shared(behind[::-1], before[::-1]) + _shared(words[at : at + _CONTEXT], after)
+        return _count_equal(behind[::-1], before[::-1]) + _count_equal(words[at : at + _CONTEXT], after)
 
     def likeness(position: int) -> int:
         if not named:
             return fit(position)
         previous = words[max(position - 2, 0) : position][::-1]
         if as_output:
-            return (previous[:1] == ["as"]) + (words[position + 1 : position + 2] in ([","], ["from"]))
+            is_alias, ends_item = previous[:1] == ["as"], words[position + 1 : position + 2] in ([","], ["from"])
+            return sum([is_alias, ends_item])
         is_spelt_alike = previous == [".", qualifiers[-1]] if qualifiers else previous[:1] not in (["."], ["as"])
         # The caret stands at the start of an expression, which may be a little before the name.
-        return max(map(fit, range(max(position - _CONTEXT, 0), position + 1))) + _CONTEXT * is_spelt_alike
+        best_fit = max(map(fit, range(max(position - _CONTEXT, 0), position + 1)))
+        return best_fit + _CONTEXT if is_spelt_alike else best_fit
 
     candidates = named or range(len(words))
     best = max(reversed(candidates) if as_output else candidates, key=likeness, default=None)
@@ -53,7 +56,7 @@ def place_of(model: Model, name: str = "", quoted_sql: str = "", *, as_output: b
 
 
 def place_in_file(root: Path, model: Model, word: str) -> Location:
-    """For what stands outside the SQL: a directive, or a property."""
+    """Returns where a word first stands in the model's file, for what is outside the SQL, such as a property."""
     try:
         text = files.read_text(root, model.at.path)
     except MeshError:
@@ -67,12 +70,14 @@ def _word(token: re.Match[str]) -> str:
 
 
 def _around_caret(message: str) -> tuple[list[str], list[str]]:
+    """Returns the words before and after the caret in the SQL that a warehouse's message quotes."""
     if not (quoted := _QUOTED_SQL.search(message)):
         return [], []
     caret = len(quoted[3]) - len(quoted[1])
     tokens = [token for token in _TOKEN.finditer(quoted[2]) if _word(token)]
-    return [_word(one) for one in tokens if one.end() <= caret], [_word(one) for one in tokens if one.end() > caret]
+    before = [_word(token) for token in tokens if token.end() <= caret]
+    return before, [_word(token) for token in tokens if token.end() > caret]
 
 
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    return sum(a == b for a, b in zip(one, other, strict=False))
+def _count_equal(words: Sequence[str], others: Sequence[str]) -> int:
+    return sum(word == other for word, other in zip(words, others, strict=False))

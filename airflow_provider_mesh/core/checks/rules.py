@@ -1,10 +1,12 @@
-"""Every diagnostic. Users write these codes and names into their files, so none is ever changed or reused."""
+"""Every rule. Users write these codes and names into their files, so none is ever changed or reused."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class Level(StrEnum):
+    """What a rule's finding does: nothing, warn, or refuse the change."""
+
     OFF = "off"
     WARNING = "warning"
     ERROR = "error"
@@ -12,6 +14,8 @@ class Level(StrEnum):
 
 @dataclass(frozen=True)
 class Rule:
+    """One thing that is checked, with its default level."""
+
     code: str
     name: str
     default: Level
@@ -20,6 +24,7 @@ class Rule:
 
     @property
     def spellings(self) -> tuple[str, ...]:
+        """The names, in lower case, by which a config or a model may refer to the rule."""
         return tuple(filter(None, (self.code.lower(), self.name, self.sqlmesh_name)))
 
     def __str__(self) -> str:

@@ -23,9 +23,8 @@ def drift(binder: QueryBinder, name: str, live: Snapshot) -> Iterator[Diagnostic
     """Compares the columns that the query gives now with those of the live version's table."""
     graph, columns = binder.graph, binder.found[name]
     model, state, dialect = graph.model(name), graph.state, binder.warehouse.dialect
-    is_unedited = live.fingerprint == graph.snapshots[name].fingerprint or _source(
-        state.model(live.definition)
-    ) == _source(model)
+    is_same_snapshot = live.fingerprint == graph.snapshots[name].fingerprint
+    is_unedited = is_same_snapshot or _own_code(state.model(live.definition)) == _own_code(model)
     if not (is_unedited and model.has_sql and state.table_state(name, live.version).created):
         return
     try:
@@ -57,22 +56,22 @@ def drift(binder: QueryBinder, name: str, live: Snapshot) -> Iterator[Diagnostic
 
 
 def check_drift(binder: QueryBinder, name: str) -> None:
-    """Just before a build: logs what has drifted, or raises it where that is denied."""
+    """Logs the drift of a model that is about to be built, or raises it if the rule is an error."""
     graph = binder.graph
     model, levels = graph.model(name), Levels(binder.config, strict=False)
     if not model.has_sql or not graph.table_state(name).created:
         return
     is_denied = any(levels.of(rule, model) is rules.Level.ERROR for rule in _DRIFT_RULES)
-    # Drift enters where a source is read. Further down, only those that deny it pay for looking.
+    # Drift enters where a source is read. Further down, looking is only worth its cost if it can stop the build.
     if not (is_denied or _reads_a_source(graph, model)):
         return
     if not binder.bind((), unchanged=[name]).found.get(name):
         return
     live = graph.state.published(graph.environment).get(name)
-    for found in levels.apply(drift(binder, name, live), model) if live == graph.snapshots[name] else ():
-        if found.level is rules.Level.ERROR:
-            raise found.as_error()
-        log.warning("%s", found)
+    for diagnostic in levels.apply(drift(binder, name, live), model) if live == graph.snapshots[name] else ():
+        if diagnostic.level is rules.Level.ERROR:
+            raise diagnostic.as_error()
+        log.warning("%s", diagnostic)
 
 
 def _reads_a_source(graph: ModelGraph, model: Model) -> bool:
@@ -80,6 +79,6 @@ def _reads_a_source(graph: ModelGraph, model: Model) -> bool:
     return not ours or len(ours) < len(model.parents)
 
 
-def _source(model: Model) -> tuple[object, ...]:
+def _own_code(model: Model) -> tuple[object, ...]:
     query = model.query and model.query.text
     return query, model.kind, model.columns, model.variables, model.blueprint, model.jinja_macros, model.files

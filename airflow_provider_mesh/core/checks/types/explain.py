@@ -25,13 +25,13 @@ _HINTS = {
 
 
 def diagnose(error: MeshError, model: Model, models: Iterable[str] = ()) -> Diagnostic:
-    """`models` are the names that a misspelt table may have meant."""
+    """Returns the diagnostic for an error in a model's query. `models` are what a misspelt table may have meant."""
     unrecognised = Diagnostic(rules.INVALID_MODEL, model.name, error.at or model.at, error.message)
     return _recognise(error, model, models) or unrecognised
 
 
 def explained(error: Exception, model: Model, models: Iterable[str] = ()) -> Exception:
-    """The error with its code, line and hint, if it is about the model's SQL. Any other is left as it is."""
+    """Returns the error with its code, line and hint, if it is about the model's SQL. Any other is unchanged."""
     found = _recognise(error, model, models) if isinstance(error, MeshError) else None
     if not found:
         return error

@@ -17,30 +17,35 @@ from airflow_provider_mesh.core.sql.lexer import Fragment
 
 @dataclass(frozen=True)
 class Case:
+    """One unit test, as its YAML file has it."""
+
     name: str
     model: str
     body: Section
 
     @property
     def id(self) -> str:
+        """The test's `file::name`."""
         return f"{self.body.at.path}::{self.name}"
 
 
 @dataclass
 class Suite:
+    """A project's unit tests, and the errors of the test files that do not load."""
+
     cases: list[Case] = field(default_factory=list)
     problems: dict[str, MeshError] = field(default_factory=dict)
     """By the path of the file that does not load."""
 
     def narrowed(self, root: Path, targets: Sequence[str], patterns: Sequence[str]) -> "Suite":
-        """A target is a folder, a file or `file::test`. A pattern is a part of `file::test`, or a glob for it."""
+        """Returns the tests in the targets (folders, files or `file::test`) whose id holds one of the globs."""
         ids = [*(case.id for case in self.cases), *self.problems]
         wanted = set() if targets else set(ids)
         for target in targets:
             path, _, test = target.partition("::")
             place = Path(path).resolve() if Path(path).exists() else root / path
-            within = [one for one in ids if (root / one.partition("::")[0]).is_relative_to(place)]
-            if not (found := [one for one in within if not test or one.partition("::")[2] in (test, "")]):
+            within = [test_id for test_id in ids if (root / test_id.partition("::")[0]).is_relative_to(place)]
+            if not (found := [test_id for test_id in within if not test or test_id.partition("::")[2] in (test, "")]):
                 raise MeshError(f"there is no test {target}. {did_you_mean(target, within or ids)}")
             wanted.update(found)
         cases = [case for case in self.cases if case.id in wanted and _matches(case, patterns)]
@@ -51,6 +56,7 @@ class Suite:
 
 
 def find_cases(project: Project) -> Suite:
+    """Reads every test in the project's `tests/` folder."""
     suite, config = Suite(), project.config
     for path in files.find(config.root, "tests", (".yaml", ".yml"), config.ignored):
         try:
@@ -63,7 +69,7 @@ def find_cases(project: Project) -> Suite:
 
 
 def models_mentioned(project: Project, path: str) -> set[str]:
-    """Whose tests a file may hold, for one that does not load."""
+    """Returns the models that a test file names, as a guess at whose tests it holds when it does not load."""
     try:
         text = files.read_bytes(project.config.root, path).decode(errors="ignore").replace("\0", "")
     except MeshError:
@@ -73,7 +79,7 @@ def models_mentioned(project: Project, path: str) -> set[str]:
 
 
 def table_key(project: Project, written: str, section: Section) -> str:
-    """A name without a schema may mean a model, as it does in a query."""
+    """Returns the table that a test names. A name without a schema may mean a model, as it does in a query."""
     key = names.read_key(written, project.config.dialect, project.files.catalog, section.at)
     if names.split(key)[1]:
         return key
@@ -102,7 +108,7 @@ def _case(project: Project, name: str, body: Section) -> Case:
 
 
 def _holds_tests(text: str) -> bool:
-    """Other YAML files there are the rows of fixtures."""
+    """Tells a file of tests from one with the rows of a fixture."""
     return all(re.search(rf"\b{key}\s*:", text) for key in ("model", "outputs"))
 
 

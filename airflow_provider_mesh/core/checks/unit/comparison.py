@@ -14,15 +14,16 @@ from airflow_provider_mesh.core.checks.unit.fixtures import Fixture
 from airflow_provider_mesh.core.checks.unit.sandbox import Sandbox
 from airflow_provider_mesh.core.checks.unit.values import literal
 from airflow_provider_mesh.core.common.errors import located
+from airflow_provider_mesh.core.common.text_table import align_columns
 
-Row = tuple[Any, ...]
+ResultRow = tuple[Any, ...]
 _MOST_ROWS_SHOWN = 20
 
 
 def difference(
     sandbox: Sandbox, result: exp.Table, types: dict[str, exp.DataType], expected: Fixture, *, ordered: bool
 ) -> str:
-    """Empty if there is none."""
+    """Returns a table of the rows in which a result differs from what was expected, or "" if it does not."""
     with located(expected.at):
         if expected.query:
             names = [name.lower() for name in sandbox.columns(expected.query)]
@@ -43,9 +44,9 @@ def difference(
         if len(missing) == len(unexpected) == 1:
             cells = zip(compared, missing[0], unexpected[0], inexact, strict=True)
             heading += f"; they differ in {', '.join(name for name, *pair in cells if not _is_same(*pair))}"
-        return _table(heading, list(compared), missing, unexpected)
-    if ordered and not all(_is_same_row(a, b, inexact) for a, b in zip(wanted, actual, strict=True)):
-        return _table("the rows are right, but ORDER BY gives another order (+)", list(compared), wanted, actual)
+        return _show_rows(heading, list(compared), missing, unexpected)
+    if ordered and not all(_is_same_row(*pair, inexact) for pair in zip(wanted, actual, strict=True)):
+        return _show_rows("the rows are right, but ORDER BY gives another order (+)", list(compared), wanted, actual)
     return ""
 
 
@@ -53,11 +54,16 @@ def _holds_floats(kind: exp.DataType) -> bool:
     return any(part.is_type(*exp.DataType.FLOAT_TYPES) for part in kind.find_all(exp.DataType))
 
 
-def _unmatched(wanted: list[Row], actual: list[Row], inexact: list[bool]) -> tuple[list[Row], list[Row]]:
-    """Equal rows are paired first: that is quick, and a near one then cannot take an equal one's partner."""
+def _unmatched(
+    wanted: list[ResultRow], actual: list[ResultRow], inexact: list[bool]
+) -> tuple[list[ResultRow], list[ResultRow]]:
+    """Returns the missing rows and the unexpected ones.
+
+    Equal rows are paired first: that is quick, and a near one then cannot take an equal one's partner.
+    """
     want, have = (Counter(json.dumps(row, sort_keys=True) for row in rows) for rows in (wanted, actual))
     missing, unexpected = [], [tuple(json.loads(row)) for row in (have - want).elements()]
-    for row in (tuple(json.loads(one)) for one in (want - have).elements()):
+    for row in (tuple(json.loads(text)) for text in (want - have).elements()):
         partner = next((other for other in unexpected if _is_same_row(row, other, inexact)), None)
         if partner is None:
             missing.append(row)
@@ -66,27 +72,27 @@ def _unmatched(wanted: list[Row], actual: list[Row], inexact: list[bool]) -> tup
     return missing, unexpected
 
 
-def _is_same_row(one: Row, other: Row, inexact: list[bool]) -> bool:
-    return all(map(_is_same, one, other, inexact))
+def _is_same_row(left: ResultRow, right: ResultRow, inexact: list[bool]) -> bool:
+    return all(map(_is_same, left, right, inexact))
 
 
-def _is_same(one: Any, other: Any, inexact: bool) -> bool:
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(_is_same(a, b, inexact) for a, b in zip(one, other, strict=True))
-    if isinstance(one, dict) and isinstance(other, dict):
-        return one.keys() == other.keys() and all(_is_same(one[key], other[key], inexact) for key in one)
-    if inexact and isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=1e-5, abs_tol=1e-8)
-    return bool(one == other)
+def _is_same(left: Any, right: Any, inexact: bool) -> bool:
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(_is_same(*pair, inexact) for pair in zip(left, right, strict=True))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_is_same(left[key], right[key], inexact) for key in left)
+    if inexact and isinstance(left, float) and isinstance(right, float):
+        return math.isclose(left, right, rel_tol=1e-5, abs_tol=1e-8)
+    return bool(left == right)
 
 
-def _table(heading: str, columns: Sequence[str], missing: list[Row], unexpected: list[Row]) -> str:
+def _show_rows(heading: str, columns: Sequence[str], missing: list[ResultRow], unexpected: list[ResultRow]) -> str:
     cells = [[" ", *columns]]
     for mark, rows in (("-", missing), ("+", unexpected)):
         cells += [[mark, *map(_shown, row)] for row in rows[:_MOST_ROWS_SHOWN]]
-        cells += [[mark, *["..."] * len(columns)]] * (len(rows) > _MOST_ROWS_SHOWN)
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join([f"{heading}:", *("    " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)])
+        if len(rows) > _MOST_ROWS_SHOWN:
+            cells.append([mark, *["..."] * len(columns)])
+    return "\n    ".join([f"{heading}:", *align_columns(cells)])
 
 
 def _shown(value: Any) -> str:

@@ -21,27 +21,31 @@ from airflow_provider_mesh.core.render.renderer import ProjectFiles
 from airflow_provider_mesh.core.render.seeds import seed_columns, seed_query
 from airflow_provider_mesh.core.warehouse.base import LocalRows
 
-Record = dict[str, Any]
-"""By the column's name in lower case."""
+FixtureRow = dict[str, Any]
+"""A row's values, by the column's name in lower case."""
 
 _TEXT = exp.DataType.build("TEXT")
+_CSV_SYNTAX = ("sep", "delimiter", "quotechar", "escapechar", "encoding")
 
 
 @dataclass(frozen=True)
 class Fixture:
+    """The rows of one input or one expected output. If `partial`, only the columns that they name are compared."""
+
     at: Location
     types: Types
-    rows: list[Record] = field(default_factory=list)
+    rows: list[FixtureRow] = field(default_factory=list)
     query: exp.Expr | None = None
     partial: bool = False
 
     def require_columns_among(self, columns: list[str]) -> None:
+        """Raises if a row names any other column."""
         for name in dict.fromkeys(name for row in self.rows for name in row):
             if name not in columns:
                 raise MeshError(f"there is no column '{name}'. {did_you_mean(name, columns)}", self.at)
 
     def load(self, sandbox: Sandbox, table: exp.Table) -> None:
-        """A column that is known, but left out, is NULL."""
+        """Creates the table in the sandbox. A column that is known, but left out, is NULL."""
         with located(self.at):
             if self.query:
                 given = [name.lower() for name in sandbox.columns(self.query)]
@@ -53,8 +57,12 @@ class Fixture:
                 raise MeshError("without rows, the columns are unknown. Add them, as in `columns: {id: INT}`.")
             types = {name: self.types.get(name) or type_of(row.get(name) for row in self.rows) for name in names}
             # The view casts text, so a value that does not fit its type matters only if the model reads it.
-            held = {name: kind if kind.is_type(*exp.DataType.NESTED_TYPES) else _TEXT for name, kind in types.items()}
-            rows = [tuple(literal(row.get(name), kind) for name, kind in held.items()) for row in self.rows or [{}]]
+            stored_types = {
+                name: kind if kind.is_type(*exp.DataType.NESTED_TYPES) else _TEXT for name, kind in types.items()
+            }
+            rows = [
+                tuple(literal(row.get(name), kind) for name, kind in stored_types.items()) for row in self.rows or [{}]
+            ]
             source = exp.values(rows, "_rows")
             source.args["alias"].set("columns", [exp.to_identifier(name, quoted=True) for name in names])
             typed = exp.select(*_cast({name: sql.column(name) for name in names}, types)).from_(source)
@@ -62,8 +70,9 @@ class Fixture:
 
 
 def read_fixture(section: Section, known: Types, root: Path, sandbox: Sandbox) -> Fixture:
+    """Reads an input or an output of a test. `known` has the columns that the project's files tell of."""
     if not isinstance(section.value, dict):
-        return Fixture(section.at, known, _records(section))
+        return Fixture(section.at, known, _read_rows(section))
     section.allow_only("rows", "query", "columns", "format", "path", "csv_settings", "partial")
     types = dict(known)
     for name, kind in section["columns"].items():
@@ -84,9 +93,8 @@ def read_fixture(section: Section, known: Types, root: Path, sandbox: Sandbox) -
     if form != "yaml":
         raise section["format"].error(f"'{form}' is not a format. {did_you_mean(form, ('csv', 'yaml'))}")
     holder = read_yaml(files.read_text(root, path), path) if path else section
-    return replace(
-        fixture, rows=_records(holder["rows"] if isinstance(holder.value, dict) else holder) if sources else []
-    )
+    rows = holder["rows"] if isinstance(holder.value, dict) else holder
+    return replace(fixture, rows=_read_rows(rows)) if sources else fixture
 
 
 def _cast(values: dict[str, Any], types: Mapping[str, exp.DataType | None]) -> list[exp.Expr]:
@@ -96,14 +104,14 @@ def _cast(values: dict[str, Any], types: Mapping[str, exp.DataType | None]) -> l
     ]
 
 
-def _records(section: Section) -> list[Record]:
+def _read_rows(section: Section) -> list[FixtureRow]:
     if not isinstance(section.value, list):
         raise section.error("expected a list of rows, such as [{id: 1}]. For CSV text, add `format: csv`.")
-    return [{name.lower(): value_of(one) for name, one in row.items()} for row in section]
+    return [{name.lower(): value_of(cell) for name, cell in row.items()} for row in section]
 
 
 def _with_csv(fixture: Fixture, section: Section, root: Path, sandbox: Sandbox) -> Fixture:
-    """Read as a seed is, with the same tolerance for what spreadsheets write."""
+    """Returns the fixture with the rows of its CSV, which is read as a seed is."""
     kind, path = _csv_settings(section["csv_settings"]), section["path"].read(str, "")
     text = files.decode(files.read_bytes(root, path), path, kind.encoding) if path else section["rows"].read(str)
     name = path or section.at.path
@@ -117,9 +125,8 @@ def _with_csv(fixture: Fixture, section: Section, root: Path, sandbox: Sandbox) 
         with seed_query(structs.replace(untyped, columns=columns), project_files) as query:
             rows = [dict(zip(map(str.lower, columns), row, strict=True)) for row in sandbox.fetch(query)]
     except MeshError as error:
-        raise MeshError(
-            error.message, error.at if path else section["rows"].at.below(error.at.line if error.at else 0)
-        ) from None
+        at = error.at if path else section["rows"].at.below(error.at.line if error.at else 0)
+        raise MeshError(error.message, at) from None
     header: Types = {} if rows else dict.fromkeys(map(str.lower, columns))
     return replace(fixture, rows=rows, types=header | fixture.types)
 
@@ -129,25 +136,17 @@ def _keeps_text(kind: exp.DataType | None) -> bool:
 
 
 def _csv_settings(section: Section) -> Seed:
-    section.allow_only(
-        "sep",
-        "delimiter",
-        "quotechar",
-        "escapechar",
-        "encoding",
-        "skipinitialspace",
-        "na_values",
-        "keep_default_na",
-        "skip_blank_lines",
-    )
-    quote = section["quotechar"].read(str, '"')
+    """Reads `csv_settings`, which has pandas' names. What it leaves out is as for a seed."""
+    default = Seed()
+    section.allow_only(*_CSV_SYNTAX, "skipinitialspace", "na_values", "keep_default_na", "skip_blank_lines")
+    quote = section["quotechar"].read(str, default.quote)
     null_words = section["na_values"].value or []
     return Seed(
-        delimiter=section["sep"].read(str, "") or section["delimiter"].read(str, ""),
+        delimiter=section["sep"].read(str, "") or section["delimiter"].read(str, default.delimiter),
         quote=quote,
         escape=section["escapechar"].read(str, quote),
-        encoding=section["encoding"].read(str, "utf-8"),
-        trim=section["skipinitialspace"].read(bool, False),
+        encoding=section["encoding"].read(str, default.encoding),
+        trim=section["skipinitialspace"].read(bool, default.trim),
         null_words=tuple(map(str, null_words if isinstance(null_words, list) else [null_words])),
-        default_null_words=section["keep_default_na"].read(bool, True),
+        default_null_words=section["keep_default_na"].read(bool, default.default_null_words),
     )

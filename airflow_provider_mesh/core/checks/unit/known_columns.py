@@ -18,12 +18,14 @@ from airflow_provider_mesh.core.sql import references
 from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 Types = dict[str, exp.DataType | None]
-"""By the column's name in lower case. None where only the name is known."""
+"""Each column's type, by its name in lower case. None where only the name is known."""
 
 _UNKNOWN = exp.DataType.build("unknown")
 
 
 class KnownColumns(TableResolver):
+    """Works out models' columns from their declarations, their seeds or their queries."""
+
     def __init__(self, project: Project, sandbox: Warehouse) -> None:
         self._project, self._sandbox = project, sandbox
         self._parents = {name: model.parents for name, model in project.models.items()}
@@ -31,6 +33,7 @@ class KnownColumns(TableResolver):
         self._with_open_star: set[str] = set()
 
     def of(self, name: str) -> Types:
+        """Returns a model's columns, or none if the files do not tell."""
         if name not in self._found:
             # Parents first, as a long chain of models is deeper than Python may recurse.
             needs = {key: () if self._declares(key) else parents for key, parents in self._parents.items()}
@@ -40,6 +43,7 @@ class KnownColumns(TableResolver):
         return self._found.get(name, {})
 
     def may_have_more(self, name: str) -> bool:
+        """Tells whether the model selects a `*` whose columns are unknown."""
         return name in self._with_open_star
 
     def columns(self, name: str, reader: Rendering) -> dict[str, exp.DataType] | None:
@@ -66,7 +70,7 @@ class KnownColumns(TableResolver):
     def _infer(self, rendering: Rendering) -> Types:
         schema: dict[str, object] = {}
 
-        def stand_in(table: exp.Table) -> exp.Table | None:
+        def placeholder(table: exp.Table) -> exp.Table | None:
             if not (columns := self.columns(key := rendering.key(table), rendering)):
                 return None
             schema[name := f"t_{digest(key)}"] = columns
@@ -74,14 +78,14 @@ class KnownColumns(TableResolver):
 
         query = rendering.query
         if not all(isinstance(projection.unalias(), exp.Cast) for projection in query.selects):
-            references.redirect(query, stand_in)
+            references.redirect(query, placeholder)
             with suppress(SqlglotError):
                 dialect = rendering.model.dialect
                 qualified = qualify(query.copy(), dialect=dialect, schema=schema, validate_qualify_columns=False)
                 query = annotate_types(qualified, schema=schema, dialect=dialect)
         if query.is_star:
             self._with_open_star.add(rendering.model.name)
-        return {one.output_name: _type(one) for one in query.selects if one.output_name and not one.is_star}
+        return {item.output_name: _type(item) for item in query.selects if item.output_name and not item.is_star}
 
 
 def _type(projection: exp.Expr) -> exp.DataType | None:

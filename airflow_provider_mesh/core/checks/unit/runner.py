@@ -30,6 +30,7 @@ _TIME_VARIABLES = ("start", "end", "execution_time", "latest")
 
 
 def run_cases(project: Project, cases: Iterable[Case]) -> Iterator[CaseResult]:
+    """Runs the tests in one in-memory database, and yields the result of each."""
     with closing(Sandbox(project.config)) as sandbox:
         known = KnownColumns(project, sandbox)
         for case in cases:
@@ -45,18 +46,21 @@ def run_cases(project: Project, cases: Iterable[Case]) -> Iterator[CaseResult]:
 
 
 class _Test(TableResolver):
+    """One test as it runs. It has the model read the test's inputs in place of its parents."""
+
     def __init__(self, project: Project, case: Case, sandbox: Sandbox, known: KnownColumns) -> None:
         self._project, self._body, self._sandbox, self._known = project, case.body, sandbox, known
         self._model = project.models[case.model]
         self._inputs: dict[str, exp.Table] = {}
         self._numbers = count()
         given = self._body["vars"]
-        self._variables = {key.lower(): one.value for key, one in given.items() if key not in _TIME_VARIABLES}
+        self._variables = {key.lower(): variable.value for key, variable in given.items() if key not in _TIME_VARIABLES}
         self._stopped_at = _moment(given["execution_time"])
         start, end = _moment(given["start"]), _moment(given["end"], inclusive=True)
         self._span = Span(start or 0, DAY if end is None else end)
 
     def differences(self) -> list[str]:
+        """Runs the model, and describes each output that is not as expected."""
         outputs = self._body["outputs"]
         outputs.allow_only("query", "ctes", "partial")
         if outputs["query"].value is None and not outputs["ctes"].value:
@@ -83,7 +87,7 @@ class _Test(TableResolver):
         given = {self._key(written, section): section for written, section in inputs.items()}
         if model.reads_itself:
             given.setdefault(model.name, replace(inputs, value=[]))
-        for parent in self._needed(model, given):
+        if parent := next(self._missing_inputs(model, given), None):
             raise inputs.error(f"{model.name} reads {parent}, so the test has to give its rows.")
         for key, section in given.items():
             known = self._known.of(key)
@@ -98,14 +102,14 @@ class _Test(TableResolver):
             key = Rendering(self._model, self._project.files).key(written)
         return key if key in self._model.parents else table_key(self._project, written, section)
 
-    def _needed(self, reader: Model, given: dict[str, Section]) -> Iterator[str]:
+    def _missing_inputs(self, reader: Model, given: dict[str, Section]) -> Iterator[str]:
         for key in reader.parents:
             if key not in given:
                 parent = self._project.models.get(key)
-                yield from self._needed(parent, given) if parent and parent.kind.is_inlined else [key]
+                yield from self._missing_inputs(parent, given) if parent and parent.kind.is_inlined else [key]
 
     def _outputs(self, outputs: Section) -> Iterator[tuple[str, exp.Table, bool, Section]]:
-        """Each with its label, its rows, whether their order counts, and what is expected."""
+        """Yields each output's label, its rows, whether their order counts, and what is expected."""
         with located(self._model.at):
             rendering = self._render(self._model)
             for statement in rendering.before:
@@ -150,12 +154,9 @@ class _Test(TableResolver):
 
 
 def _moment(section: Section, *, inclusive: bool = False) -> int | None:
+    read = read_end if inclusive else read_start
     with located(section.at):
-        return (
-            None
-            if section.value is None
-            else (read_end if inclusive else read_start)(str(section.value), int(time.time()))
-        )
+        return None if section.value is None else read(str(section.value), int(time.time()))
 
 
 def _cte_rows(query: exp.Query | None, name: str, section: Section) -> tuple[exp.Query, bool]:

@@ -29,6 +29,8 @@ _MAY_READ_THE_CLOCK = re.compile(r"current_|localtime|\b(now|today|transaction_t
 
 
 class Sandbox(DuckDB):
+    """An in-memory DuckDB with the project's extensions."""
+
     _stopped_at: int | None = None
 
     def __init__(self, config: Config) -> None:
@@ -37,6 +39,7 @@ class Sandbox(DuckDB):
 
     @contextmanager
     def for_one_test(self, stopped_at: int | None) -> Iterator[None]:
+        """Stops the clock at that time, if one is given, and afterwards rolls back all that the test did."""
         self.execute("BEGIN")
         self._stopped_at = stopped_at
         try:
@@ -53,7 +56,7 @@ class Sandbox(DuckDB):
         return "; ".join(DuckDB.text(self, tree.transform(self._stopped)) for tree in trees)
 
     def values(self, cells: list[exp.Expr], rows: exp.Expr | None = None) -> list[tuple[Any, ...]]:
-        """By way of JSON, so that values of every type, nested ones too, can be compared and shown."""
+        """Selects the cells by way of JSON, so that values of every type, nested too, can be compared and shown."""
         as_json = [exp.Anonymous(this="to_json", expressions=[cell]) for cell in cells]
         found = self.fetch(sql.select(as_json, rows) if rows else exp.Select(expressions=as_json))
         return [tuple(json.loads(cell or "null", parse_constant=_constant) for cell in row) for row in found]
@@ -72,5 +75,5 @@ def _is_projection(node: exp.Expr) -> bool:
 
 
 def _constant(word: str) -> float | None:
-    """pandas writes a missing number as NaN."""
+    """Reads JSON's NaN as NULL, since pandas writes a missing number so, and Infinity as itself."""
     return None if word == "NaN" else float(word)

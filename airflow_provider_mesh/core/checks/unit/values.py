@@ -17,22 +17,23 @@ _AFTER_MIDNIGHT = re.compile(r"[Tt ][\d:.]*[1-9]")
 _WIDER = (("INT", "BIGINT", "HUGEINT", "DOUBLE"), ("DATE", "TIMESTAMP", "TIMESTAMPTZ"))
 
 
-class Moment(str):
+class BareTime(str):
     """A date or a timestamp that was written without quotes."""
 
 
 def value_of(section: Section) -> Any:
+    """Returns a YAML value as plain data, with unquoted dates and timestamps marked as such."""
     value = section.value
     if isinstance(value, dict):
-        return {key: value_of(one) for key, one in section.items()}
+        return {key: value_of(item) for key, item in section.items()}
     if isinstance(value, list):
-        return [value_of(one) for one in section]
+        return [value_of(item) for item in section]
     is_bare = section.node is not None and not getattr(section.node, "style", None)
-    return Moment(value) if isinstance(value, str) and is_bare and _MOMENT.fullmatch(value) else value
+    return BareTime(value) if isinstance(value, str) and is_bare and _MOMENT.fullmatch(value) else value
 
 
 def type_of(values: Iterable[Any]) -> exp.DataType:
-    """The narrowest type that holds them all."""
+    """Returns the narrowest type that holds all the values."""
     present = [value for value in values if value is not None]
     if not present:
         return sql.data_type("INT", DIALECT)
@@ -51,7 +52,7 @@ def type_of(values: Iterable[Any]) -> exp.DataType:
 
 
 def literal(value: Any, to: exp.DataType) -> exp.Expr:
-    """The value as that type, unless the type would round it: 1.5 must not pass for the integer 2."""
+    """Returns the value as SQL of that type, unless that would round it: 1.5 must not pass for the integer 2."""
     if value is None:
         return sql.cast(exp.null(), to.copy())
     if isinstance(value, list | dict) and not to.is_type("json", *exp.DataType.TEXT_TYPES):
@@ -70,7 +71,7 @@ def _nested(value: list[Any] | dict[str, Any], to: exp.DataType) -> exp.Expr:
         return exp.Array(expressions=[literal(item, to.expressions[0]) for item in value])
     if isinstance(value, dict) and to.is_type("map"):
         keys, items = (
-            [literal(one, kind) for one in part]
+            [literal(item, kind) for item in part]
             for part, kind in zip((value, value.values()), to.expressions, strict=True)
         )
         return exp.Map(keys=exp.Array(expressions=keys), values=exp.Array(expressions=items))
@@ -80,14 +81,15 @@ def _nested(value: list[Any] | dict[str, Any], to: exp.DataType) -> exp.Expr:
             exp.PropertyEQ(this=field.this.copy(), expression=literal(given.pop(field.name.lower(), None), field.kind))
             for field in to.expressions
         ]
-        for key in given:
-            raise MeshError(f"the struct has no field '{key}'. {did_you_mean(key, (f.name for f in to.expressions))}")
+        if given:
+            unknown, known = next(iter(given)), [field.name for field in to.expressions]
+            raise MeshError(f"the struct has no field '{unknown}'. {did_you_mean(unknown, known)}")
         return exp.Struct(expressions=fields)
     raise MeshError(f"{json.dumps(value)} is not a value of the type {to.sql(DIALECT)}.")
 
 
 def _scalar_type(value: Any) -> str:
-    if isinstance(value, Moment) and (parts := _MOMENT.fullmatch(value)):
+    if isinstance(value, BareTime) and (parts := _MOMENT.fullmatch(value)):
         return "TIMESTAMPTZ" if parts["zone"] else "TIMESTAMP" if parts["time"] else "DATE"
     if isinstance(value, bool):
         return "BOOLEAN"
