@@ -41,7 +41,7 @@ def attempt_of(context: "Context") -> int:
 
 
 def set_upstream(task: "BaseOperator", upstream: Sequence["BaseOperator"]) -> None:
-    """As `task.set_upstream`, which hashes the whole DAG at each call and so is quadratic."""
+    """Does what `task.set_upstream` does, which hashes the whole DAG at each call and so takes quadratic time."""
     for earlier in upstream:
         task.upstream_task_ids.add(earlier.task_id)
         earlier.downstream_task_ids.add(task.task_id)
@@ -77,7 +77,7 @@ def is_in_checkout(folder: Path) -> bool:
 
 
 def lasting_name(folder: Path) -> str:
-    """Returns the folder's name. A checkout's own folder is named for its commit, so that goes by the bundle's."""
+    """Returns a name for the folder that outlasts commits: the bundle's for a checkout's root, otherwise its own."""
     if folder.name == "tracking_repo":
         return folder.parent.name
     return folder.parent.parent.name if folder.parent.name == "versions" else folder.name

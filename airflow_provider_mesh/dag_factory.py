@@ -1,4 +1,4 @@
-"""`MeshDag` and `MeshTaskGroup`."""
+"""The two ways to put a project into Airflow: `MeshDag` and `MeshTaskGroup`."""
 
 import inspect
 import re
@@ -66,22 +66,22 @@ class MeshDag(DAG):
         **kwargs: Any,
     ) -> None:
         file = _calling_file()
-        spec = _spec(
+        spec = _make_spec(
             dag_id,
             None,
             file.parent / Path(project).expanduser(),
             environment=environment,
             gateway=gateway,
             conn_id=conn_id,
-            select=_listed(select),
-            exclude=_listed(exclude),
+            select=_as_tuple(select),
+            exclude=_as_tuple(exclude),
             auto_apply=auto_apply,
             operator_args=operator_args or {},
             model_args=model_args or {},
             sensor_per_audit=sensor_per_audit,
             group_by_schema=group_by_schema,
             mode=mode,
-            assets=None if assets is True else _listed(assets or None),
+            assets=None if assets is True else _as_tuple(assets or None),
         )
         nodes = spec.nodes
         if "schedule" not in kwargs:
@@ -98,7 +98,7 @@ class MeshDag(DAG):
         kwargs.setdefault("disable_bundle_versioning", True)
         super().__init__(dag_id, **kwargs)
         self.fileloc = str(file)
-        _populate(self.task_group, spec)
+        _add_tasks(self.task_group, spec)
         # Last, as each task would take three deep copies of them.
         self.params.update({name: field for name, field in _trigger_form().items() if name not in self.params})
 
@@ -144,29 +144,27 @@ class MeshTaskGroup(TaskGroup):
     ) -> None:
         super().__init__(group_id, **kwargs)
         folder = _calling_file().parent / Path(project).expanduser()
-        _populate(
+        spec = _make_spec(
+            self.dag.dag_id,
             self,
-            _spec(
-                self.dag.dag_id,
-                self,
-                folder,
-                environment=environment,
-                gateway=gateway,
-                conn_id=conn_id,
-                select=_listed(select),
-                exclude=_listed(exclude),
-                auto_apply=auto_apply,
-                operator_args=operator_args or {},
-                model_args=model_args or {},
-                sensor_per_audit=sensor_per_audit,
-                group_by_schema=group_by_schema,
-                mode=mode,
-                assets=None if assets is True else _listed(assets or None),
-            ),
+            folder,
+            environment=environment,
+            gateway=gateway,
+            conn_id=conn_id,
+            select=_as_tuple(select),
+            exclude=_as_tuple(exclude),
+            auto_apply=auto_apply,
+            operator_args=operator_args or {},
+            model_args=model_args or {},
+            sensor_per_audit=sensor_per_audit,
+            group_by_schema=group_by_schema,
+            mode=mode,
+            assets=None if assets is True else _as_tuple(assets or None),
         )
+        _add_tasks(self, spec)
 
 
-def _spec(
+def _make_spec(
     dag_id: str, group: TaskGroup | None, folder: Path, *, environment: str, gateway: str | None, **arguments: Any
 ) -> ProjectSpec:
     if not re.fullmatch(r"[\w-]{1,40}", environment):
@@ -191,14 +189,14 @@ def _spec(
     )
 
 
-def _listed(selectors: Selectors | None) -> tuple[str, ...]:
+def _as_tuple(selectors: Selectors | None) -> tuple[str, ...]:
     return (selectors,) if isinstance(selectors, str) else tuple(selectors or ())
 
 
-def _populate(group: TaskGroup, spec: ProjectSpec) -> None:
+def _add_tasks(group: TaskGroup, spec: ProjectSpec) -> None:
     TaskBuilder(spec, group).build()
-    dag, own = group.dag, group.dag.on_failure_callback or []
-    dag.on_failure_callback = [RunFailed(spec), *(own if isinstance(own, list) else [own])]
+    dag, callbacks = group.dag, group.dag.on_failure_callback or []
+    dag.on_failure_callback = [RunFailed(spec), *(callbacks if isinstance(callbacks, list) else [callbacks])]
     dag.has_on_failure_callback = True
 
 
@@ -215,7 +213,7 @@ def _trigger_form() -> dict[str, Param]:
 
 
 def _calling_file() -> Path:
-    """The nearest caller that is neither this package, Airflow, nor a subclass's constructor."""
+    """Returns the file of the nearest caller that is neither this package, Airflow, nor a subclass's constructor."""
     frame = inspect.currentframe()
     while frame and frame.f_back:
         package = frame.f_globals.get("__name__", "").partition(".")[0]

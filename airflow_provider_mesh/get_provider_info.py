@@ -7,6 +7,8 @@ _NOTIFIERS = ("Smtp", "SlackWebhook", "SlackApi", "Webhook", "Apprise", "Console
 
 
 def get_provider_info() -> dict[str, Any]:
+    """Returns the provider's metadata, which Airflow finds through an entry point."""
+
     def modules(*names: str) -> list[dict[str, Any]]:
         return [{"integration-name": "Mesh", "python-modules": [f"{_PACKAGE}.{name}" for name in names]}]
 

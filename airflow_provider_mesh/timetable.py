@@ -17,8 +17,12 @@ _HOUR = 3600
 
 
 class MeshTimetable(Timetable):
+    """Schedules a run whenever a model's cron ticks.
+
+    `crons` has each cron with its time zone. `windowed` has the cron, zone and unit of each model with intervals.
+    """
+
     def __init__(self, crons: Iterable[Iterable[str]], windowed: Iterable[Iterable[str]] = ()) -> None:
-        """Each cron comes with its time zone. `windowed` has the cron, zone and unit of each model with intervals."""
         self.windowed = sorted({(cron, zone, str(unit)) for cron, zone, unit in windowed if zone != "UTC"})
         self.crons = sorted({(cron, zone) for cron, zone in crons})
         self.description = f"Whenever a model is due: {self.summary}"
@@ -58,10 +62,10 @@ class MeshTimetable(Timetable):
         return DagRunInfo.interval(*self._ending_at(tick))
 
     def _backfill(self, start: int, last: int) -> DagRunInfo | None:
-        """`last` is inclusive: a date means its whole day, and a time its whole hour."""
-        first_day, last_day = _date_of(start), _date_of(last)
-        start = min([start, *(day.int_timestamp for day in first_day)])
-        end = max([last // _HOUR * _HOUR + _HOUR, *(day.add(days=1).int_timestamp for day in last_day)])
+        """Returns one run for the whole range. `last` is inclusive: a date means its day, and a time its hour."""
+        first_midnights, last_midnights = _midnights_of(start), _midnights_of(last)
+        start = min([start, *(day.int_timestamp for day in first_midnights)])
+        end = max([last // _HOUR * _HOUR + _HOUR, *(day.add(days=1).int_timestamp for day in last_midnights)])
         end = min(end, self._latest(int(time.time())))
         if start >= end:
             return None
@@ -81,14 +85,14 @@ class MeshTimetable(Timetable):
         return min(ticks + [tick for tick in self._catch_up_ticks(after) if tick > after])
 
     def _catch_up_ticks(self, at: int) -> list[int]:
-        """Those that follow each cron's latest tick."""
+        """Returns the extra tick after each local cron's latest, for an interval that had not yet ended in UTC."""
         return [
             catch_up_tick(cron, zone, Unit(unit), latest_tick(cron, zone, at)) for cron, zone, unit in self.windowed
         ]
 
 
-def _date_of(at: int) -> list[pendulum.DateTime]:
-    """The midnights that a moment stands for. Airflow reads a date in its own zone, and a model's days are in UTC."""
+def _midnights_of(at: int) -> list[pendulum.DateTime]:
+    """Returns the local and UTC midnights that a moment may mean: Airflow reads dates in its zone, models in UTC."""
     utc = pendulum.from_timestamp(at)
     if (local := utc.in_timezone(settings.TIMEZONE)) == local.start_of("day"):
         return [local, pendulum.datetime(local.year, local.month, local.day)]

@@ -1,4 +1,4 @@
-"""Each model's asset."""
+"""Names each model's Airflow asset, and emits its events."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,16 +13,17 @@ if TYPE_CHECKING:
     from airflow_provider_mesh.dag.spec import ProjectSpec
 
 Extras = dict[str, dict[str, Any]]
-"""What each model's event says."""
+"""The `extra` of each asset event, by model."""
 
 
 def model_asset(project: str, model: str, environment: str = "prod") -> Asset:
-    """`project` is the config's `project`, or else the name of its folder. `model` is `schema.name`."""
+    """Returns the asset of the model `schema.name`. `project` is the config's `project`, or else its folder's name."""
     parts = (project, environment.replace("-", "_"), model.replace('"', ""))
     return Asset("mesh://" + "/".join(quote(part.lower(), safe="") for part in parts))
 
 
 def extras_of(spec: "ProjectSpec", run: "api.RunContext", updates: Mapping[str, "api.AssetUpdate"]) -> Extras:
+    """Returns the interval and the row count for the event of each updated model that has an asset."""
     extras: Extras = {}
     for name, update in updates.items():
         if name not in spec.without_asset:
@@ -36,7 +37,7 @@ def extras_of(spec: "ProjectSpec", run: "api.RunContext", updates: Mapping[str, 
 
 
 def emit(context: Context, spec: "ProjectSpec", extras: Extras) -> None:
-    """Takes effect if the task succeeds."""
+    """Adds an asset event for each model. Airflow records them only if the task succeeds."""
     events = context["outlet_events"][spec.alias]
     for name, extra in extras.items():
         events.add(model_asset(spec.manifest.project, name, spec.environment), extra)

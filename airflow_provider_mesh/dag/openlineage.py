@@ -14,29 +14,30 @@ from airflow_provider_mesh.core.reports.column_lineage import ColumnLineage
 
 
 def operator_lineage(traced: Iterable[ColumnLineage]) -> OperatorLineage[Any, Any]:
+    """Returns the datasets that a task read and wrote, with their columns, row counts and audit results."""
     inputs: dict[str, InputDataset] = {}
     outputs = []
-    for one in traced:
-        for table in one.inputs:
-            inputs.setdefault(table, InputDataset(one.warehouse, table))
-        if one.rows is not None:
-            counted: dict[str, Any] = {"outputStatistics": statistics.OutputStatisticsOutputDatasetFacet(one.rows)}
-            facets = _columns(one) | _audits(one)
-            outputs.append(OutputDataset(one.warehouse, one.table, facets=facets, outputFacets=counted))
-        elif one.audits:
-            inputs[one.table] = InputDataset(one.warehouse, one.table, inputFacets=_audits(one))
+    for model in traced:
+        for table in model.inputs:
+            inputs.setdefault(table, InputDataset(model.warehouse, table))
+        if model.rows is not None:
+            counted: dict[str, Any] = {"outputStatistics": statistics.OutputStatisticsOutputDatasetFacet(model.rows)}
+            facets = _column_facets(model) | _audit_facets(model)
+            outputs.append(OutputDataset(model.warehouse, model.table, facets=facets, outputFacets=counted))
+        elif model.audits:
+            inputs[model.table] = InputDataset(model.warehouse, model.table, inputFacets=_audit_facets(model))
     return OperatorLineage(inputs=list(inputs.values()), outputs=outputs)
 
 
-def _columns(one: ColumnLineage) -> dict[str, Any]:
-    fields = [schema.SchemaDatasetFacetFields(name, kind) for name, kind in one.columns.items()]
+def _column_facets(model: ColumnLineage) -> dict[str, Any]:
+    fields = [schema.SchemaDatasetFacetFields(name, kind) for name, kind in model.columns.items()]
     origins = {
-        column: lineage.Fields([lineage.InputField(one.warehouse, *origin) for origin in found])
-        for column, found in one.origins.items()
+        column: lineage.Fields([lineage.InputField(model.warehouse, *origin) for origin in found])
+        for column, found in model.origins.items()
     }
     return {"schema": schema.SchemaDatasetFacet(fields), "columnLineage": lineage.ColumnLineageDatasetFacet(origins)}
 
 
-def _audits(one: ColumnLineage) -> dict[str, Any]:
-    assertions = [quality.Assertion(label, passed) for label, passed in one.audits.items()]
+def _audit_facets(model: ColumnLineage) -> dict[str, Any]:
+    assertions = [quality.Assertion(label, passed) for label, passed in model.audits.items()]
     return {"dataQualityAssertions": quality.DataQualityAssertionsDatasetFacet(assertions)} if assertions else {}

@@ -1,4 +1,4 @@
-"""Reads what a DAG run asks for from how it began."""
+"""Turns a DAG run's type, interval and trigger form into a request to the planner."""
 
 import math
 import re
@@ -21,8 +21,9 @@ from airflow_provider_mesh.dag.spec import ProjectSpec
 
 
 def request_of(context: Context, spec: ProjectSpec) -> Request:
+    """Returns what the DAG run asks for: the intervals that are due, a restatement, or the latest interval again."""
     run, clock = context["dag_run"], int(time.time())
-    form = (run.conf or {}).get(spec.group_id) or {} if spec.group_id else context["params"]
+    form = ((run.conf or {}).get(spec.group_id) or {}) if spec.group_id else context["params"]
     if not isinstance(form, Mapping):
         raise MeshError(f"the trigger's '{spec.group_id}' must be an object with start, end, select or accept.")
     until = min(interval_of(context).end, clock)
@@ -60,7 +61,7 @@ def restating(request: Request, restatement: Restatement, clock: int) -> Request
 
 
 def interval_of(context: Context) -> Span:
-    """Empty for a run that has only a moment."""
+    """Returns the DAG run's data interval, which is empty if the run has only a logical date."""
     run = context["dag_run"]
     end = _seconds(run.data_interval_end or run.logical_date or run.run_after)
     start = run.data_interval_start
@@ -68,6 +69,7 @@ def interval_of(context: Context) -> Span:
 
 
 def _backfilled(context: Context, until: int) -> Span | None:
+    """Returns the span that a backfill's run recomputes, if its interval or its timetable tells."""
     run = context["dag_run"]
     if run.data_interval_start and (start := int(run.data_interval_start.timestamp())) < until - 1:
         return Span(start, until)

@@ -22,7 +22,7 @@ def name_of(dag_id: str, group_id: str | None) -> str:
 
 
 def task_id_of(name: str) -> str:
-    """The model's name, where Airflow allows it as an id."""
+    """Returns a model's task id: its name if Airflow allows that, otherwise a cleaned name with a digest."""
     if re.fullmatch(r"\w+(\.\w+)+", name) and len(name) <= 180:
         return name
     readable = re.sub(r"[^\w.]+|\.{2,}", "_", name.replace('"', ""))
@@ -55,7 +55,7 @@ class ProjectSpec:
 
     @property
     def name(self) -> str:
-        """As `name_of` gives it."""
+        """The name of the DAG, or of the task group in it, in the state and in Airflow's Variables."""
         return name_of(self.dag_id, self.group_id)
 
     @property
@@ -77,7 +77,7 @@ class ProjectSpec:
 
     @cached_property
     def models(self) -> dict[str, str]:
-        """By task id, the model of each model's task and of each sensor."""
+        """The model that each task builds or audits, by task id."""
         return {
             self.prefix + task_id_of(node.name) + suffix: node.name
             for node in (self.nodes if self.mode == "tasks" else ())
@@ -110,10 +110,8 @@ class ProjectSpec:
     def selector_errors(self) -> list[str]:
         """Returns what is wrong with the selectors among the arguments."""
         errors = set()
-        for select, exclude in [
-            (self.select, self.exclude),
-            *(([s], ()) for s in (*self.model_args, *(self.assets or ()))),
-        ]:
+        others = [([selector], ()) for selector in (*self.model_args, *(self.assets or ()))]
+        for select, exclude in [(self.select, self.exclude), *others]:
             try:
                 self._choose(select, exclude)
             except MeshError as error:

@@ -1,0 +1,1 @@
+"""The hook that opens a project's warehouse, and what it needs of Airflow."""

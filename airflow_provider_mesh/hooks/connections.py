@@ -7,6 +7,7 @@ from airflow_provider_mesh.core.common.secrets import remember
 
 
 def find_connection(conn_id: str) -> AirflowConnection:
+    """Returns an Airflow connection as plain data, and has its password masked from then on."""
     found = BaseHook.get_connection(conn_id)
     remember(found.password)
     return AirflowConnection(

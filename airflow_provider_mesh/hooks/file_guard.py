@@ -14,14 +14,15 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def require_same_file(session: "api.Session", spec: str, context: Context) -> None:
-    """The file and an Airflow Variable both count the DAG's plans. A file that has missed one is not the same.
+def require_same_file(session: "api.Session", dag_name: str, context: Context) -> None:
+    """Raises if the DuckDB file is not the one that the DAG's last run used, and this is another host.
 
-    The host's name only tells a file that was deleted or restored from one that is elsewhere.
+    The file and an Airflow Variable both count the DAG's plans, so a file that has missed one is another file. On the
+    same host it was deleted or restored, which only earns a warning.
     """
     if not (file := (session.config.state_connection or session.config.connection).file):
         return
-    key, note = f"mesh.{spec}.warehouse", f"plans of {spec}"
+    key, note = f"mesh.{dag_name}.warehouse", f"plans of {dag_name}"
     host = getattr(context["ti"], "hostname", None) or socket.gethostname()
     here = {"gateway": session.config.gateway, "file": file.name}
     last = Variable.get(key, default={}, deserialize_json=True)

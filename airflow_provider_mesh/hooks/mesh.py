@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 
 
 def mesh_home() -> Path:
+    """Returns the folder in Airflow's home for cached manifests, and for DuckDB files that a project cannot keep."""
     return Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().resolve() / "mesh"
 
 
 class MeshHook(BaseHook):
-    """`project` is the project's folder. `conn_id`, if given, replaces the gateway's connection."""
+    """Connects to the warehouse of the project in the folder `project`. `conn_id` replaces the gateway's connection."""
 
     def __init__(
         self, project: str | Path, *, gateway: str | None = None, conn_id: str | None = None, environment: str = "prod"
@@ -51,12 +52,13 @@ class MeshHook(BaseHook):
     def session(
         self, *, read_only: bool = False, announce: "api.Announce" = lambda *_: None
     ) -> AbstractContextManager["api.Session"]:
-        """Waits its turn for a DuckDB file."""
+        """Opens a session on the warehouse and its state. It waits while another process has a DuckDB file open."""
         from airflow_provider_mesh.core import api
 
         return api.open_session(self.config, environment=self.environment, read_only=read_only, announce=announce)
 
     def get_records(self, sql: str, parameters: list[Any] | None = None) -> list[tuple[Any, ...]]:
+        """Runs SQL in the warehouse, and returns its rows."""
         with self.session() as session:
             return session.warehouse.fetch(sql, parameters or ())
 

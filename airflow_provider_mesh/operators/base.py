@@ -1,4 +1,4 @@
-"""What every task of ours does: it leaves its outcome in an XCom, and its events for a callback."""
+"""The base class of the tasks that a `MeshDag` makes."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,39 +23,46 @@ OUTCOME = "outcome"
 
 
 class MeshOperator(BaseOperator):
+    """A task that leaves its outcome in an XCom, and its alerts in `events` for a callback to send.
+
+    `subject` is the name of its model, or of its step, such as `plan`.
+    """
+
     sends_events = True
 
     def __init__(self, *, spec: ProjectSpec, subject: str, **kwargs: Any) -> None:
-        """`subject` is the model's name, or the step's."""
         super().__init__(**kwargs)
         self.spec, self.subject = spec, subject
         self.events: list[Event] = []
-        self._traced: list[api.ColumnLineage] = []
+        self._lineage: list[api.ColumnLineage] = []
         if self.sends_events:
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
 
     def push(self, context: Context, key: str, value: object) -> None:
+        """Stores a value in an XCom, as JSON."""
         context["ti"].xcom_push(key, msgspec.json.decode(msgspec.json.encode(value)))
 
     def pull(self, context: Context, task_id: str, key: str, kind: type[T]) -> T | None:
+        """Returns a task's XCom as the given type, or None if it left none."""
         value = context["ti"].xcom_pull(task_ids=task_id, key=key)
         return None if value is None else msgspec.convert(value, kind)
 
     def states(self, context: Context, *task_ids: str) -> dict[str, str | None]:
-        """Of these tasks in this run, or of all."""
+        """Returns the states of these tasks in this DAG run, or of all its tasks if none is named."""
         run_id = context["run_id"]
         found = context["ti"].get_task_states(self.dag_id, task_ids=list(task_ids) or None, run_ids=[run_id])
         return dict(found.get(run_id, {}))
 
     def skip_if_host_skipped_plan(self, context: Context) -> None:
+        """Skips this task if the DAG around its task group has skipped `plan`, as a branch may."""
         plan = self.spec.steps["plan"]
         if self.spec.group_id and self.states(context, plan).get(plan) == "skipped":
             raise AirflowSkipException("The plan was skipped.")
 
     @contextmanager
     def reporting_errors(self, context: Context) -> Iterator[None]:
-        """Leaves the cause for `report`, which cannot read this task's log."""
+        """Turns an error into a failed outcome in an XCom, as `report` cannot read this task's log, and fails."""
         try:
             yield
         except BaseException as error:
@@ -67,7 +74,7 @@ class MeshOperator(BaseOperator):
                 self.log.error("%s", failure.traceback)
             raise AirflowException(failure.cause) from None
 
-    def trace(self, run: "api.RunContext", outcomes: Iterable[Outcome]) -> None:
+    def collect_lineage(self, run: "api.RunContext", outcomes: Iterable[Outcome]) -> None:
         """Gathers lineage while the warehouse is open, if anyone listens. It never fails the task."""
         if not has_lineage_listener():
             return
@@ -75,15 +82,18 @@ class MeshOperator(BaseOperator):
 
         for outcome in outcomes:
             try:
-                self._traced += [api.column_lineage(run, outcome)] if outcome.model in run.graph.snapshots else []
+                if outcome.model in run.graph.snapshots:
+                    self._lineage.append(api.column_lineage(run, outcome))
             except Exception as error:
                 self.log.warning("No lineage for %s: %s", outcome.model, failure_of(outcome.model, error).cause)
 
     def get_openlineage_facets_on_complete(self, _task_instance: object) -> Any:
+        """Returns the collected lineage. OpenLineage's listener calls this."""
         from airflow_provider_mesh.dag.openlineage import operator_lineage
 
-        return operator_lineage(self._traced)
+        return operator_lineage(self._lineage)
 
     def log_failure(self, failure: Failure) -> None:
+        """Logs a failure with its interval, SQL and next step: as an error if it blocks, otherwise as a warning."""
         details = [failure.cause, failure.interval and f"Interval: {failure.interval}", failure.sql, failure.next_step]
         (self.log.error if failure.blocking else self.log.warning)("%s", "\n".join(filter(None, details)))

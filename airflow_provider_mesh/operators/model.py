@@ -1,4 +1,4 @@
-"""One model's task: builds the batches that it lacks."""
+"""The task of one model."""
 
 from airflow.sdk import Context
 
@@ -8,6 +8,8 @@ from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 
 
 class MeshModelOperator(MeshOperator):
+    """Builds a model's missing intervals. A failed audit or a refused change is not retried."""
+
     ui_color = "#dcfce7"
     sends_events = False
     template_fields_renderers = {"sql": "sql"}  # noqa: RUF012
@@ -22,7 +24,7 @@ class MeshModelOperator(MeshOperator):
             outcome = api.build(
                 run, self.subject, attempt=attempt_of(context), trust_sensors=context["ti"].try_number == 1
             )
-            self.trace(run, [outcome])
+            self.collect_lineage(run, [outcome])
         if run.statements:
             show_as_rendered(self, "sql", secrets.mask(";\n\n".join(run.statements)))
         self.push(context, OUTCOME, outcome)

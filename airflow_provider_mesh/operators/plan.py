@@ -1,4 +1,4 @@
-"""The first task: decides what each model has to build, and skips those with nothing to do."""
+"""The first task of a run."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -25,13 +25,18 @@ PLANNED = "planned"
 
 
 class Planned(Struct, kw_only=True):
+    """The XCom that `plan` leaves for `promote` and `report`."""
+
     changes: tuple[str, ...]
     files: str
     """The digest of the project's files when this ran."""
     has_targets: bool
+    """Whether the config has notification targets."""
 
 
 class MeshPlanOperator(MeshOperator, SkipMixin):
+    """Decides what each model has to build, and skips the tasks with nothing to do."""
+
     ui_color = "#dbeafe"
 
     def execute(self, context: Context) -> None:
@@ -71,6 +76,7 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         return plan
 
     def _log_drift(self, session: "api.Session", request: Request) -> None:
+        """Warns of the files that differ from the environment, in a DAG that does not apply them itself."""
         from airflow_provider_mesh.core import api
 
         try:
@@ -88,6 +94,7 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
             )
 
     def _idle_tasks(self, plan: "api.Plan") -> list[str]:
+        """Returns the ids of the models' tasks and sensors that can be skipped."""
 
         tasks = {task_id: self.dag.get_task(task_id) for task_id in self.spec.models}
         forecast = plan.forecast

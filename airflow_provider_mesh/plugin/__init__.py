@@ -14,7 +14,7 @@ _STATIC = urlsplit(conf.get("api", "base_url", fallback=None) or "").path.rstrip
 
 
 class _LazyApp:
-    """Only the API server ever calls it, so only the API server imports FastAPI."""
+    """Imports the page's app at its first request, so that only the API server loads FastAPI."""
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         from airflow_provider_mesh.plugin.api import app
@@ -23,6 +23,8 @@ class _LazyApp:
 
 
 class MeshPlugin(AirflowPlugin):
+    """The plugin that Airflow finds through an entry point."""
+
     name = "mesh"
     timetables = [MeshTimetable]  # noqa: RUF012
     listeners = [preload]  # noqa: RUF012

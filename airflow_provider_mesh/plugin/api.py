@@ -15,16 +15,16 @@ from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.plugin import page
 
 
-class _Files(StaticFiles):
+class _UncachedFiles(StaticFiles):
     def file_response(self, *args: Any, **kwargs: Any) -> Response:
-        """Browsers ask again each time, so that an upgrade never mixes old modules with new."""
+        """Has browsers revalidate each file, so that an upgrade never mixes old modules with new."""
         response = super().file_response(*args, **kwargs)
         response.headers["Cache-Control"] = "no-cache"
         return response
 
 
 app = FastAPI(openapi_url=None)
-app.mount("/static", _Files(directory=Path(__file__).parent / "static"))
+app.mount("/static", _UncachedFiles(directory=Path(__file__).parent / "static"))
 
 
 class _Access:
@@ -32,10 +32,11 @@ class _Access:
         self._user = user
 
     def may_read(self, dag_id: str) -> bool:
-        """The page shows a DAG's code, and what its tasks put out."""
+        """Tells whether the user may see the DAG, its code and its XComs, all of which the page draws on."""
         return all(self._may("GET", entity, dag_id) for entity in (None, DagAccessEntity.CODE, DagAccessEntity.XCOM))
 
     def may_run(self, dag_id: str) -> bool:
+        """Tells whether the user may trigger the DAG."""
         return self._may("POST", DagAccessEntity.RUN, dag_id)
 
     def _may(self, method: Any, entity: DagAccessEntity | None, dag_id: str) -> bool:
@@ -48,7 +49,7 @@ class _Access:
 Access = Annotated[_Access, Depends()]
 
 
-def _board(dag_id: str, access: Access, group: str = "") -> page.ProjectPage:
+def _readable_page(dag_id: str, access: Access, group: str = "") -> page.ProjectPage:
     if not access.may_read(dag_id):
         raise HTTPException(403, "You have no access to this DAG.")
     if not (found := page.find(dag_id, group or None)):
@@ -56,38 +57,42 @@ def _board(dag_id: str, access: Access, group: str = "") -> page.ProjectPage:
     return found
 
 
-ProjectPage = Annotated[page.ProjectPage, Depends(_board)]
+ReadablePage = Annotated[page.ProjectPage, Depends(_readable_page)]
 
 
 @app.exception_handler(MeshError)
 def explain(_: Request, error: MeshError) -> Response:
+    """Answers a `MeshError` with its message and status 400."""
     return _json({"detail": str(error)}, 400)
 
 
 @app.get("/projects")
 def projects(access: Access) -> Response:
+    """Lists the projects that the user may see."""
     return _json(
         [
-            {"dag_id": one.dag_id, "group": one.group_id or "", "may_run": access.may_run(one.dag_id)}
-            for one in page.covers()
-            if access.may_read(one.dag_id)
+            {"dag_id": index.dag_id, "group": index.group_id or "", "may_run": access.may_run(index.dag_id)}
+            for index in page.indexes()
+            if access.may_read(index.dag_id)
         ]
     )
 
 
 @app.get("/dags/{dag_id}/models")
-def models(found: ProjectPage, known: str = "") -> Response:
-    """`known` is the stamp of an earlier answer."""
+def models(found: ReadablePage, known: str = "") -> Response:
+    """Lists a project's models, or answers 204 if `known` is the stamp of an earlier answer that still holds."""
     return Response(status_code=204) if known == found.stamp else _json(found.models())
 
 
 @app.get("/dags/{dag_id}/model")
-def model(found: ProjectPage, name: str) -> Response:
+def model(found: ReadablePage, name: str) -> Response:
+    """Describes one model."""
     return _json(found.model(name))
 
 
 @app.get("/dags/{dag_id}/preview")
-def preview(found: ProjectPage, name: str, start: str, end: str) -> Response:
+def preview(found: ReadablePage, name: str, start: str, end: str) -> Response:
+    """Tells what a restatement of the model from `start` to `end` would rebuild."""
     return _json(found.preview(name, start, end))
 
 

@@ -2,7 +2,7 @@
 
 Each is a JSON object with one field, `secret`, which Airflow hides: only the page's own check of the DAG's permissions
 gives access to it. That word must stay out of the Variable's name, or Airflow compiles each value that it loads into
-its log filter, which takes seconds. The cover says whose they are, and changes whenever they do.
+its log filter, which takes seconds. The index says whose they are, and changes whenever they do.
 """
 
 import zlib
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
 from airflow.sdk import Variable
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Failure
@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Part = Literal["cover", "definitions", "standing", "failures"]
+"""The last word of each Variable's key."""
+INDEX: Part = "cover"
+RUN_STATE: Part = "standing"
 
 _ABOUT = "For the Models page. If the cover is deleted, the next run writes all of these again."
 # Names and digests are left alone: masking them would cut the links between records.
@@ -35,20 +38,25 @@ _FREE_TEXT |= {"blueprint", "jinja_macros"}
 
 
 class PageIndex(Struct, frozen=True, kw_only=True):
+    """Names a project's DAG, and holds the digest of each of its other Variables."""
+
     dag_id: str
     group_id: str | None
     environment: str
     definitions: str = ""
-    standing: str = ""
+    run_state: str = field(default="", name="standing")
     failures: str = ""
 
 
 class Tasks(Struct, kw_only=True):
+    """What the page needs of the DAG: its selectors, and the task whose log tells of each model."""
+
     project: str
     select: tuple[str, ...]
     exclude: tuple[str, ...]
     of_model: dict[str, str]
-    for_the_rest: str
+    fallback: str = field(name="for_the_rest")
+    """The task that builds the models which have none of their own."""
 
 
 class _Envelope(Struct):
@@ -56,50 +64,49 @@ class _Envelope(Struct):
 
 
 def key_of(spec_name: str, part: Part) -> str:
+    """Returns the key of one of a project's Variables."""
     return f"mesh.{spec_name}.page.{part}"
 
 
 def unpack(text: str, kind: type[T]) -> T:
+    """Decodes the text of a Variable that `_save` wrote."""
     return msgspec.json.decode(zlib.decompress(msgspec.json.decode(text, type=_Envelope).secret), type=kind)
 
 
-def post_run_state(
-    spec: ProjectSpec, run: "api.RunContext", last_builds: "dict[str, api.LastBuild]", withheld: Mapping[str, str]
+def save_run_state(
+    spec: ProjectSpec, context: "api.RunContext", last_builds: "dict[str, api.LastBuild]", withheld: Mapping[str, str]
 ) -> None:
+    """Saves the models' definitions and their state after a run, each only if it has changed."""
     from airflow_provider_mesh.core import api
 
+    graph, run = context.graph, context.graph.run
     with _never_failing():
-        old, progress, tasks = _cover(spec), api.export_progress(run), _tasks(spec)
-        reads = [run.graph.version(name).upstream for name in run.graph.snapshots]
-        definitions = digest(
-            [__version__, run.graph.run.snapshots_id, run.graph.run.selected, progress.environments, tasks, reads]
-        )
-        new = replace(old, definitions=definitions, standing=digest([definitions, progress, last_builds, withheld]))
+        old, progress, tasks = _read_index(spec), api.export_progress(context), _tasks(spec)
+        reads = [graph.version(name).upstream for name in graph.snapshots]
+        definitions = digest([__version__, run.snapshots_id, run.selected, progress.environments, tasks, reads])
+        new = replace(old, definitions=definitions, run_state=digest([definitions, progress, last_builds, withheld]))
         if new.definitions != old.definitions:
-            _post(spec, "definitions", (tasks, api.export_definitions(run)))
-        if new.standing != old.standing:
-            standing = api.RunState(
-                run=replace(run.graph.run, files={}),
-                progress=progress,
-                last_builds=last_builds,
-                withheld=dict(withheld),
+            _save(spec, "definitions", (tasks, api.export_definitions(context)))
+        if new.run_state != old.run_state:
+            run_state = api.RunState(
+                run=replace(run, files={}), progress=progress, last_builds=last_builds, withheld=dict(withheld)
             )
-            _post(spec, "standing", standing)
-        _replace_cover(spec, old, new)
+            _save(spec, RUN_STATE, run_state)
+        _replace_index(spec, old, new)
 
 
-def post_failures(spec: ProjectSpec, failures: Sequence[Failure], *, tried_models: bool) -> None:
-    """A run that never got to the models leaves what is known of them."""
+def save_failures(spec: ProjectSpec, failures: Sequence[Failure], *, tried_models: bool) -> None:
+    """Saves a run's failures. If it never got to the models, their earlier failures are kept."""
     with _never_failing():
-        old, brief = _cover(spec), [replace(one, traceback="", sample=()) for one in failures]
+        old, brief = _read_index(spec), [replace(failure, traceback="", sample=()) for failure in failures]
         if old.failures and not tried_models:
             earlier = unpack(Variable.get(key_of(spec.name, "failures")), list[Failure])
-            brief = [replace(one, blocked=()) for one in brief]
-            brief += [one for one in earlier if one.subject not in spec.steps]
+            brief = [replace(failure, blocked=()) for failure in brief]
+            brief += [failure for failure in earlier if failure.subject not in spec.steps]
         new = replace(old, failures=digest(brief) if brief else "")
         if new != old:
-            _post(spec, "failures", brief)
-        _replace_cover(spec, old, new)
+            _save(spec, "failures", brief)
+        _replace_index(spec, old, new)
 
 
 @contextmanager
@@ -117,23 +124,23 @@ def _tasks(spec: ProjectSpec) -> Tasks:
         exclude=spec.exclude,
         # A model's own task comes before its sensors.
         of_model={name: task_id for task_id, name in reversed(spec.models.items())},
-        for_the_rest=spec.steps.get("promote") or spec.steps["run"],
+        fallback=spec.steps.get("promote") or spec.steps["run"],
     )
 
 
-def _cover(spec: ProjectSpec) -> PageIndex:
+def _read_index(spec: ProjectSpec) -> PageIndex:
     blank = PageIndex(dag_id=spec.dag_id, group_id=spec.group_id, environment=spec.environment)
-    text = Variable.get(key_of(spec.name, "cover"), default=None)
+    text = Variable.get(key_of(spec.name, INDEX), default=None)
     found = msgspec.json.decode(text, type=PageIndex) if text else blank
     return found if found.environment == blank.environment else blank
 
 
-def _replace_cover(spec: ProjectSpec, old: PageIndex, new: PageIndex) -> None:
+def _replace_index(spec: ProjectSpec, old: PageIndex, new: PageIndex) -> None:
     if new != old:
-        Variable.set(key_of(spec.name, "cover"), msgspec.json.encode(new).decode(), description=_ABOUT)
+        Variable.set(key_of(spec.name, INDEX), msgspec.json.encode(new).decode(), description=_ABOUT)
 
 
-def _post(spec: ProjectSpec, part: Part, value: object) -> None:
+def _save(spec: ProjectSpec, part: Part, value: object) -> None:
     plain = _masked(msgspec.to_builtins(value)) if secrets.known() else value
     packed = msgspec.json.encode(_Envelope(zlib.compress(msgspec.json.encode(plain)))).decode()
     Variable.set(key_of(spec.name, part), packed, description=_ABOUT)
@@ -141,7 +148,7 @@ def _post(spec: ProjectSpec, part: Part, value: object) -> None:
 
 def _masked(value: Any, is_free_text: bool = False) -> Any:
     if isinstance(value, dict):
-        return {key: _masked(one, is_free_text or key in _FREE_TEXT) for key, one in value.items()}
+        return {key: _masked(item, is_free_text or key in _FREE_TEXT) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_masked(one, is_free_text) for one in value]
+        return [_masked(item, is_free_text) for item in value]
     return secrets.mask(value) if is_free_text and isinstance(value, str) else value

@@ -12,7 +12,7 @@ from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.planning.plan import plan
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.render.renderer import ProjectFiles
-from airflow_provider_mesh.core.reports.state_export import Definitions, RunState, restore
+from airflow_provider_mesh.core.reports.state_export import ExportedDefinitions, RunState, restore
 from airflow_provider_mesh.core.reports.status import status
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import LastBuild
@@ -23,35 +23,40 @@ _NO_WAREHOUSE = SchemaResolver(ProjectFiles(Path(), "", State().file), "duckdb")
 
 
 class Overview:
-    def __init__(self, definitions: Definitions, run_state: RunState, failures: Sequence[Failure], now: int) -> None:
+    """Describes a project's models, in the JSON that the page's scripts read."""
+
+    def __init__(
+        self, definitions: ExportedDefinitions, run_state: RunState, failures: Sequence[Failure], now: int
+    ) -> None:
         self._definitions, self._run_state, self._failures = definitions, run_state, failures
         run = run_state.run
         self._state = state = restore(definitions, run_state.progress, run)
         self._live = state.published(run.environment)
         self._graph = ModelGraph(State(state), state.snapshots(run.snapshots_id) | self._live, run.environment)
-        self._status = {one.model: one for one in status(state, run.environment, now)}
-        self._blocked_by = reverse({one.subject: one.blocked for one in failures if one.blocked})
+        self._status = {entry.model: entry for entry in status(state, run.environment, now)}
+        self._blocked_by = reverse({failure.subject: failure.blocked for failure in failures if failure.blocked})
         self.names = list(filter(run.includes, self._graph.snapshots))
 
     def summary(self, name: str) -> dict[str, Any]:
-        """A name that is not in the lineup is that of a file that does not load."""
+        """Returns a model's entry in the list and the graph. A name with no snapshot is a file that does not load."""
         about = {"name": name, "result": self._result(name), "parents": (), "tags": ()}
         if name not in self._graph.snapshots:
             return about | {"freshness": "unpublished"}
-        model, found = self._graph.model(name), self._status.get(name)
+        model, model_status = self._graph.model(name), self._status.get(name)
         return about | {
             "title": model.display_name,
             "kind": model.kind.name,
             "owner": model.owner,
             "tags": model.tags,
             "parents": model.parents,
-            "freshness": found.state if found else "" if name in self._live else "unpublished",
+            "freshness": model_status.state if model_status else "" if name in self._live else "unpublished",
         }
 
     def details(self, name: str) -> dict[str, Any]:
+        """Returns a model's summary with its errors, audits, columns, SQL and timeline."""
         last = self._run_state.last_builds.get(name, LastBuild())
         about = self.summary(name) | {
-            "errors": [one for one in self._failures if one.subject == name and not one.audit],
+            "errors": self._errors(name),
             "blocked_by": self._blocked_by.get(name, ()),
             "warnings": last.warnings,
             "waits_for": self._status[name].waits_for if name in self._status else "",
@@ -59,15 +64,15 @@ class Overview:
         }
         if name not in self._graph.snapshots:
             return about
-        model, table, found = self._graph.model(name), self._graph.table_state(name), self._status.get(name)
-        held = found.held if found else None
-        results = {one.audit: one for one in (*table.failing, *(held.results if held else ()))}
+        model, table, model_status = self._graph.model(name), self._graph.table_state(name), self._status.get(name)
+        held = model_status.held if model_status else None
+        results = {result.audit: result for result in (*table.failing, *(held.results if held else ()))}
         audits = [self._audit(name, audit, results.pop(audit.label, None)) for audit in model.audits]
-        audits += [{"name": label, "state": "failed", "verdict": one} for label, one in results.items()]
+        audits += [{"name": label, "state": "failed", "verdict": result} for label, result in results.items()]
         timeline = {
             "unit": model.unit,
             "done": table.done,
-            "missing": found.gaps if found else (),
+            "missing": model_status.gaps if model_status else (),
             "held": [held.span] if held and held.span else [],
         }
         return about | {
@@ -79,28 +84,31 @@ class Overview:
             "last": {"at": last.at, "rows": last.totals.rows, "seconds": last.totals.seconds} if last.at else None,
             "has_rows": model.kind.stores_rows,
             "can_run": model.kind.has_relation,
-            "loaded_until": found and found.loaded_until,
-            "next_due": found and found.next_due,
+            "loaded_until": model_status and model_status.loaded_until,
+            "next_due": model_status and model_status.next_due,
             "held": bool(held),
             "audits": audits,
             "timeline": timeline if model.windowed else None,
         }
 
     def preview(self, request: Request) -> dict[str, Any]:
-        """What the planner makes of the request."""
-        made = plan(None, self._state, _NO_WAREHOUSE, request)
-        forecast = made.forecast
+        """Returns the intervals of each model that the request would build, and the planner's notes."""
+        planned = plan(None, self._state, _NO_WAREHOUSE, request)
+        forecast = planned.forecast
         builds: Mapping[str, Any] = {
             name: None if name in forecast.whole else ", ".join(map(str, spans))
             for name, spans in forecast.builds.items()
         }
-        return {"builds": list(builds.items()), "notes": made.notes}
+        return {"builds": list(builds.items()), "notes": planned.notes}
+
+    def _errors(self, name: str) -> list[Failure]:
+        return [failure for failure in self._failures if failure.subject == name and not failure.audit]
 
     def _result(self, name: str) -> str:
-        found = self._status.get(name)
-        if any(one.subject == name and not one.audit for one in self._failures):
+        model_status = self._status.get(name)
+        if self._errors(name):
             return "failed"
-        if found and found.held:
+        if model_status and model_status.held:
             return "held"
         if self._blocked_by.get(name):
             return "blocked"
@@ -112,7 +120,7 @@ class Overview:
     def _audit(self, name: str, audit: Audit, result: AuditResult | None) -> dict[str, Any]:
         table = self._graph.table_state(name)
         is_pending = not table.loaded or audit.label in intervals.unchecked(self._graph.model(name), table)
-        accepted = [one for one in table.accepted if one.key == audit.key]
+        accepted = [acceptance for acceptance in table.accepted if acceptance.key == audit.key]
         return {
             "name": audit.label,
             "blocking": audit.blocking,

@@ -1,4 +1,4 @@
-"""A model's audits: green when no batch is held and no blocking audit fails."""
+"""The sensor that follows a model's task and stands for its audits."""
 
 from typing import Any
 
@@ -11,7 +11,11 @@ from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
 
 
 class MeshAuditSensor(MeshOperator, BaseSensorOperator):
-    """With a `timeout` it waits for late data, and builds the held batch again at each poke."""
+    """Succeeds when no batch of the model is held and no blocking audit fails.
+
+    With a `timeout` it waits for late data, and builds the held batch again at each poke. `audits` says for each
+    audit's label whether it blocks.
+    """
 
     ui_color = "#fef9c3"
 
@@ -24,7 +28,6 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         mode: str = "reschedule",
         **kwargs: Any,
     ) -> None:
-        """`audits` says of each label whether it blocks."""
         super().__init__(timeout=timeout, mode=mode if timeout else "poke", **kwargs)
         self.audits, self.model_task_id = audits, model_task_id
 
@@ -58,5 +61,5 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         with self.reporting_errors(context), self.spec.hook().session() as session:
             run = api.RunContext.open(session, self.spec.run_key(context["run_id"]))
             outcome = api.audit(run, self.subject, self.audits)
-            self.trace(run, [outcome])
+            self.collect_lineage(run, [outcome])
         return outcome

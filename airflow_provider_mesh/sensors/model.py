@@ -16,7 +16,7 @@ from airflow_provider_mesh.hooks.mesh import MeshHook
 class MeshModelSensor(BaseSensorOperator):
     """Waits until the published `model` is loaded and audited for the interval of this DAG's run.
 
-    `project` counts from the DAG's file. `model` may be a selector, and then all that it matches are awaited.
+    A relative `project` starts at the DAG's file. If `model` is a selector, it waits for every model that matches.
     """
 
     template_fields: Sequence[str] = ("model", "environment")

@@ -1,4 +1,4 @@
-"""Which new rows a DAG has yet to announce in asset events, from the batches of its runs."""
+"""Works out from a run's batches which asset events its DAG has yet to emit."""
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -13,7 +13,7 @@ from airflow_provider_mesh.core.state.state import State
 
 
 def note_warnings(state: State, run: Run, changed: Iterable[str], warnings: Mapping[str, Sequence[str]]) -> None:
-    """Keeps what the checks found. A model is checked only when it changes, so that has to outlast the run."""
+    """Stores the checks' warnings. A model is checked only when it changes, so they have to outlast the run."""
     if checked := {*changed, *warnings}:
         known = state.last_builds.within(_scope(run))
         for name in sorted(checked):
@@ -25,7 +25,7 @@ def note_warnings(state: State, run: Run, changed: Iterable[str], warnings: Mapp
 def close_run(
     graph: StartedRun, late: Collection[str], emitter: str
 ) -> tuple[dict[str, LastBuild], dict[str, AssetUpdate]]:
-    """Enters what a promoted run built. Returns each model's last build, and the updates that are now audited.
+    """Records what a promoted run built. Returns each model's last build, and the updates that are now audited.
 
     `graph` has the published versions, and `late` the models that no task of their own built. The same `emitter` gets
     the same updates again, as its first try may have died.
@@ -33,14 +33,14 @@ def close_run(
     state, scope = graph.state, _scope(graph.run)
     before, planned = state.last_builds.within(scope), state.snapshots(graph.run.snapshots_id)
     builds = {name: last for name, last in before.items() if name in planned or name in graph.snapshots}
-    _enter_batches(graph, builds, late, emitter)
+    _record_batches(graph, builds, late, emitter)
     due: dict[str, AssetUpdate] = {}
-    for name in graph.order if any(_pending(last, emitter) for last in builds.values()) else ():
+    for name in graph.order if any(_pending_update(last, emitter) for last in builds.values()) else ():
         last = builds.get(name, LastBuild())
-        update = _pending(last, emitter)
-        above = [AssetUpdate(spans=due[parent].spans) for parent in graph.parents[name] if parent in due]
-        if above and not graph.model(name).kind.stores_rows:
-            update = sum(above, update or AssetUpdate())
+        update = _pending_update(last, emitter)
+        from_parents = [AssetUpdate(spans=due[parent].spans) for parent in graph.parents[name] if parent in due]
+        if from_parents and not graph.model(name).kind.stores_rows:
+            update = sum(from_parents, update or AssetUpdate())
         if update:
             if is_audited(graph, name):
                 due[name], update = update, replace(update, emitted_by=emitter)
@@ -51,7 +51,8 @@ def close_run(
     return builds, {name: update for name, update in due.items() if graph.model(name).kind.has_relation}
 
 
-def _enter_batches(graph: StartedRun, builds: dict[str, LastBuild], late: Collection[str], emitter: str) -> None:
+def _record_batches(graph: StartedRun, builds: dict[str, LastBuild], late: Collection[str], emitter: str) -> None:
+    """Updates `builds` with the run's batches, adding their intervals and rows to each pending asset update."""
     run, state = graph.run, graph.state
     versions = {name: snapshot.version for name, snapshot in graph.snapshots.items()}
     built = totals(batch for batch in batches_of(state, run) if batch.version == versions.get(batch.model))
@@ -64,13 +65,14 @@ def _enter_batches(graph: StartedRun, builds: dict[str, LastBuild], late: Collec
             continue
         spans = graph.table_state(name).loaded if is_new_table else done.built
         update = AssetUpdate(spans=spans if graph.model(name).windowed else (), rows=done.rows)
-        if earlier := _pending(last, emitter):
-            # The totals of a run include what was entered of it before.
+        if earlier := _pending_update(last, emitter):
+            # The totals of a run include what was recorded of it before.
             update += earlier if last.run != run.id else replace(earlier, rows=max(earlier.rows - last.totals.rows, 0))
         builds[name] = replace(last, run=run.id, at=int(time.time()), totals=done, is_late=name in late, update=update)
 
 
-def _pending(last: LastBuild, emitter: str) -> AssetUpdate | None:
+def _pending_update(last: LastBuild, emitter: str) -> AssetUpdate | None:
+    """Returns the model's asset update, unless another emitter has emitted it."""
     return last.update if last.update and last.update.emitted_by in ("", emitter) else None
 
 

@@ -9,16 +9,19 @@ from airflow_provider_mesh.core.state.model_graph import ModelGraph
 
 
 def is_audited(graph: ModelGraph, name: str, span: Span = ALWAYS) -> bool:
-    """No blocking audit has failed, or has yet to run, on any of that time."""
+    """Tells whether every blocking audit has run, and passed, on that span of the model."""
     model = graph.model(name)
     pending = intervals.unchecked(model, graph.table_state(name))
-    doubted = [one.span or ALWAYS for one in blockers(graph, name)]
-    doubted += [one for audit in model.audits if audit.blocking for one in pending.get(audit.label, ())]
-    return not intersect(doubted, [span if model.windowed else ALWAYS])
+    unaudited = [result.span or ALWAYS for result in blockers(graph, name)]
+    unaudited += [unchecked for audit in model.audits if audit.blocking for unchecked in pending.get(audit.label, ())]
+    return not intersect(unaudited, [span if model.windowed else ALWAYS])
 
 
 def why_incomplete(graph: ModelGraph, name: str, span: Span) -> str:
-    """Nothing if it is complete. An empty span stands for the last interval by then that the model's cron loads."""
+    """Returns why the model is not loaded and audited for the span, or "" if it is.
+
+    An empty span stands for the last interval that the model's cron loads by then.
+    """
     model, table = graph.model(name), graph.table_state(name)
     unit = model.unit
     due = unit.floor(horizon(model.cron, model.cron_tz, unit, unit.shift(span.end, 1) - 1, whole=not model.windowed))
@@ -30,7 +33,7 @@ def why_incomplete(graph: ModelGraph, name: str, span: Span) -> str:
     if not model.kind.stores_rows:
         return next(filter(None, (why_incomplete(graph, parent, span) for parent in graph.parents[name])), "")
     if model.windowed:
-        lacking = intervals.gaps(table, needed)
-        return f"{name} lacks {describe(lacking)}" if lacking else ""
+        missing = intervals.gaps(table, needed)
+        return f"{name} lacks {describe(missing)}" if missing else ""
     is_fresh = not table.stale and (table.end >= needed.end or never_changes(model))
     return "" if is_fresh else f"{name} has not been refreshed for {needed}"

@@ -1,4 +1,4 @@
-"""Enough of an environment's state to tell its status and to forecast a run, far from the warehouse."""
+"""Exports enough of an environment's state for the Models page to show it and plan on it, with no warehouse."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -26,8 +26,8 @@ from airflow_provider_mesh.core.state.view import StateView
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
 
 
-class Definitions(Struct, kw_only=True):
-    """The large part, which changes only with a deploy."""
+class ExportedDefinitions(Struct, kw_only=True):
+    """The large part of the export, which changes only with a deploy."""
 
     snapshot_sets: dict[str, Snapshots] = field(name="lineups")
     models: dict[str, Model]
@@ -36,19 +36,20 @@ class Definitions(Struct, kw_only=True):
 
 
 class Progress(Struct, kw_only=True):
-    """The small part, which changes with each batch."""
+    """The small part of the export, which changes with each batch."""
 
     environments: list[Environment]
     table_states: dict[str, dict[str, OldTableState]] = field(name="ledgers")
     """By model and version."""
 
 
-def export_definitions(context: RunContext) -> Definitions:
+def export_definitions(context: RunContext) -> ExportedDefinitions:
+    """Returns the snapshots, definitions, versions and columns of the run's models, without their variables."""
     graph = context.graph
     state, snapshots = graph.state, list(_all_snapshots(graph))
-    versions = {(name, one.version): state.version(name, one.version) for name, one in snapshots}
-    used = {one.definition for _, one in snapshots} | {one.definition for one in versions.values()}
-    return Definitions(
+    versions = {(name, snapshot.version): state.version(name, snapshot.version) for name, snapshot in snapshots}
+    used = {snapshot.definition for _, snapshot in snapshots} | {version.definition for version in versions.values()}
+    return ExportedDefinitions(
         snapshot_sets={name: state.snapshots(name) for name in _snapshot_sets(graph)},
         models={name: replace(state.model(name), variables={}) for name in sorted(used)},
         versions=list(versions.values()),
@@ -57,18 +58,18 @@ def export_definitions(context: RunContext) -> Definitions:
 
 
 def export_progress(context: RunContext) -> Progress:
+    """Returns the environments and the table states, with sample rows only if alerts may include them."""
     graph = context.graph
     table_states: dict[str, dict[str, Any]] = {}
     shows_rows = context.session.config.alerts.include_rows
     for name, snapshot in _all_snapshots(graph):
         table = graph.state.table_state(name, snapshot.version)
         table_states.setdefault(name, {})[snapshot.version] = _without_rows(table, keep_samples=shows_rows)
-    return Progress(
-        environments=[replace(one, applied={}, used_at=0) for one in _environments(graph)], table_states=table_states
-    )
+    environments = [replace(environment, applied={}, used_at=0) for environment in _environments(graph)]
+    return Progress(environments=environments, table_states=table_states)
 
 
-def restore(definitions: Definitions, progress: Progress, run: Run) -> StateView:
+def restore(definitions: ExportedDefinitions, progress: Progress, run: Run) -> StateView:
     """Returns the exported records as a state in memory."""
     state = State()
     state.runs.put("", run.id, run)
@@ -93,15 +94,14 @@ def _environments(graph: StartedRun) -> list[Environment]:
 
 
 def _snapshot_sets(graph: StartedRun) -> list[str]:
-    """What the run planned, what is published, and what prod has."""
-    return list(
-        dict.fromkeys(filter(None, [graph.run.snapshots_id, *(one.snapshots_id for one in _environments(graph))]))
-    )
+    """Returns the ids of the snapshots that the run planned, that are published, and that prod has."""
+    published = [environment.snapshots_id for environment in _environments(graph)]
+    return list(dict.fromkeys(filter(None, [graph.run.snapshots_id, *published])))
 
 
 def _all_snapshots(graph: StartedRun) -> Iterator[tuple[str, Snapshot]]:
-    for snapshots in _snapshot_sets(graph):
-        yield from graph.state.snapshots(snapshots).items()
+    for snapshots_id in _snapshot_sets(graph):
+        yield from graph.state.snapshots(snapshots_id).items()
 
 
 def _columns(context: RunContext, name: str) -> dict[str, str]:
@@ -114,7 +114,7 @@ def _columns(context: RunContext, name: str) -> dict[str, str]:
 
 def _without_rows(table: TableState, *, keep_samples: bool) -> TableState:
     def bare(results: tuple[AuditResult, ...]) -> tuple[AuditResult, ...]:
-        return tuple(replace(each, digests=(), sample=each.sample if keep_samples else ()) for each in results)
+        return tuple(replace(result, digests=(), sample=result.sample if keep_samples else ()) for result in results)
 
     return replace(
         table,
@@ -125,7 +125,7 @@ def _without_rows(table: TableState, *, keep_samples: bool) -> TableState:
 
 
 class RunState(Struct, kw_only=True):
-    """How a run left things: the part that changes with each run."""
+    """A run, with the progress, the last builds and the withheld changes that it left."""
 
     run: Run
     progress: Progress

@@ -21,15 +21,17 @@ from airflow_provider_mesh.core.state.view import StateView
 
 
 class HeldStatus(Struct, frozen=True, kw_only=True):
+    """A batch that a blocking audit holds back, with the failed audits and the run that built it."""
+
     span: Span | None
     results: tuple[AuditResult, ...] = field(name="verdicts")
     run: str
     of_published_version: bool
-    """Otherwise it keeps a change from being published."""
+    """False if the batch is of a new version, which it keeps from being published."""
 
 
 class ModelStatus(Struct, frozen=True, kw_only=True):
-    """Times are seconds since 1970 UTC."""
+    """One model's row in `mesh status`. Times are seconds since 1970 UTC."""
 
     model: str
     kind: str
@@ -38,40 +40,38 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     loaded_until: int | None = None
     next_due: int | None = None
     gaps: Spans = ()
-    """What is due and was never loaded, or is owed again."""
+    """The intervals that are due, and are missing or stale."""
     waits_for: str = ""
     """The parent or the signal without which what is due cannot be loaded."""
     held: HeldStatus | None = None
     held_change: HeldStatus | None = None
-    """Of a new version, where the published one is held too."""
+    """The held batch of a new version, if the published version has one too."""
 
 
 def status(view: StateView, environment: str, now: int) -> list[ModelStatus]:
-    """Parents first. A model that is not published yet is listed only if a batch of it is held."""
+    """Returns each model's status, parents first. An unpublished model is listed only if a batch of it is held."""
     state = State(view)
-    found, holding = state.environment(environment), held_models(state, environment)
-    graph = ModelGraph(state, state.snapshots(found.snapshots_id), environment)
-    due, ended = (_scope(graph, found, now, ignore_cron=ignore_cron) for ignore_cron in (False, True))
+    published, held_batches = state.environment(environment), held_models(state, environment)
+    graph = ModelGraph(state, state.snapshots(published.snapshots_id), environment)
+    due, ended = (_run_starting_now(graph, published, now, ignore_cron=ignore_cron) for ignore_cron in (False, True))
     shown = [name for name in graph.order if graph.model(name).kind.has_relation or graph.model(name).audits]
-    held = {name: _held(each) for name, each in holding.items()}
-    hidden = {
-        name: _held(HeldModel(each.run, graph.snapshots[name], results, is_published=True))
-        for name, each in holding.items()
-        if not each.is_published and name in graph.snapshots and graph.snapshots[name].version != each.snapshot.version
-        if (results := blockers(graph, name))
-    }
-    listed = [
-        replace(_published(due, ended, name, held | hidden), held_change=held[name] if name in hidden else None)
-        for name in shown
-    ]
+    held = {name: _held_status(batch) for name, batch in held_batches.items()}
+    held_changes = {}
+    for name, batch in held_batches.items():
+        live = graph.snapshots.get(name)
+        is_new_version = live and not batch.is_published and live.version != batch.snapshot.version
+        if is_new_version and (results := blockers(graph, name)):
+            held_changes[name] = held[name]
+            held[name] = _held_status(HeldModel(batch.run, graph.snapshots[name], results, is_published=True))
+    listed = [replace(_model_status(due, ended, name, held), held_change=held_changes.get(name)) for name in shown]
     for name in sorted(held.keys() - graph.snapshots.keys()):
-        kind = state.model(holding[name].snapshot.definition).kind.name
+        kind = state.model(held_batches[name].snapshot.definition).kind.name
         listed.append(ModelStatus(model=name, kind=kind, state="unpublished", held=held[name]))
     return listed
 
 
-def _scope(graph: ModelGraph, environment: Environment, now: int, *, ignore_cron: bool) -> RunGraph:
-    """That of a run which would begin now."""
+def _run_starting_now(graph: ModelGraph, environment: Environment, now: int, *, ignore_cron: bool) -> RunGraph:
+    """Returns the graph of a run that would begin now."""
     run = Run(
         id="",
         environment=environment.name,
@@ -86,7 +86,8 @@ def _scope(graph: ModelGraph, environment: Environment, now: int, *, ignore_cron
     return RunGraph(graph.state, graph.snapshots, run, wanted_spans(graph, run))
 
 
-def _published(due: RunGraph, ended: RunGraph, name: str, held: dict[str, HeldStatus]) -> ModelStatus:
+def _model_status(due: RunGraph, ended: RunGraph, name: str, held: dict[str, HeldStatus]) -> ModelStatus:
+    """Returns a published model's status. `due` is a run that follows the crons, and `ended` one that ignores them."""
     model, table, gaps = due.model(name), due.table_state(name), due.due(name)
     has_unmarked_changes = due.may_write(name) and switched_parents(due, name)
     is_behind = gaps or has_unmarked_changes or (name in held and held[name].of_published_version)
@@ -111,8 +112,6 @@ def _waits_for(graph: RunGraph, name: str, held: dict[str, HeldStatus]) -> str:
     return "; ".join(causes) or waiting.reason(graph, name)
 
 
-def _held(holding: HeldModel) -> HeldStatus:
-    results = tuple(replace(result, digests=()) for result in holding.results)
-    return HeldStatus(
-        span=results[0].span, results=results, run=holding.run.id, of_published_version=holding.is_published
-    )
+def _held_status(batch: HeldModel) -> HeldStatus:
+    results = tuple(replace(result, digests=()) for result in batch.results)
+    return HeldStatus(span=results[0].span, results=results, run=batch.run.id, of_published_version=batch.is_published)

@@ -19,6 +19,8 @@ from airflow_provider_mesh.core.warehouse.writes import SOURCE, TARGET
 
 @dataclass(frozen=True, kw_only=True)
 class DiffOptions:
+    """The options of `mesh table_diff`."""
+
     key: tuple[str, ...] = ()
     skip_columns: tuple[str, ...] = ()
     where: str = ""
@@ -28,12 +30,16 @@ class DiffOptions:
 
 
 class Sample(Struct, frozen=True):
+    """Some of the rows that differ in one way, as text."""
+
     title: str
     header: list[str]
     rows: list[tuple[str | None, ...]]
 
 
 class TableDiff(Struct, frozen=True, kw_only=True):
+    """How two tables differ. `paired` counts the rows that both have, and `identical` those that also agree."""
+
     subject: str
     note: str = ""
     columns: SchemaDiff | None = None
@@ -52,12 +58,13 @@ class TableDiff(Struct, frozen=True, kw_only=True):
 def diff_environments(
     session: Session, source: str, target: str, selectors: Collection[str], options: DiffOptions
 ) -> Iterator[TableDiff]:
+    """Yields how each selected model differs between two environments."""
     old, new = (ModelGraph.published(session.state, name) for name in (source, target))
     both = ModelGraph(session.state, old.snapshots | new.snapshots, target)
     if not (chosen := both.select(selectors)):
         raise MeshError(f"no model of {source} or {target} matches {', '.join(selectors)}.")
     for name in sorted(chosen):
-        stored = [one for one in (old, new) if name in one.snapshots and one.model(name).kind.has_relation]
+        stored = [graph for graph in (old, new) if name in graph.snapshots and graph.model(name).kind.has_relation]
         if len(stored) == 1:
             yield TableDiff(subject=name, note=f"only {stored[0].environment} has it")
         elif stored and old.table_key(name) == new.table_key(name):
@@ -69,8 +76,9 @@ def diff_environments(
 
 
 def diff_tables(session: Session, source: str, target: str, options: DiffOptions) -> TableDiff:
+    """Returns how two tables differ."""
     warehouse = session.warehouse
-    old, new = (names.table(names.read_key(one, warehouse.dialect, warehouse.catalog)) for one in (source, target))
+    old, new = (names.table(names.read_key(name, warehouse.dialect, warehouse.catalog)) for name in (source, target))
     return _Comparison(warehouse, old, new, options).run(f"{source}:{target}", ())
 
 
@@ -82,12 +90,15 @@ class _Comparison:
             condition = sql.parse(options.where, warehouse.dialect)
             self._rows = {side: rows.where(condition) for side, rows in self._rows.items()}
         self._columns = {side: warehouse.columns(rows) for side, rows in self._rows.items()}
-        self._old, self._new = ({n.lower(): kind for n, kind in found.items()} for found in self._columns.values())
+        self._old, self._new = (
+            {name.lower(): kind for name, kind in found.items()} for found in self._columns.values()
+        )
         self._spellings = {side: {name.lower(): name for name in found} for side, found in self._columns.items()}
         skipped = {sql.find_column(name, self._old | self._new, "column to skip") for name in options.skip_columns}
         self._shared = [name for name in self._new if name in self._old and name not in skipped]
 
     def run(self, subject: str, grain: tuple[str, ...]) -> TableDiff:
+        """Compares the tables by the given key, or else by the grain, or by whole rows if that is not unique."""
         shared = dict.fromkeys(self._shared, "")
         key = tuple(sql.find_column(name, shared, "key") for name in self._options.key)
         note = ""
@@ -122,7 +133,9 @@ class _Comparison:
             partner = exp.Exists(this=sql.everything(self._rows[other], other).where(same_key))
             return sql.everything(self._rows[side], side).where(exp.not_(partner)).order_by(*keys_of(side))
 
-        tallies = [exp.Count(this=exp.case().when(one, "1")) for one in (all_agree, *map(self._agree, others))]
+        tallies = [
+            exp.Count(this=exp.case().when(condition, "1")) for condition in (all_agree, *map(self._agree, others))
+        ]
         [(paired, identical, *counts)] = self._warehouse.fetch(pairs(sql.count(), *tallies))
         matches = dict(zip(others, counts, strict=True))
         keys = keys_of(SOURCE)
@@ -139,9 +152,9 @@ class _Comparison:
             sql.select([self._value(name, side).as_(name, quoted=True) for name in self._shared], rows, side)
             for side, rows in self._rows.items()
         )
-        gone, come = old.except_(new, distinct=False), new.except_(old, distinct=False)
-        paired = diff.source_rows - self._count(gone)
-        return replace(diff, paired=paired, identical=paired, samples=self._samples(gone, come))
+        removed, added = old.except_(new, distinct=False), new.except_(old, distinct=False)
+        paired = diff.source_rows - self._count(removed)
+        return replace(diff, paired=paired, identical=paired, samples=self._samples(removed, added))
 
     def _agree(self, name: str) -> exp.Expr:
         return exp.NullSafeEQ(this=self._value(name, SOURCE), expression=self._value(name, TARGET))
@@ -156,15 +169,15 @@ class _Comparison:
         def both_are(family: Iterable[exp.DType]) -> bool:
             return old.is_type(*family) and new.is_type(*family)
 
-        if both_are(exp.DataType.NUMERIC_TYPES) and any(one.is_type("float", "double") for one in (old, new)):
+        if both_are(exp.DataType.NUMERIC_TYPES) and any(kind.is_type("float", "double") for kind in (old, new)):
             return exp.Round(this=exp.cast(column, "double"), decimals=exp.convert(self._options.decimals))
         is_comparable = old == new or both_are(exp.DataType.NUMERIC_TYPES) or both_are(exp.DataType.TEMPORAL_TYPES)
         return sql.comparable(column, old) if is_comparable else exp.cast(column, "text")
 
     def _repeats(self, side: str, key: tuple[str, ...]) -> bool:
-        values = [self._value(name, side) for name in key]
-        groups = sql.select([sql.count()], self._rows[side], side).group_by(*values).having(sql.count() > 1)
-        return bool(self._warehouse.fetch(groups.limit(1)))
+        values = [sql.unqualified(self._value(name, side)) for name in key]
+        # The base class's query is exact. An adapter's quicker one may answer yes when in doubt.
+        return Warehouse.may_repeat(self._warehouse, self._rows[side], values)
 
     def _count(self, rows: exp.Query) -> int:
         return int(self._warehouse.fetch(sql.select([sql.count()], rows))[0][0])

@@ -6,9 +6,9 @@ import pytest
 
 from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.reports.completeness import why_incomplete
-from airflow_provider_mesh.core.reports.state_export import Definitions, RunState
+from airflow_provider_mesh.core.reports.state_export import ExportedDefinitions, RunState
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.plugin.store import Tasks, key_of, unpack
+from airflow_provider_mesh.plugin.store import RUN_STATE, Tasks, key_of, unpack
 from airflow_provider_mesh.plugin.view import Overview
 from tests.engine.harness import Shop, at, days
 
@@ -21,11 +21,11 @@ def shop(tmp_path):
     shop.daily("a", options="batch_size 1", more=POSITIVE)
     shop.model("view", "SELECT v FROM s.a", "VIEW")
     shop.model("whole", "SELECT 1 AS v")
-    assert told(shop.dag(3)) == {"s.a": (days(1, 2), 2), "s.view": (days(1, 2), None), "s.whole": (None, 1)}
+    assert emitted(shop.dag(3)) == {"s.a": (days(1, 2), 2), "s.view": (days(1, 2), None), "s.whole": (None, 1)}
     return shop
 
 
-def told(run, since=0):
+def emitted(run, since=0):
     """The intervals and the row count in each model's asset event."""
     return {
         uri.rpartition("/")[2]: (extra["start"] and Span(*map(seconds, (extra["start"], extra["end"]))), extra["rows"])
@@ -40,39 +40,39 @@ def seconds(text):
 def overview(run, day):
     """The Models page, from the Variables that the tasks have left."""
 
-    def posted(part, kind):
+    def saved(part, kind):
         return unpack(run.scheduler.variables[key_of(run.dag_id, part)], kind)
 
-    _, definitions = posted("definitions", tuple[Tasks, Definitions])
-    return Overview(definitions, posted("standing", RunState), (), at(day))
+    _, definitions = saved("definitions", tuple[Tasks, ExportedDefinitions])
+    return Overview(definitions, saved(RUN_STATE, RunState), (), at(day))
 
 
-def test_a_retry_tells_again_and_a_clear_or_an_idle_run_does_not(shop):
+def test_a_retry_emits_again_and_a_clear_or_an_idle_run_does_not(shop):
     run = shop.dag(4)
-    first = told(run)
+    first = emitted(run)
     assert (
         first
-        == told(run.retry("promote"), since=3)
+        == emitted(run.retry("promote"), since=3)
         == {"s.a": (days(3), 1), "s.view": (days(3), None), "s.whole": (None, 1)}
     )
-    assert told(run.clear("promote").execute(), since=6) == told(shop.dag(4)) == {}
+    assert emitted(run.clear("promote").execute(), since=6) == emitted(shop.dag(4)) == {}
 
 
-def test_rows_before_a_held_batch_are_told_once_it_has_passed(shop):
+def test_rows_before_a_held_batch_are_emitted_once_it_has_passed(shop):
     shop.sql("UPDATE raw.events SET v = -1 WHERE id = 4")
-    assert list(told(shop.dag(5))) == ["s.whole"]
+    assert list(emitted(shop.dag(5))) == ["s.whole"]
     shop.sql("UPDATE raw.events SET v = 1 WHERE id = 4")
-    assert told(shop.dag(5)) == {"s.a": (days(3, 4), 2), "s.view": (days(3, 4), None)}
+    assert emitted(shop.dag(5)) == {"s.a": (days(3, 4), 2), "s.view": (days(3, 4), None)}
 
 
-def test_a_change_is_told_only_when_it_is_published(shop):
+def test_a_change_is_emitted_only_when_it_is_published(shop):
     shop.daily("a", "v * 10", more=POSITIVE)
     shop.model("view", "SELECT v FROM s.a", "VIEW", "audits (accepted_range(column := v, max_v := 5))")
     run = shop.dag(4)
     assert "s.a" in run.withheld
-    assert told(run)["s.a"] == (days(3), 1)
+    assert emitted(run)["s.a"] == (days(3), 1)
     shop.model("view", "SELECT v FROM s.a", "VIEW")
-    assert told(shop.dag(4))["s.a"][0] == days(1, 3)
+    assert emitted(shop.dag(4))["s.a"][0] == days(1, 3)
 
 
 @pytest.mark.parametrize(
@@ -94,13 +94,13 @@ def test_completeness(shop, name, span, reason):
         assert why_incomplete(ModelGraph.published(session.state, "prod"), name, span) == reason
 
 
-def test_a_moment_waits_only_for_what_the_models_cron_owes(shop):
+def test_a_moment_waits_only_for_what_is_due_by_the_models_cron(shop):
     shop.model("often", "SELECT 1 AS v", more="cron '0 */4 * * *'")
     shop.model("late", "SELECT 1 AS v", more="cron '0 14 * * *'")
     shop.dag(3.55)
     with shop.session() as session:
-        catalog, now = ModelGraph.published(session.state, "prod"), Span(at(3.56), at(3.56))
-        assert [bool(why_incomplete(catalog, name, now)) for name in ("s.often", "s.late")] == [False, True]
+        graph, now = ModelGraph.published(session.state, "prod"), Span(at(3.56), at(3.56))
+        assert [bool(why_incomplete(graph, name, now)) for name in ("s.often", "s.late")] == [False, True]
 
 
 def test_the_page_falls_behind_with_the_clock(shop):
