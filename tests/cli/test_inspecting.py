@@ -33,7 +33,8 @@ def test_status_tells_complete_from_pending_and_behind(shop):
 
 def test_info_describes_the_project_and_names_a_broken_file(shop):
     shop.daily("a", more="audits (not_null(columns := v))")
-    shop.run("info", mentions=["Models: 1", "Audits: 1", "warehouse.duckdb", "State: none yet"])
+    printed = shop.run("info", mentions=["Models: 1", "Audits: 1", "warehouse.duckdb", "State: none yet"])
+    assert printed.startswith("Project: ")
     shop.plan(2)
     shop.model("b", "SELECT (")
     shop.run("info", ok=False, mentions=["Environments: prod", "models/b.sql:2"])

@@ -19,7 +19,7 @@ def info(context: typer.Context) -> None:
     config = config_of(context)
     project = api.load_project(config)
     kinds = Counter(model.kind.name for model in project.models.values())
-    say(f"api.Project: {config.title} in {config.root}")
+    say(f"Project: {config.title} in {config.root}")
     say(f"Models: {kinds.total()}" + "".join(f"\n  {kind}: {count}" for kind, count in sorted(kinds.items())))
     say(f"Audits: {sum(len(model.audits) for model in project.models.values())}")
     with api.open_session(config, read_only=True) as session:
