@@ -18,8 +18,8 @@ def test_status_tells_complete_from_pending_and_behind(shop):
     shop.daily("good", "NULL::INT", more="audits (not_null(columns := v))")
     shop.daily("new", "NULL::INT", more="audits (not_null(columns := v))")
     shop.dag(5)
-    found = {one["model"]: one for one in json.loads(shop.run(f"status --json --execution-time {date(5)}"))}
-    assert {name: (one["state"], one["gaps"]) for name, one in found.items()} == {
+    found = {row["model"]: row for row in json.loads(shop.run(f"status --json --execution-time {date(5)}"))}
+    assert {name: (row["state"], row["gaps"]) for name, row in found.items()} == {
         "s.good": ("complete", []),
         "s.seen": ("complete", []),
         "s.noon": ("pending", []),
@@ -33,7 +33,8 @@ def test_status_tells_complete_from_pending_and_behind(shop):
 
 def test_info_describes_the_project_and_names_a_broken_file(shop):
     shop.daily("a", more="audits (not_null(columns := v))")
-    shop.run("info", mentions=["Models: 1", "Audits: 1", "warehouse.duckdb", "State: none yet"])
+    printed = shop.run("info", mentions=["Models: 1", "Audits: 1", "warehouse.duckdb", "State: none yet"])
+    assert printed.startswith("Project: ")
     shop.plan(2)
     shop.model("b", "SELECT (")
     shop.run("info", ok=False, mentions=["Environments: prod", "models/b.sql:2"])
