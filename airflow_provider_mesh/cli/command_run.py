@@ -11,7 +11,6 @@ import typer
 
 from airflow_provider_mesh.cli import output
 from airflow_provider_mesh.core.alerts.events import Event, EventKind
-from airflow_provider_mesh.core.alerts.router import Router
 from airflow_provider_mesh.core.alerts.store import FileStore
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD
@@ -105,8 +104,10 @@ def writing_session(config: "api.Config") -> AbstractContextManager["api.Session
     return CommandRun(config, PROD).session()
 
 
-def router_for(config: "api.Config") -> Router:
+def router_for(config: "api.Config") -> "api.Router":
     """Returns the command line's router, which remembers its alerts in the user's own folder."""
+    from airflow_provider_mesh.core import api
+
     home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
     folder = home / "airflow-provider-mesh" / digest([str(config.root), config.gateway])
-    return Router(config.alerts, FileStore(folder), personal=True)
+    return api.Router(config.alerts, FileStore(folder), personal=True)

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from airflow_provider_mesh.core.alerts.router import Router
+from airflow_provider_mesh.core.alerts.settings import KEYS as ALERT_KEYS
+from airflow_provider_mesh.core.alerts.settings import AlertSettings, read_alerts
 from airflow_provider_mesh.core.checks.rules import Level
 from airflow_provider_mesh.core.checks.unit.cases import CaseResult, Suite, find_cases
 from airflow_provider_mesh.core.common.environments import Policy

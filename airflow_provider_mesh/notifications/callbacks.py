@@ -1,19 +1,21 @@
 """The callbacks through which tasks and DAGs hand their events to the router."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.sdk import Context
 
 from airflow_provider_mesh.compat import conf
 from airflow_provider_mesh.core.alerts.events import Event, Failure
-from airflow_provider_mesh.core.alerts.router import Router
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.execution.report import Reporter
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.hooks.connections import find_connection
 from airflow_provider_mesh.notifications.settings import alert_settings
 from airflow_provider_mesh.notifications.store import VariableStore
+
+if TYPE_CHECKING:
+    from airflow_provider_mesh.core import api
 
 
 def reporter_for(spec: ProjectSpec, context: Context) -> Reporter:
@@ -66,7 +68,9 @@ class RunFailed:
         return states.get(run_id, {}).get(report) in ("success", "skipped")
 
 
-def _router(spec: ProjectSpec) -> Router | None:
+def _router(spec: ProjectSpec) -> "api.Router | None":
+    from airflow_provider_mesh.core import api
+
     try:
         settings = alert_settings(spec)
     except Exception as error:
@@ -74,4 +78,4 @@ def _router(spec: ProjectSpec) -> Router | None:
         return None
     if settings.is_empty:
         return None
-    return Router(settings, VariableStore(f"mesh.{spec.name}.alerts"), connections=find_connection)
+    return api.Router(settings, VariableStore(f"mesh.{spec.name}.alerts"), connections=find_connection)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import Variable
 
-from airflow_provider_mesh.core.alerts.settings import KEYS, AlertSettings, read_alerts
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.dag.spec import ProjectSpec
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
 
 
-def alert_settings(spec: ProjectSpec) -> AlertSettings:
+def alert_settings(spec: ProjectSpec) -> "api.AlertSettings":
     """Returns the project's alert settings, or the last saved ones if its config does not load."""
     from airflow_provider_mesh.core import api
 
@@ -34,7 +33,7 @@ def save_alert_settings(spec: ProjectSpec) -> None:
 
     reader = api.ConfigReader()
     document = api.read_document(spec.root, reader)
-    written = json.dumps({key: document[key].value for key in KEYS})
+    written = json.dumps({key: document[key].value for key in api.ALERT_KEYS})
     # These escapes are JSON's own, and keep Jinja from reading the text a second time.
     text = reader.with_env_var_calls(
         written.replace("{{", r"{\u007b").replace("{%", r"{\u0025").replace("{#", r"{\u0023")
@@ -43,8 +42,10 @@ def save_alert_settings(spec: ProjectSpec) -> None:
         Variable.set(_key(spec), text, description="Where to send alerts if the project's config does not load.")
 
 
-def _read(document: Section, reader: "api.ConfigReader") -> AlertSettings:
-    return read_alerts(replace(document, value={key: reader.filled(document[key]).value for key in KEYS}))
+def _read(document: Section, reader: "api.ConfigReader") -> "api.AlertSettings":
+    from airflow_provider_mesh.core import api
+
+    return api.read_alerts(replace(document, value={key: reader.filled(document[key]).value for key in api.ALERT_KEYS}))
 
 
 def _key(spec: ProjectSpec) -> str:

@@ -5,8 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, stop_before_delay
-
 from airflow_provider_mesh.core.alerts.channels.base import (
     Channel,
     ConnectionLookup,
@@ -66,14 +64,16 @@ def deliver(deliveries: Sequence[Delivery], connections: ConnectionLookup | None
 
 
 def _send_queue(channel: Channel, queue: list[Delivery], timeout: float, last_start: float) -> None:
-    def pause(state: RetryCallState) -> float:
+    import tenacity  # Slow to import, and needed only to send.
+
+    def pause(state: tenacity.RetryCallState) -> float:
         error = state.outcome.exception() if state.outcome else None
         return max(error.retry_after if isinstance(error, Unavailable) else 0, state.attempt_number * timeout / 20)
 
-    retrying = Retrying(
-        retry=retry_if_exception_type(Unavailable),
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Unavailable),
         wait=pause,
-        stop=stop_after_attempt(ATTEMPTS) | stop_before_delay(timeout),
+        stop=tenacity.stop_after_attempt(ATTEMPTS) | tenacity.stop_before_delay(timeout),
         reraise=True,
     )
     for index, delivery in enumerate(queue):
