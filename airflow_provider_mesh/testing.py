@@ -34,7 +34,10 @@ class WarehouseSuite:
     def test_each_write_leaves_the_rows_that_it_means(self, warehouse: Warehouse) -> None:
         new = [(2, "x"), (None, "y"), (3, "z")]
         rows, update = _query(new), exp.Update(expressions=[sql.column("v").eq(sql.column("v", SOURCE))])
-        whens = [exp.When(matched=True, then=update), sql.when_new(_COLUMNS, [sql.column(c, SOURCE) for c in _COLUMNS])]
+        whens = [
+            exp.When(matched=True, then=update),
+            sql.when_new(_COLUMNS, [sql.column(name, SOURCE) for name in _COLUMNS]),
+        ]
         cases: list[tuple[Write, list[Any]]] = [
             (ReplaceTable(rows), new),
             (Append(rows, _COLUMNS), _STORED + new),

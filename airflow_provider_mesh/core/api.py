@@ -19,8 +19,7 @@ from airflow_provider_mesh.core.execution.accept import accept_latest, resumed_r
 from airflow_provider_mesh.core.execution.audit import audit, audit_all
 from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.execution.promote import Promotion, promote
-from airflow_provider_mesh.core.execution.run import run
+from airflow_provider_mesh.core.execution.promote import Promotion, promote, run
 from airflow_provider_mesh.core.execution.session import Announce, Session, open_session
 from airflow_provider_mesh.core.loaders.config.config import Config, load_config, read_document
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader

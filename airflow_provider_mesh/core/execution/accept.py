@@ -23,10 +23,10 @@ from airflow_provider_mesh.core.state.state import State
 def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -> dict[str, list[str]]:
     """The id of each, with the models whose changes it is to publish."""
     runs: dict[str, list[str]] = {}
-    for holding in accepted:
-        run, live = holding.run, session.state.published(holding.run.environment)
+    for held in accepted:
+        run, live = held.run, session.state.published(held.run.environment)
         planned = session.state.snapshots(run.snapshots_id)
-        if holding.is_published:
+        if held.is_published:
             is_plain = planned == live or session.state.is_superseded(run)
             runs.setdefault(run.id if is_plain else _without_changes(session.state, run, f"{new_id}/{run.id}").id, [])
         else:
@@ -70,10 +70,11 @@ def _require_same_files(session: Session, run: Run, edited: set[str]) -> None:
     planned, files = session.state.snapshots(run.snapshots_id), load_project(session.config).models
     # Another environment takes prod's definition of each model that it has not edited.
     prod = session.state.published(PROD)
-    for name in sorted(
-        name for name in edited if name not in prod or prod[name].definition != planned[name].definition
-    ):
-        if name not in files or digest(files[name]) != planned[name].definition:
+    for name in sorted(edited):
+        definition = planned[name].definition
+        if name in prod and prod[name].definition == definition:
+            continue
+        if name not in files or digest(files[name]) != definition:
             raise MeshError(
                 f"the file of {name} has changed since the plan that is held, so nothing was accepted. "
                 "Run `mesh plan` again, and accept what that shows."
@@ -86,7 +87,7 @@ def accept_latest(state: State, environment: str, selector: str, user: str) -> d
     The caller commits it.
     """
     held = held_models(state, environment)
-    snapshots = state.published(environment) | {name: holding.snapshot for name, holding in held.items()}
+    snapshots = state.published(environment) | {name: model.snapshot for name, model in held.items()}
     if not snapshots:
         raise MeshError(f"nothing is held in {environment}.")
     accepted = accept(ModelGraph(state, snapshots, environment), [selector], user, int(time.time()))

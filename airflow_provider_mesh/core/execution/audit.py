@@ -25,10 +25,14 @@ def audit(context: RunContext, name: str, labels: Collection[str] | None = None)
     if not graph.includes(name):
         return Outcome(model=name)
     model = graph.model(name)
-    labels = {each.label for each in model.audits} - graph.snapshots[name].late.keys() if labels is None else labels
+    labels = {audit.label for audit in model.audits} - graph.snapshots[name].late.keys() if labels is None else labels
     hold = _hold(graph, name, labels)
-    is_news = hold and any(result.audit in labels and result.audit not in hold.reported for result in hold.results)
-    outcome = build(context, name) if (hold and not is_news) or not model.kind.has_relation else Outcome(model=name)
+    is_unreported = hold and any(
+        result.audit in labels and result.audit not in hold.reported for result in hold.results
+    )
+    outcome = (
+        build(context, name) if (hold and not is_unreported) or not model.kind.has_relation else Outcome(model=name)
+    )
     if outcome.failures:
         return outcome
     try:
@@ -67,9 +71,9 @@ def _report_hold(context: RunContext, name: str, labels: Collection[str]) -> lis
     if not (hold := _hold(context.graph, name, labels)):
         return []
     results = [result for result in hold.results if result.audit in labels]
-    told = replace(hold, reported=tuple(sorted({*hold.reported, *(result.audit for result in results)})))
+    reported = replace(hold, reported=tuple(sorted({*hold.reported, *(result.audit for result in results)})))
     with context.session.store.update():
         context.graph.amend(
-            name, lambda old: replace(old, holds=tuple(told if each == hold else each for each in old.holds))
+            name, lambda old: replace(old, holds=tuple(reported if other == hold else other for other in old.holds))
         )
     return results

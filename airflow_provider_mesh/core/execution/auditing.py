@@ -1,15 +1,75 @@
 """Runs audits over the rows that each is to see, and leaves out the failures that a person has accepted."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
 
 from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.evaluation import evaluate
-from airflow_provider_mesh.core.audits.results import AuditResult
-from airflow_provider_mesh.core.execution.waivers import Waivers
-from airflow_provider_mesh.core.model.definition import Audit
+from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span
+from airflow_provider_mesh.core.model.definition import Audit, Model
 from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.model_graph import ModelGraph
+from airflow_provider_mesh.core.state.records import Acceptance, TableState
 from airflow_provider_mesh.core.state.resolver import GraphResolver
+
+
+class Waivers:
+    """The acceptances that can let one batch, or one look at stored rows, through."""
+
+    def __init__(self, graph: ModelGraph, name: str, run_id: str) -> None:
+        model, self._run_id = graph.model(name), run_id
+        self._has_intervals = model.windowed and not model.kind.keeps_history
+        self._open = [
+            acceptance
+            for acceptance in graph.table_state(name).accepted
+            if acceptance.environment == graph.environment
+            and (not acceptance.spent or _lasts(acceptance, model, run_id))
+        ]
+        self.used: list[Acceptance] = []
+
+    def skips(self, key: str, span: Span) -> bool:
+        """Whether an audit that cannot run was accepted, and is to be left out."""
+        found = [acceptance for acceptance in self._naming(key, span) if acceptance.cannot_run]
+        self.used += found
+        return bool(found)
+
+    def excuses(self, result: AuditResult, span: Span) -> bool:
+        """Whether the failure was accepted, and has not grown since."""
+        for acceptance in self._naming(result.key, span):
+            are_new_rows = acceptance.digests and Counter(result.digests) - Counter(acceptance.digests)
+            if result.rows <= acceptance.rows and not are_new_rows and (result.key == EXPIRY or not result.error):
+                self.used.append(acceptance)
+                return True
+            log.warning("The failure of %s is no longer the one that %s accepted.", result.audit, acceptance.by)
+        return False
+
+    def spend(self, table: TableState, span: Span, keys: Collection[str]) -> TableState:
+        """Ends the acceptances of these audits for the span. One that was used stays as a record of bad rows."""
+        kept = [
+            replace(acceptance, spent=True, run=self._run_id) if acceptance in self.used else acceptance
+            for acceptance in table.accepted
+            if acceptance in self.used or acceptance.key not in keys or not self._is_ended_by(acceptance, span)
+        ]
+        return replace(table, accepted=tuple(kept))
+
+    def _naming(self, key: str, span: Span) -> list[Acceptance]:
+        span = span if self._has_intervals else ALWAYS
+        return [acceptance for acceptance in self._open if acceptance.key == key and acceptance.span.overlaps(span)]
+
+    def _is_ended_by(self, acceptance: Acceptance, span: Span) -> bool:
+        if not self._has_intervals:
+            return True
+        return span.contains(acceptance.span) if acceptance.spent else span.overlaps(acceptance.span)
+
+
+def _lasts(spent: Acceptance, model: Model, run_id: str) -> bool:
+    """A view is audited for each reader in a run. A row in history is audited for ever, and cannot be mended."""
+    return bool(spent.digests) if model.kind.keeps_history else not model.kind.stores_rows and spent.run == run_id
 
 
 def run_audits(

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from airflow_provider_mesh.core.common.errors import MeshError, located
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.common.retrying import patiently
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, Spans, describe, hull, intersect, subtract, union
-from airflow_provider_mesh.core.execution.auditing import run_audits
+from airflow_provider_mesh.core.execution.auditing import Waivers, run_audits
 from airflow_provider_mesh.core.execution.batch import Batch, open_batch
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.expiry import ReloadGuard, beginnings_for, check_rebuild
@@ -21,7 +22,6 @@ from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.execution.row_changes import ChangeTracker
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.execution.stored_audits import check_before_reading
-from airflow_provider_mesh.core.execution.waivers import Waivers
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.model.definition import Audit
 from airflow_provider_mesh.core.planning import bookkeeping, inputs, intervals, staleness, waiting
@@ -55,6 +55,9 @@ def build(context: RunContext, name: str, *, attempt: int = 0, trust_sensors: bo
     return outcome
 
 
+_patiently = partial(patiently, is_busy=is_busy, seconds=PATIENCE_SECONDS, waiting_for="another connection")
+
+
 class _SharedScanFailed(Exception):
     """The query that stands for several audits could not run."""
 
@@ -80,7 +83,7 @@ class _Builder:
         spans = self._signalled(graph.missing_intervals(name))
         log.info("%s needs %s.", name, (describe(spans) if model.windowed else "a refresh") if spans else "nothing")
         if not spans:
-            patiently(self._shape, is_busy, seconds=PATIENCE_SECONDS, waiting_for="another connection")
+            _patiently(self._shape)
         elif self._parents_pass(spans, trust_sensors):
             check_drift(context.binder(), name)
             for parts in intervals.batches(model, graph.table_state(name), spans):
@@ -104,7 +107,7 @@ class _Builder:
             if parent in seen or not graph.is_candidate(parent):
                 continue
             seen.add(parent)
-            if not graph.includes(parent) and graph.shortfall(parent):
+            if not graph.includes(parent) and graph.why_unpublishable(parent):
                 return f"it waits for the new version of {parent}, which is not selected here"
             has_relation = graph.model(parent).kind.has_relation
             if has_relation and not graph.table_state(parent).created:
@@ -133,9 +136,9 @@ class _Builder:
 
     def _redo_if_cleared(self) -> None:
         graph, name = self._graph, self._name
-        earlier = (
-            [batch for batch in batches_of(graph.state, graph.run) if batch.model == name] if self._attempt else []
-        )
+        if not self._attempt:
+            return
+        earlier = [batch for batch in batches_of(graph.state, graph.run) if batch.model == name]
         if (done := totals(earlier).get(name)) and all(batch.attempt < self._attempt for batch in earlier):
             with self._store.update() as state:
                 if self._model.can_recompute:
@@ -166,7 +169,7 @@ class _Builder:
         """A batch stays held until it is built, unless a later start or an earlier end has left it out for good."""
         graph, name, table = self._graph, self._name, self._graph.table_state(self._name)
         if table.holds and not graph.run.narrowed_to:
-            ahead = waiting.lacking(graph, name) if self._model.windowed else (ALWAYS,)
+            ahead = waiting.outstanding(graph, name) if self._model.windowed else (ALWAYS,)
             holds = tuple(hold for hold in table.holds if intersect([hold.span], union(ahead, table.stale)))
             if holds != table.holds:
                 with self._store.update():
@@ -174,9 +177,8 @@ class _Builder:
 
     def _shape(self) -> None:
         graph, name, model = self._graph, self._name, self._model
-        is_due = not graph.table_state(name).created or (
-            graph.may_alter(name) and model.kind.stores_rows and not model.seed
-        )
+        is_created = graph.table_state(name).created
+        is_due = not is_created or (graph.may_alter(name) and model.kind.stores_rows and not model.seed)
         if is_due and (model.has_sql or model.columns or not model.kind.has_relation):
             with open_batch(self._context.session, graph, name) as batch:
                 Writer(self._context, batch).shape(_any_interval(graph, name))
@@ -189,12 +191,7 @@ class _Builder:
         self._began = time.perf_counter()
         try:
             with self._context.warehouse.recording() as self._context.statements:
-                failed = patiently(
-                    lambda: self._audited_batch(parts, span),
-                    is_busy,
-                    seconds=PATIENCE_SECONDS,
-                    waiting_for="another connection",
-                )
+                failed = _patiently(lambda: self._audited_batch(parts, span))
         except Exception:
             with suppress(MeshError), self._store.update():
                 self._record(span, "failed")
@@ -242,13 +239,8 @@ class _Builder:
         outcome.built, outcome.rows = union(outcome.built, [span]), outcome.rows + rows
         outcome.passed_audits = tuple(audit.label for audit in gates if audit.key not in waived)
         seconds = time.perf_counter() - self._began
-        log.info(
-            "Committed %s: %s row%s in %.2f s.",
-            span if model.windowed else name,
-            f"{rows:,}",
-            "s" * (rows != 1),
-            seconds,
-        )
+        subject, noun = span if model.windowed else name, "row" if rows == 1 else "rows"
+        log.info("Committed %s: %s %s in %.2f s.", subject, f"{rows:,}", noun, seconds)
         return []
 
     def _record(self, span: Span, result: BatchResult, rows: int = 0) -> None:
@@ -284,16 +276,16 @@ class _Builder:
 
         def held(old: TableState) -> TableState:
             others = [other for other in old.holds if windowed and not other.span.overlaps(span)]
-            met_in = {each for earlier in old.holds if earlier not in others for each in earlier.environments}
+            met_in = {where for earlier in old.holds if earlier not in others for where in earlier.environments}
             environments = tuple(sorted({*met_in, graph.environment}))
             hold = HeldBatch(span=span, results=tuple(results), run=graph.run.id, environments=environments)
             # An acceptance that did not cover this failure must not wait for a later one that it would cover.
             accepted = [
-                each
-                for each in old.accepted
-                if each.spent or each.key not in failed or (windowed and not each.span.overlaps(span))
+                acceptance
+                for acceptance in old.accepted
+                if acceptance.spent or acceptance.key not in failed or (windowed and not acceptance.span.overlaps(span))
             ]
-            holds = sorted([*others, hold], key=lambda each: each.span)
+            holds = sorted([*others, hold], key=lambda batch: batch.span)
             return replace(old, holds=tuple(holds), accepted=tuple(accepted))
 
         with self._store.update():
@@ -301,10 +293,9 @@ class _Builder:
             self._record(span, "held")
         log.warning("Rolled back and held%s: %s.", f" {span}" if windowed else "", "; ".join(map(str, results)))
         self._outcome.passed_audits = ()
-        # No sensor stands for this guard, so it fails the model itself.
-        self._outcome.failures = tuple(
-            audit_failure(self._context, name, each) for each in results if each.key == EXPIRY
-        )
+        # The guard against expired sources has no audit sensor, so it fails the model's own task.
+        losses = [result for result in results if result.key == EXPIRY]
+        self._outcome.failures = tuple(audit_failure(self._context, name, loss) for loss in losses)
 
 
 def _any_interval(graph: StartedRun, name: str) -> Span:

@@ -19,15 +19,14 @@ from airflow_provider_mesh.core.common.time.spans import (
     union,
 )
 from airflow_provider_mesh.core.execution import losses
+from airflow_provider_mesh.core.execution.auditing import Waivers
 from airflow_provider_mesh.core.execution.batch import Batch
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.row_changes import times_in
 from airflow_provider_mesh.core.execution.started_run import StartedRun
-from airflow_provider_mesh.core.execution.waivers import Waivers
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.planning import inputs
 from airflow_provider_mesh.core.planning.staleness import mark_stale
-from airflow_provider_mesh.core.state.records import TableState
 
 _CAUSE = "Its source may have expired"
 _INCOMPLETE = "The source has them again: try again, once any FULL model in between has been refreshed"
@@ -37,9 +36,9 @@ class ReloadGuard:
     """For a batch in prod's own table. Made before the batch is written, and asked after it, in one transaction."""
 
     def __init__(self, context: RunContext, batch: Batch, span: Span) -> None:
-        graph = context.graph
-        name = batch.model.name
-        self._context, self._name, self._span, self._model, self._rows = context, name, span, batch.model, batch.rows
+        graph, name = context.graph, batch.model.name
+        self._context, self._graph, self._name, self._span = context, graph, name, span
+        self._model, self._rows = batch.model, batch.rows
         self._occupied: Spans = ()
         self._rows_before: exp.Table | None = None
         table, kind = graph.table_state(name), self._model.kind
@@ -61,16 +60,17 @@ class ReloadGuard:
     def _emptied(self) -> Spans:
         context, name, model = self._context, self._name, self._model
         emptied = subtract(self._occupied, losses.intervals_with_rows(context, model, self._rows(), (self._span,)))
-        rebuild = losses.FromSources(context.session, context.graph.snapshots, context.graph.now)
+        rebuild = losses.FromSources(context.session, self._graph.snapshots, self._graph.now)
         # Sources lose their oldest rows first. Short of that, a lookback is there to take in what was deleted.
         expired = rebuild.expired_part(name, subtract(emptied, self._accepted_above()))
         older = intersect(emptied, [Span(EARLIEST, self._lookback_start(name))])
-        return union(expired, older) if expired else older and self._unexplained(rebuild, older)
+        if expired:
+            return union(expired, older)
+        return self._unexplained(rebuild, older) if older else ()
 
     def _unexplained(self, rebuild: losses.FromSources, emptied: Spans) -> Spans:
         """Those of the emptied intervals that no change in a parent accounts for."""
-        context, name, model = self._context, self._name, self._model
-        graph = context.graph
+        context, graph, name, model = self._context, self._graph, self._name, self._model
         drivers = {
             parent: read.reads for parent, read in graph.version(name).upstream.items() if read.reads != (inputs.AS_OF,)
         }
@@ -87,8 +87,7 @@ class ReloadGuard:
 
     def _has_lost_its_oldest_rows(self, rebuild: losses.FromSources, emptied: Spans) -> bool:
         """That is how a source which has no time filter is seen to have expired."""
-        context, name, model = self._context, self._name, self._model
-        graph = context.graph
+        context, graph, name, model = self._context, self._graph, self._name, self._model
         if not model.has_sql:
             return True
         reads = inputs.reads_of(graph, context.schemas, name)
@@ -105,21 +104,21 @@ class ReloadGuard:
         return self._model.unit.widen([*lookbacks, *self._accepted_above()])
 
     def _accepted_above(self) -> Spans:
-        context, found = self._context, []
-        graph = context.graph
+        graph, found = self._graph, []
         for name in self._ancestors():
-            accepted = [each for each in graph.table_state(name).accepted if each.key == EXPIRY and each.spent]
-            found += [each.span for each in accepted if not each.withdrew]
-            found += [ALWAYS] if name in graph.run.allow_destructive else []
+            for acceptance in graph.table_state(name).accepted:
+                if acceptance.key == EXPIRY and acceptance.spent and not acceptance.withdrew:
+                    found.append(acceptance.span)
+            if name in graph.run.allow_destructive:
+                found.append(ALWAYS)
         # A source that it reads itself is its own concern.
         return () if graph.version(self._name).sources else self._model.unit.widen(found)
 
     def _ancestors(self) -> set[str]:
-        return reach(self._context.graph.parents, [self._name]) - {self._name}
+        return reach(self._graph.parents, [self._name]) - {self._name}
 
     def _of_keys(self, before: exp.Table) -> list[AuditResult]:
-        context, name, model = self._context, self._name, self._model
-        graph = context.graph
+        context, graph, name, model = self._context, self._graph, self._name, self._model
         lost = losses.count_rows(context, losses.without_match(context, model, before, self._rows()))
         if lost and not (graph.table_state(name).reset_by_name and losses.count_rows(context, self._rows())):
             return _losing(model, lost, self._span)
@@ -130,7 +129,7 @@ class ReloadGuard:
         return []
 
     def _lookback_start(self, name: str) -> int:
-        model, end = self._context.graph.model(name), self._context.graph.table_state(self._name).end
+        model, end = self._graph.model(name), self._graph.table_state(self._name).end
         return model.unit.shift(end, -model.lookback) if model.lookback else end
 
 
@@ -138,11 +137,8 @@ def beginnings_for(context: RunContext, name: str, start: int) -> dict[str, int]
     """For a keyed model's first batch: where its sources begin, as its own rows will not show if they expire."""
     graph = context.graph
     model = graph.model(name)
-    if (
-        graph.is_trial
-        or not graph.version(name).reads_source
-        or not (model.replays_at_once or (model.windowed and model.accumulates))
-    ):
+    is_keyed = model.replays_at_once or (model.windowed and model.accumulates)
+    if graph.is_trial or not graph.version(name).reads_source or not is_keyed:
         return {}
     try:
         return losses.FromSources(context.session, graph.snapshots, graph.now).beginnings(name, start)
@@ -158,18 +154,13 @@ def check_rebuild(context: RunContext, name: str) -> list[AuditResult]:
         return []
     waivers, (found, spans) = Waivers(graph, name, graph.run.id), _losses(context, name)
     results = [result for result in found if not waivers.excuses(result, ALWAYS)]
-    if results or is_held_as_expired(graph.table_state(name)):
+    if results or graph.table_state(name).is_held_for_expiry:
         others = [result for result in graph.table_state(name).failing if result.key != EXPIRY]
         with context.session.store.update():
             graph.amend(name, lambda old: replace(old, failing=(*others, *results)))
             # The next try then finds out whether the source's rows are back.
             mark_stale(graph.state, graph.version(name), spans if results else ())
     return results
-
-
-def is_held_as_expired(table: TableState) -> bool:
-    """For a version that is not published yet."""
-    return any(result.key == EXPIRY for result in table.failing)
 
 
 def _losses(context: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
@@ -180,9 +171,9 @@ def _losses(context: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
     graph = context.graph
     if not (_is_guarded(graph, name) and graph.model(name).kind.has_relation and graph.table_state(name).created):
         return [], ()
-    above = traverse(lambda each: graph.live[each].reads, graph.live[name].reads)
-    stored = (each for each in above if graph.state.model(graph.live[each].definition).kind.incremental)
-    going = {each for each in stored if each not in graph.snapshots or not graph.model(each).kind.has_relation}
+    above = traverse(lambda parent: graph.live[parent].reads, graph.live[name].reads)
+    stored = (parent for parent in above if graph.state.model(graph.live[parent].definition).kind.incremental)
+    going = {parent for parent in stored if parent not in graph.snapshots or not graph.model(parent).kind.has_relation}
     published = losses.FromSources(context.session, graph.live, graph.now, going)
     old, loaded = published.graph.model(name), published.graph.table_state(name).loaded
     is_exposed = published.graph.version(name).reads_source or going
@@ -193,10 +184,10 @@ def _losses(context: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
         occupied = losses.intervals_with_rows(context, old, published.graph.table(name), loaded)
         if old.lookback and graph.model(name).windowed and graph.table_state(name).end > span.end:
             occupied = subtract(occupied, [Span(old.unit.shift(span.end, -old.lookback), span.end)])
-        lacking = losses.lacked_by(context, old, [graph.table(name)], occupied)
-        if emptied := published.lost_intervals(name, lacking):
+        gaps = losses.lacked_by(context, old, [graph.table(name)], occupied)
+        if emptied := published.lost_intervals(name, gaps):
             return _emptying(old, emptied, span), union(emptied, subtract(rebuilt, loaded))
-        missed = _missed_intervals(context, name, old, lacking)
+        missed = _missed_intervals(context, name, old, gaps)
         return _emptying(old, missed, span, _INCOMPLETE), rebuilt
     if old.accumulates and published.has_lost_its_beginning(name):
         return _losing(old, 0, span), rebuilt
@@ -219,19 +210,19 @@ def _unmatched(context: RunContext, old: Model, stored: exp.Table) -> exp.Expr:
     return unmatched
 
 
-def _missed_intervals(context: RunContext, name: str, old: Model, lacking: Spans) -> Spans:
+def _missed_intervals(context: RunContext, name: str, old: Model, gaps: Spans) -> Spans:
     """Those of the intervals that the new table lacks although its own query has rows for them now."""
-    if context.graph.model(name).kind != old.kind or not (
-        lacking := intersect(lacking, context.graph.table_state(name).done)
-    ):
+    graph = context.graph
+    gaps = intersect(gaps, graph.table_state(name).done)
+    if graph.model(name).kind != old.kind or not gaps:
         return ()
-    return subtract(lacking, _as_rebuilt(context).lost_intervals(name, lacking))
+    return subtract(gaps, _as_rebuilt(context).lost_intervals(name, gaps))
 
 
 def _missed_keys(context: RunContext, name: str, old: Model, unmatched: exp.Expr) -> int:
     is_comparable = context.graph.model(name).kind == old.kind and not context.graph.table_state(name).stale
     count = losses.count_rows(context, unmatched) if is_comparable else 0
-    return count and count - _as_rebuilt(context).lost_keys(name, unmatched)
+    return count - _as_rebuilt(context).lost_keys(name, unmatched) if count else 0
 
 
 def _as_rebuilt(context: RunContext) -> losses.FromSources:

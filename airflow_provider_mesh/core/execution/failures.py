@@ -1,35 +1,33 @@
 """Says whose a failure is, and what to do next."""
 
+import time
+
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.events import Failure
+from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.checks.types.typecheck import explain_failure
 from airflow_provider_mesh.core.common.environments import Policy
-from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, Spans
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.results import failure_of
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.planning import intervals
+from airflow_provider_mesh.core.planning.acceptance import blockers
 
 
 def model_failure(context: RunContext, name: str, error: Exception, span: Span | None = None) -> Failure:
     graph = context.graph
     model = graph.model(name) if name in graph.snapshots else None
-    fix = (
-        "Fix the cause and clear the task. An edit to a file takes effect in the next run."
-        if graph.run.policy is Policy.AUTOMATIC
-        else ""
-    )
+    fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run."
     return replace(
         failure_of(name, explain_failure(context.binder(), name, error)),
         span=span if model and model.windowed else None,
-        owner=model.owner or None if model else None,
+        owner=(model.owner or None) if model else None,
         tags=model.tags if model else (),
-        next_step=fix,
+        next_step=fix if graph.run.policy is Policy.AUTOMATIC else "",
         is_of_change=_is_of_change(graph, name),
-        owed=_owed(graph, name) if span else (),
+        owed=_missing_intervals(graph, name) if span else (),
     )
 
 
@@ -37,17 +35,21 @@ def audit_failure(context: RunContext, name: str, result: AuditResult) -> Failur
     graph = context.graph
     model = graph.model(name)
     blocks = result.blocking and result.audit not in graph.snapshots[name].late
-    below = reach(reverse(graph.waits_for), [name]) - {name} if blocks else ()
+    below = graph.held_up_by([name]) - {name} if blocks else ()
     return Failure(
         subject=name,
         cause=str(result),
         span=result.span,
         owner=model.owner or None,
         tags=model.tags,
-        blocked=tuple(sorted(one for one in below if graph.includes(one) and graph.model(one).kind.has_relation)),
+        blocked=tuple(
+            sorted(reader for reader in below if graph.includes(reader) and graph.model(reader).kind.has_relation)
+        ),
         next_step=_next_step(graph, name, result),
         is_of_change=_is_of_change(graph, name),
-        owed=_owed(graph, name) if any(result in hold.results for hold in graph.table_state(name).holds) else (),
+        owed=_missing_intervals(graph, name)
+        if any(result in hold.results for hold in graph.table_state(name).holds)
+        else (),
         audit=result.audit,
         blocking=result.blocking,
         rows=None if result.error else result.rows,
@@ -60,7 +62,7 @@ def _is_of_change(graph: StartedRun, name: str) -> bool:
     return name in graph.refused or graph.snapshots.get(name) != graph.live.get(name)
 
 
-def _owed(graph: StartedRun, name: str) -> Spans:
+def _missing_intervals(graph: StartedRun, name: str) -> Spans:
     if _is_of_change(graph, name) or graph.is_trial:
         return ()
     table = graph.table_state(name)
@@ -68,7 +70,9 @@ def _owed(graph: StartedRun, name: str) -> Spans:
 
 
 def _next_step(graph: StartedRun, name: str, result: AuditResult) -> str:
-    if result.error and (broken := next((one.at for one in graph.model(name).audits if one.key == result.key), None)):
+    if result.error and (
+        broken := next((audit.at for audit in graph.model(name).audits if audit.key == result.key), None)
+    ):
         return f"The audit cannot run. Check it at {broken}."
     if not result.blocking:
         return ""
@@ -98,4 +102,31 @@ def _choices_for_expired_source(graph: StartedRun, name: str) -> str:
     return (
         f"Prod still has those rows. To keep them, {keep}. To accept the loss, run `mesh accept {name}`{form}. "
         "Or put the source's rows back and run again."
+    )
+
+
+def open_failures(graph: StartedRun) -> OpenFailures:
+    """What keeps an earlier failure of each model from being over."""
+    missing, failing, accepted = {}, [], []
+    for name in sorted(graph.snapshots.keys() & graph.wanted.keys()):
+        model, table = graph.model(name), graph.table_state(name)
+        if model.windowed:
+            ended = Span(graph.span(name).start, model.unit.floor(max(int(time.time()), graph.now)))
+            spans = intervals.gaps(table, ended)
+        else:
+            spans = (ALWAYS,) if model.kind.stores_rows and graph.due(name) else ()
+        if spans:
+            missing[name] = spans
+        own = {audit.key for audit in model.audits}
+        results = [*blockers(graph, name), *(result for result in table.failing if result.key in own)]
+        failing += [(name, result.audit) for result in results]
+        accepted += [(name, acceptance.audit, acceptance.span) for acceptance in table.accepted if acceptance.spent]
+    live, runs = graph.state.published(graph.environment), [graph.run, graph.state.unfinished_apply(graph.environment)]
+    planned = [graph.state.snapshots(run.snapshots_id) for run in runs if run and run.snapshots_id != run.base]
+    changes = {name for snapshots in planned for name, snapshot in snapshots.items() if snapshot != live.get(name)}
+    return OpenFailures(
+        missing=missing,
+        audits=tuple(dict.fromkeys(failing)),
+        accepted=tuple(accepted),
+        changes=tuple(sorted({*changes, *graph.run.refused})),
     )

@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.common.time.spans import DAY, LATEST
 from airflow_provider_mesh.core.execution.losses import FromSources, cannot_be_rebuilt
 from airflow_provider_mesh.core.execution.session import Session
 from airflow_provider_mesh.core.sql import names
-from airflow_provider_mesh.core.state.model_graph import borrowed
+from airflow_provider_mesh.core.state.model_graph import borrowed_version
 from airflow_provider_mesh.core.state.records import Environment, Snapshot, Version
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
@@ -63,7 +63,9 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
     used = _used_versions(state, LATEST if ignore_ttl else now - grace)
     unused = {version.id: version for key, version in state.versions.all().items() if key not in used}
     # A view goes before what it reads.
-    views = {one for one, version in unused.items() if not state.model(version.definition).kind.stores_rows}
+    views = {
+        version_id for version_id, version in unused.items() if not state.model(version.definition).kind.stores_rows
+    }
     for version in map(unused.__getitem__, _readers_first(unused, views)):
         if version.was_live and not drop_history and _holds_history(session, version, now):
             result.kept.append(version.table)
@@ -83,9 +85,8 @@ def _holds_history(session: Session, version: Version, now: int) -> bool:
     if model.keeps_history or model.forward_only:
         return True
     is_gone = model.name not in live or not state.model(live[model.name].definition).kind.has_relation
-    if not (
-        is_gone and model.kind.incremental and version.reads_source and state.table_state(model.name, version.id).loaded
-    ):
+    table = state.table_state(model.name, version.id)
+    if not (is_gone and model.kind.incremental and version.reads_source and table.loaded):
         return False
     reads = {parent: "" for parent in model.parents if parent in live}
     snapshot = Snapshot(version=version.id, definition=version.definition, fingerprint="", reads=reads)
@@ -95,7 +96,9 @@ def _holds_history(session: Session, version: Version, now: int) -> bool:
 def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
     readers: dict[str, set[str]] = {version: set() for version in versions}
     for view in among:
-        for read in readers.keys() & {each for earlier in versions[view].inputs.values() for each in earlier}:
+        for read in readers.keys() & {
+            version_id for earlier in versions[view].inputs.values() for version_id in earlier
+        }:
             readers[read].add(view)
     return in_order(readers)
 
@@ -111,27 +114,20 @@ def _remove_environment(session: Session, environment: Environment, result: Swee
 
 
 def _used_versions(state: State, since: int) -> set[tuple[str, str]]:
-    snapshot_sets = {
-        snapshots
-        for run in state.runs.within("").values()
-        if run.created_at > since
-        for snapshots in (run.snapshots_id, run.base)
-    }
+    runs = [run for run in state.runs.within("").values() if run.created_at > since]
+    ids = {snapshots_id for run in runs for snapshots_id in (run.snapshots_id, run.base)}
     for environment in state.environments.within("").values():
-        snapshot_sets |= {environment.snapshots_id, environment.previous if environment.promoted_at > since else ""}
-    used = {
-        (name, snapshot.version) for snapshots in snapshot_sets for name, snapshot in state.snapshots(snapshots).items()
-    }
-    for run in state.runs.within("").values():
-        if run.created_at > since:
-            used |= {(name, state.snapshots(run.snapshots_id)[name].on_copy.version) for name in run.copied}
+        ids |= {environment.snapshots_id, environment.previous if environment.promoted_at > since else ""}
+    used = {(name, snapshot.version) for snapshots in map(state.snapshots, ids) for name, snapshot in snapshots.items()}
+    for run in runs:
+        used |= {(name, state.snapshots(run.snapshots_id)[name].on_copy.version) for name in run.copied}
     return used
 
 
 def _drop_version(session: Session, version: Version, result: Sweep) -> None:
     state = session.state
     kind = state.model(version.definition).kind
-    # Forgotten as built first: a crash after the drop must not leave a ledger that promises rows.
+    # Forgotten as built first: a crash after the drop must not leave a table state that promises rows.
     with session.store.update():
         state.table_states.put(version.model, version.id, None)
     if not kind.has_relation or _drop(session, "TABLE" if kind.stores_rows else "VIEW", version.table, result):
@@ -150,13 +146,13 @@ def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
 
 
 def _forget_borrowed_table_states(state: State) -> None:
-    in_use = {(found.name, found.snapshots_id) for found in state.environments.within("").values()}
+    in_use = {(record.name, record.snapshots_id) for record in state.environments.within("").values()}
     in_use |= {(run.environment, run.snapshots_id) for run in state.runs.within("").values()}
     kept = {
-        (name, borrowed(snapshot.version, environment))
-        for environment, snapshots in in_use
+        (name, borrowed_version(snapshot.version, environment))
+        for environment, snapshots_id in in_use
         if environment != PROD
-        for name, snapshot in state.snapshots(snapshots).items()
+        for name, snapshot in state.snapshots(snapshots_id).items()
     }
     for name, version in state.table_states.keys():  # noqa: SIM118
         if (name, version) not in kept and not state.versions.get(name, version):
@@ -167,27 +163,24 @@ def _forget_unused_records(state: State, runs_since: int) -> None:
     runs = state.runs.within("")
     planned = {run.snapshots_id for run in runs.values()}
     broken = {
-        one for one in planned if any(not state.versions.get(n, b.version) for n, b in state.snapshots(one).items())
+        snapshots_id
+        for snapshots_id in planned
+        if any(
+            not state.versions.get(name, snapshot.version) for name, snapshot in state.snapshots(snapshots_id).items()
+        )
     }
     for run in runs.values():
         is_broken = run.snapshots_id in broken
         if run.created_at <= runs_since or (is_broken and run.revision == state.environment(run.environment).revision):
             state.runs.put("", run.id, None)
     runs = state.runs.within("")
-    snapshot_sets = {one for run in runs.values() for one in (run.snapshots_id, run.base)}
-    snapshot_sets |= {
-        one for found in state.environments.within("").values() for one in (found.snapshots_id, found.previous)
-    }
-    definitions = {
-        snapshot.definition for snapshots in snapshot_sets for snapshot in state.snapshots(snapshots).values()
-    }
+    ids = {snapshots_id for run in runs.values() for snapshots_id in (run.snapshots_id, run.base)}
+    for environment in state.environments.within("").values():
+        ids |= {environment.snapshots_id, environment.previous}
+    definitions = {snapshot.definition for snapshots in map(state.snapshots, ids) for snapshot in snapshots.values()}
     definitions |= {version.definition for version in state.versions.all().values()}
     files = {file for definition in definitions for file in state.model(definition).files.values()}
-    for collection, kept in (
-        (state.snapshot_sets, snapshot_sets),
-        (state.definitions, definitions),
-        (state.files, files),
-    ):
+    for collection, kept in ((state.snapshot_sets, ids), (state.definitions, definitions), (state.files, files)):
         for scope, name in collection.keys():  # noqa: SIM118
             if name not in kept:
                 collection.put(scope, name, None)

@@ -47,10 +47,10 @@ class FromSources(GraphResolver):
     def lost_keys(self, name: str, rows: exp.Expr) -> int:
         """How many of these rows of a keyed model have no match in its query today."""
         model, count = self.graph.model(name), count_rows(self, rows)
+        if not count:
+            return 0
         with suppress(MeshError):
-            for given in (
-                self._batches(replace(model, batch_size=None), self.graph.table_state(name).loaded) if count else ()
-            ):
+            for given in self._batches(replace(model, batch_size=None), self.graph.table_state(name).loaded):
                 count = count_rows(self, rows := without_match(self, model, rows, given))
         return count
 
@@ -78,9 +78,8 @@ class FromSources(GraphResolver):
 
     def _beginnings(self, name: str, start: int, *, into_whole_tables: bool = False) -> dict[str, int]:
         reader, found = self.render(name, Span(self._now - 1, self._now), self._now), {}
-        for table, reads in inputs.reads_of(
-            self.graph, self.schemas, name, into_whole_tables=into_whole_tables
-        ).items():
+        by_table = inputs.reads_of(self.graph, self.schemas, name, into_whole_tables=into_whole_tables)
+        for table, reads in by_table.items():
             kind = self.graph.model(table).kind if table in self.graph.snapshots else None
             if kind is None or kind.is_external or (kind.replaces_table and not into_whole_tables):
                 rows = self.relation(table, reader) or names.table(table)
@@ -99,10 +98,10 @@ class FromSources(GraphResolver):
 
 def intervals_with_rows(resolver: GraphResolver, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
     """By the time column of a time-range model."""
-    kind, warehouse = model.kind.time, resolver.warehouse
-    assert kind is not None
-    found = warehouse.fetch(kind.occupied(rows, spans, model.unit.step, warehouse.columns(rows), warehouse.dialect))
-    return model.unit.widen(Span(at, at + 1) for at in (kind.seconds(value) for (value,) in found))
+    column, warehouse = model.kind.time, resolver.warehouse
+    assert column is not None
+    found = warehouse.fetch(column.occupied(rows, spans, model.unit.step, warehouse.columns(rows), warehouse.dialect))
+    return model.unit.widen(Span(at, at + 1) for at in (column.seconds(value) for (value,) in found))
 
 
 def lacked_by(resolver: GraphResolver, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
@@ -127,14 +126,10 @@ def count_rows(resolver: GraphResolver, rows: exp.Expr) -> int:
 def cannot_be_rebuilt(resolver: FromSources, name: str) -> bool:
     """Whether an incremental model's table has rows that its query no longer gives. In doubt, yes."""
     model, loaded = resolver.graph.model(name), resolver.graph.table_state(name).loaded
+    table = resolver.graph.table(name)
     try:
         if model.kind.time:
-            return bool(
-                resolver.lost_intervals(name, intervals_with_rows(resolver, model, resolver.graph.table(name), loaded))
-            )
-        return bool(
-            (model.accumulates and resolver.has_lost_its_beginning(name))
-            or resolver.lost_keys(name, resolver.graph.table(name))
-        )
+            return bool(resolver.lost_intervals(name, intervals_with_rows(resolver, model, table, loaded)))
+        return bool((model.accumulates and resolver.has_lost_its_beginning(name)) or resolver.lost_keys(name, table))
     except MeshError:
         return True

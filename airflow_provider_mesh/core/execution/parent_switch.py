@@ -21,7 +21,7 @@ def mark_switched_parents(context: RunContext, name: str) -> None:
     state, version = graph.state, graph.version(name)
     if version.analysed == graph.snapshots[name].fingerprint and not graph.has_unmarked_changes(name):
         return
-    # Until the commit, what is put into the state would hold up every other model's.
+    # The slow comparison comes first, as the state's lock would hold up every other model's commit.
     upstream = inputs.upstream_of(graph, context.schemas, name)
     changes = _parents_changes(context, name, upstream)
     with context.session.store.update():
@@ -57,11 +57,8 @@ def _parents_changes(context: RunContext, name: str, upstream: inputs.Upstream) 
 
 def _changes(context: RunContext, name: str, parent: str, old: Input | None, new: Input) -> RowChanges:
     graph = context.graph
-    reader, model, earlier = (
-        graph.model(name),
-        graph.model(parent),
-        old and graph.state.table_state(parent, old.version),
-    )
+    reader, model = graph.model(name), graph.model(parent)
+    earlier = graph.state.table_state(parent, old.version) if old else None
     follows_rows = not (model.kind.replaces_table and reader.windowed)
     if not (old and earlier and earlier.created):
         return RowChanges(written=(ALWAYS,), rewritten=(ALWAYS,) if follows_rows else ())

@@ -7,27 +7,28 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.events import OpenFailures
+from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
 from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.retrying import patiently
-from airflow_provider_mesh.core.execution.catch_up import catch_up
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.execution.expiry import check_rebuild, is_held_as_expired
-from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
+from airflow_provider_mesh.core.execution.expiry import check_rebuild
+from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure, open_failures
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.execution.scheduler import Listener, build_models
 from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.execution.standing import open_failures, waiting_models
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.execution.switch import Unpublishable, restore_views, switch, undo_unfinished_switch
 from airflow_provider_mesh.core.execution.trial import to_try, try_on_copies
-from airflow_provider_mesh.core.execution.withholding import withheld_changes
+from airflow_provider_mesh.core.planning import waiting
+from airflow_provider_mesh.core.planning.forecast import look_back_and_forecast
+from airflow_provider_mesh.core.planning.switches import analyse_where_possible
 from airflow_provider_mesh.core.state.batches import batches_of, totals
+from airflow_provider_mesh.core.state.records import Run
 from airflow_provider_mesh.core.warehouse.base import PATIENCE_SECONDS, Busy, is_busy
 
-ANOTHER_FAILED = "another model failed"
+_ANOTHER_FAILED = "another model failed"
+_STALE = "another plan changed the environment while this one ran, so nothing was published. Plan again."
 
 
 class Promotion(Struct, kw_only=True, omit_defaults=True):
@@ -42,6 +43,22 @@ class Promotion(Struct, kw_only=True, omit_defaults=True):
     open: OpenFailures = OpenFailures()
 
 
+def run(session: Session, run_id: str, listen: Listener) -> tuple[list[Outcome], Promotion]:
+    """Builds, audits and promotes an applied run in this process. It also resumes one that stopped short."""
+    context = RunContext.open(session, run_id)
+    graph = context.graph
+    outcomes = build_models(context, filter(graph.includes, graph.snapshots), listen=listen)
+    failed = {outcome.model for outcome in outcomes if outcome.failed}
+    promotion = promote(session, run_id, failed=failed, listen=listen)
+    outcomes += promotion.outcomes
+    if graph.run.policy is Policy.MANUAL and not any(outcome.failed for outcome in outcomes):
+        unexplained = "; ".join(f"{name}: {why}" for name, why in promotion.withheld.items() if why != _ANOTHER_FAILED)
+        if cause := _STALE if promotion.stale else unexplained:
+            outcomes.append(Outcome(model="promote", failures=(Failure(subject="promote", cause=cause),)))
+            listen(outcomes[-1])
+    return outcomes, promotion
+
+
 def promote(
     session: Session,
     run_id: str,
@@ -54,13 +71,9 @@ def promote(
     """`failed` names the models whose own task or sensor failed; `untasked` those for which the DAG has no task."""
     context = RunContext.open(session, run_id)
     graph = context.graph
-    undone = {
-        *filter(graph.includes, untasked),
-        *(name for name in graph.snapshots if _was_overtaken(graph, name, failed)),
-    }
-    outcomes = (
-        build_models(context, reach(reverse(graph.parents), undone), failed=failed, listen=listen) if undone else []
-    )
+    unbuilt = {name for name in graph.snapshots if _was_overtaken(graph, name, failed)}
+    unbuilt.update(filter(graph.includes, untasked))
+    outcomes = build_models(context, graph.downstream(unbuilt), failed=failed, listen=listen) if unbuilt else []
     failed = {*failed, *(outcome.model for outcome in outcomes if outcome.failed)}
     with session.store.lock(f"environment {graph.environment} of {session.state.project}"):
         promotion = _publish_what_passed(session, run_id, failed, files_are_old, listen)
@@ -69,23 +82,21 @@ def promote(
         return replace(promotion, outcomes=tuple(outcomes), open=open_failures(graph))
     restore_views(on_published := RunContext.open(session, run_id, published_only=True))
     published = on_published.graph
-    outcomes += catch_up(session, graph.run, failed, listen)
+    outcomes += _catch_up(session, graph.run, failed, listen)
     session.run_hooks("after_all", graph.environment, graph.run.now, session.state.environment(graph.environment).views)
     session.store.preload()
     failed |= {outcome.model for outcome in outcomes if outcome.failed}
-    stopped = reach(reverse(published.waits_for), failed)
-    waiting = {name: reason for name, reason in waiting_models(published).items() if name not in stopped}
-    return replace(promotion, outcomes=tuple(outcomes), waiting=waiting, open=open_failures(published))
+    stopped = published.held_up_by(failed)
+    writable = [name for name in published.order if published.includes(name) and published.may_write(name)]
+    reasons = {name: reason for name in writable if (reason := waiting.reason(published, name)) and name not in stopped}
+    return replace(promotion, outcomes=tuple(outcomes), waiting=reasons, open=open_failures(published))
 
 
 def _was_overtaken(graph: StartedRun, name: str, failed: Collection[str]) -> bool:
     """True for a new version that still has work which it could do, as its task was skipped or came too early."""
-    if (
-        graph.is_live(name)
-        or name in failed
-        or name in graph.refused
-        or not (graph.includes(name) and graph.may_write(name))
-    ):
+    if graph.is_live(name) or name in failed or name in graph.refused:
+        return False
+    if not (graph.includes(name) and graph.may_write(name)):
         return False
     table = graph.table_state(name)
     return bool(table.loaded and not table.holds) and graph.has_more_to_load(name)
@@ -105,9 +116,9 @@ def _publish_what_passed(
 
     def withheld() -> dict[str, str]:
         failures = failed | {outcome.model for outcome in outcomes}
-        found = withheld_changes(graph, changed, failures)
+        found = _withheld_changes(graph, changed, failures)
         is_all = graph.run.policy is Policy.MANUAL and (found or failures)
-        return dict.fromkeys(sorted(changed), ANOTHER_FAILED) | found if is_all else found
+        return dict.fromkeys(sorted(changed), _ANOTHER_FAILED) | found if is_all else found
 
     if changed:
         outcomes += _check_reused(context, changed - withheld().keys(), listen)
@@ -119,9 +130,8 @@ def _publish_what_passed(
         except Unpublishable as problem:
             if any(outcome.model == problem.model for outcome in outcomes):
                 raise problem.error from None
-            outcomes.append(
-                Outcome(model=problem.model, failures=(model_failure(context, problem.model, problem.error),))
-            )
+            failure = model_failure(context, problem.model, problem.error)
+            outcomes.append(Outcome(model=problem.model, failures=(failure,)))
             listen(outcomes[-1])
     return Promotion(withheld=withheld(), outcomes=tuple(outcomes))
 
@@ -130,10 +140,9 @@ def _check_reused(context: RunContext, chosen: set[str], listen: Listener) -> li
     """A table that this run did not build, such as a preview's, has not met the guard for expired sources yet."""
     graph = context.graph
     outcomes, built = [], totals(batches_of(graph.state, graph.run))
-    for name in filter(chosen.__contains__, graph.order):
-        if (name not in built or is_held_as_expired(graph.table_state(name))) and (
-            losses := check_rebuild(context, name)
-        ):
+    for name in graph.ordered(chosen):
+        needs_check = name not in built or graph.table_state(name).is_held_for_expiry
+        if needs_check and (losses := check_rebuild(context, name)):
             outcomes.append(Outcome(model=name, failures=tuple(audit_failure(context, name, loss) for loss in losses)))
             listen(outcomes[-1])
     return outcomes
@@ -156,3 +165,56 @@ def _switch(context: RunContext, changed: set[str], withheld: dict[str, str], ou
             ) from None
     published = () if graph.run.cosmetic else tuple(sorted(changed - withheld.keys()))
     return Promotion(published=published, withheld=withheld, outcomes=tuple(outcomes))
+
+
+def _withheld_changes(graph: StartedRun, changed: set[str], failed: set[str]) -> dict[str, str]:
+    """The fewest changes to keep back so that every published model reads the published version of its parents."""
+    withheld = {}
+    blocked = graph.held_up_by(failed)
+    for name in sorted(changed & graph.snapshots.keys()):
+        old, new = graph.live.get(name), graph.snapshots[name]
+        is_itself_new = not old or (old.version, old.definition) != (new.version, new.definition)
+        if name in graph.refused and (graph.is_candidate(name) or not old):
+            withheld[name] = "it was refused"
+        elif (is_itself_new and name in blocked and graph.is_candidate(name)) or (
+            name in failed and (is_itself_new or name in graph.deferred)
+        ):
+            withheld[name] = "it failed" if name in failed else "it waits for a model that failed"
+        elif is_itself_new and (reason := graph.why_unpublishable(name)):
+            withheld[name] = reason
+    pending = list(withheld)
+    while pending:
+        name = pending.pop()
+        readers = graph.children[name] if graph.is_candidate(name) else []
+        reads = graph.live[name].reads if name in graph.live else {}
+        parents = [parent for parent in reads if reads[parent] and parent in graph.snapshots]
+        for other in [*readers, *filter(graph.is_candidate, parents)]:
+            if other in changed and other not in withheld:
+                withheld[other] = f"it goes together with {name}"
+                pending.append(other)
+    return withheld
+
+
+def _catch_up(session: Session, run: Run, failed: set[str], listen: Listener) -> list[Outcome]:
+    """Builds the published versions that the run's tasks did not try, and whatever has become stale behind them."""
+    context, planned = RunContext.open(session, run.id, published_only=True), session.state.snapshots(run.snapshots_id)
+    graph = context.graph
+    tried = {name for name, snapshot in graph.snapshots.items() if snapshot == planned.get(name)}
+    tried -= {*run.refused, *run.deferred}
+    untried = graph.downstream(graph.snapshots.keys() - tried)
+    overtaken = {
+        name
+        for name in filter(graph.includes, tried - untried)
+        if graph.may_write(name)
+        and graph.model(name).kind.stores_rows
+        and not graph.table_state(name).holds
+        and graph.has_more_to_load(name)
+    }
+    behind = set(filter(graph.includes, graph.downstream(untried | overtaken)))
+    behind -= graph.held_up_by(failed & tried)
+    if not behind:
+        return []
+    with session.store.update():
+        analyse_where_possible(graph, context.schemas, set(filter(graph.may_write, graph.snapshots)))
+        look_back_and_forecast(graph, behind)
+    return build_models(context, behind, failed=failed & tried, listen=listen)

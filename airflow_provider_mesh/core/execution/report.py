@@ -19,12 +19,11 @@ class Reporter:
     url: str | None = None
 
     def event(self, kind: EventKind, summary: str = "", **details: Any) -> Event:
-        at = datetime.now(UTC)
         return Event(
             kind=kind,
             project=self.project,
             environment=self.environment,
-            at=at,
+            at=datetime.now(UTC),
             run_id=self.run_id,
             url=self.url,
             summary=summary,
@@ -46,7 +45,7 @@ class Reporter:
         failed = {failure.subject for failure in failures}
         passed = {outcome.model for outcome in outcomes if not outcome.blocked_by} - failed
         audits = {(outcome.model, audit) for outcome in outcomes for audit in outcome.passed_audits}
-        audits -= {(one.subject, one.audit) for outcome in outcomes for one in outcome.failures}
+        audits -= {(failure.subject, failure.audit) for outcome in outcomes for failure in outcome.failures}
         return self.event(
             kinds[1] if failures else kinds[0],
             summary,

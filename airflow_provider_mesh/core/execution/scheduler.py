@@ -45,7 +45,8 @@ def build_models(
             listen(outcome)
 
     def needs_worker(name: str) -> bool:
-        if name not in causes and (above := {c for parent in graph.waits_for[name] for c in causes.get(parent, ())}):
+        above = {cause for parent in graph.waits_for[name] for cause in causes.get(parent, ())}
+        if above and name not in causes:
             causes[name] = above
             if name in chosen and graph.model(name).kind.has_relation:
                 finish(Outcome(model=name, blocked_by=tuple(sorted(above))))
@@ -57,9 +58,10 @@ def build_models(
                 finish(outcome := workers.next_outcome())
                 sorter.done(outcome.model)
             for name in sorted(ready, key=position.__getitem__):
-                workers.add(name) if needs_worker(name) else sorter.done(name)
+                proceed = workers.add if needs_worker(name) else sorter.done
+                proceed(name)
     outcomes.sort(key=lambda outcome: position[outcome.model])
-    for name in filter(chosen.__contains__, graph.order):
+    for name in graph.ordered(chosen):
         late = graph.snapshots[name].late
         if labels := [label for label, reads in late.items() if not causes.keys() & {name, *reads}]:
             finish(audit(context, name, labels))

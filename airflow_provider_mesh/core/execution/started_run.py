@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.spans import Spans, intersect, subtract
-from airflow_provider_mesh.core.planning import backlog, intervals, waiting
+from airflow_provider_mesh.core.planning import intervals, waiting
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
@@ -41,7 +41,7 @@ class StartedRun(RunGraph):
         if run.deferred and not as_published:
             # Some of the run's changes may have been published by now.
             changed = [name for name, snapshot in snapshots.items() if snapshot != self.live.get(name)]
-            below = reach(reverse(self.parents), changed)
+            below = self.downstream(changed)
             self.deferred = frozenset(below.intersection(run.deferred).difference(on_copies))
 
     def includes(self, name: str) -> bool:
@@ -54,7 +54,7 @@ class StartedRun(RunGraph):
         return super().may_write(name) and not is_replaced
 
     def missing_intervals(self, name: str) -> Spans:
-        return backlog.missing_intervals(self, name)
+        return waiting.missing_intervals(self, name)
 
     def is_candidate(self, name: str) -> bool:
         """Its query, or an ancestor's, is not the published one."""
@@ -78,7 +78,7 @@ class StartedRun(RunGraph):
             subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
         )
 
-    def shortfall(self, name: str) -> str:
+    def why_unpublishable(self, name: str) -> str:
         """Why this version could not be published as it stands, or nothing."""
         model, table = self.model(name), self.table_state(name)
         pending = intervals.unchecked(model, table)
@@ -90,17 +90,18 @@ class StartedRun(RunGraph):
             return "a batch is held"
         if not table.created:
             return "it is not built yet"
-        lacking = intersect(self.due(name), self.live_table_state(name).loaded)
-        for parent, spans in waiting.blocked(self, name).items() if lacking else ():
+        missing = intersect(self.due(name), self.live_table_state(name).loaded)
+        for parent, spans in waiting.blocked(self, name).items() if missing else ():
             # No run here could load what a parent does not have, if that is up to date or is prod's.
-            lacking = lacking if self.due(parent) and not self.is_shared_with_prod(parent) else subtract(lacking, spans)
-        if not (lacking or self.has_unmarked_changes(name)):
+            if not self.due(parent) or self.is_shared_with_prod(parent):
+                missing = subtract(missing, spans)
+        if not (missing or self.has_unmarked_changes(name)):
             return ""
         problem = "it is not built as far as the published version"
         if not (reason := waiting.reason(self, name)):
             return problem
         awaited = reach(self.parents, self.deferred & waiting.blocked(self, name).keys()) & self.live.keys()
-        edits = [each for each in sorted(awaited) if self.snapshots[each].definition != self.live[each].definition]
-        first = " ".join(f"--select-model {each}" for each in edits)
+        edits = [above for above in sorted(awaited) if self.snapshots[above].definition != self.live[above].definition]
+        first = " ".join(f"--select-model {edited}" for edited in edits)
         advice = f". That is loaded once the change above it is published, so first run: mesh plan {first}"
         return f"{problem}, and waits for {reason}{advice if edits else ''}"

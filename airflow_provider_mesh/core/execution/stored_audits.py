@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.audits.results import AuditResult
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, hull, intersect, subtract, union
-from airflow_provider_mesh.core.execution.auditing import run_audits
+from airflow_provider_mesh.core.execution.auditing import Waivers, run_audits
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.execution.waivers import Waivers
 from airflow_provider_mesh.core.model.definition import Audit, Model
 from airflow_provider_mesh.core.state.records import TableState
 
@@ -28,9 +27,9 @@ def check_stored_rows(
     older = _still_failing(context, name, {audit.key: due[audit.label] for audit in audits if not audit.blocking})
     failing = [_together([*older.get(key, ()), *found.get(key, ())]) for key in {*found, *older}]
     keys, blocking = {audit.key for audit in audits}, {audit.key for audit in model.audits if audit.blocking}
-    # A blocking audit keeps asking until it passes. One that only reports has done so.
-    asking = {key: tuple(result.parts[0] for result in found[key]) for key in found.keys() & blocking}
-    is_cleared = not model.kind.stores_rows and blocking <= keys and not asking
+    # A blocking audit stays due until it passes. A non-blocking one is done once it has reported.
+    still_due = {key: tuple(result.parts[0] for result in found[key]) for key in found.keys() & blocking}
+    is_cleared = not model.kind.stores_rows and blocking <= keys and not still_due
 
     def checked(old: TableState) -> TableState:
         for audit in audits:
@@ -39,9 +38,9 @@ def check_stored_rows(
         return replace(
             old,
             audited=tuple(sorted({*old.audited, *keys})),
-            unchecked={key: spans for key, spans in old.unchecked.items() if key not in keys} | asking,
+            unchecked={key: spans for key, spans in old.unchecked.items() if key not in keys} | still_due,
             failing=(*(result for result in old.failing if result.key not in keys), *sorted(failing, key=str)),
-            passed_in=graph.run.id if is_cleared else "" if asking else old.passed_in,
+            passed_in=graph.run.id if is_cleared else "" if still_due else old.passed_in,
         )
 
     with context.session.store.update():
@@ -49,7 +48,8 @@ def check_stored_rows(
     if is_cleared:
         context.audited.add((name, None))
     bad = {*found, *older, *(acceptance.key for acceptance in waivers.used)}
-    return [_together(results) for results in found.values()], [a.label for a in audits if a.key not in bad]
+    passed = [audit.label for audit in audits if audit.key not in bad]
+    return [_together(results) for results in found.values()], passed
 
 
 def check_before_reading(
@@ -59,10 +59,11 @@ def check_before_reading(
 
     With `trust_sensors`, one that has passed earlier in this run is not audited again.
     """
-    graph = context.graph
-    failed = {}
+    graph, failed = context.graph, {}
     read = graph.read_through_views(name)
-    for parent in filter(read.__contains__, graph.order if any(graph.model(each).audits for each in read) else ()):
+    if not any(graph.model(parent).audits for parent in read):
+        return {}
+    for parent in graph.ordered(read):
         model, late = graph.model(parent), graph.snapshots[parent].late
         labels = [audit.label for audit in model.audits if audit.blocking and audit.label not in late]
         if model.kind.stores_rows or not labels:

@@ -22,18 +22,14 @@ def refuse_stray_rows(context: RunContext, name: str, time: TimeColumn, load: Lo
     [(count, value)] = context.warehouse.fetch(sql.select([sql.count(), latest], load.rows))
     if not count:
         return
-    found = f"the query gave {count:,} row{'s' * (count != 1)}, and none lies in the batch {load.span}"
+    found = f"the query gave {count:,} {'row' if count == 1 else 'rows'}, and none lies in the batch {load.span}"
     if value is not None and not isinstance(value, date) and not _has_format(time, value):
         raise MeshError(
             f"{found}: {column} has values such as {value}, which are not in the format '{time.format}'. "
             f"Give its format, as in time_column ({column}, '%Y%m%d'), or '%s' for seconds since 1970."
         )
-    reads = [
-        read
-        for each in reads_of(context.graph, context.schemas, name, own_filter=False).values()
-        for read in each
-        if read.how != "as_of"
-    ]
+    by_table = reads_of(context.graph, context.schemas, name, own_filter=False)
+    reads = [read for table_reads in by_table.values() for read in table_reads if read.how != "as_of"]
     if reads:
         # A window that reaches back, or a filter that cannot be followed, gives rows of other days on an empty one.
         is_stray = all(read.how == "by_time" and (read.back, read.ahead) == (0, 0) for read in reads)

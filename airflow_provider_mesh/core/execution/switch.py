@@ -39,7 +39,7 @@ def switch(context: RunContext, snapshots: Snapshots, withheld: Collection[str])
     run, session, live = context.graph.run, context.session, context.graph.live
     environment = session.state.environment(run.environment)
     after = replace(environment, used_at=int(time.time()), applied=_applied_files(environment, run, withheld))
-    if not (snapshots or live) or environment.is_as(snapshots_id(snapshots), run.window, run.include_unmodified):
+    if not (snapshots or live) or environment.is_same_as(snapshots_id(snapshots), run.window, run.include_unmodified):
         with session.store.update() as state:
             state.environments.put("", environment.name, after)
         return
@@ -206,7 +206,10 @@ def _run_on_publish(context: RunContext, graph: ModelGraph, name: str) -> None:
 
 def _with_loss_spent(table: TableState, run_id: str) -> TableState:
     """Publishing a rebuilt table uses up the acceptance of what it lacks."""
-    accepted = (replace(each, spent=True, run=run_id) if each.key == EXPIRY else each for each in table.accepted)
+    accepted = (
+        replace(acceptance, spent=True, run=run_id) if acceptance.key == EXPIRY else acceptance
+        for acceptance in table.accepted
+    )
     failing = tuple(result for result in table.failing if result.key != EXPIRY)
     return replace(table, accepted=tuple(accepted), failing=failing)
 

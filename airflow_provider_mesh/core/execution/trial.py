@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.environments import Policy
-from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.common.time.spans import LATEST, Span, subtract
 from airflow_provider_mesh.core.execution.context import RunContext
@@ -24,11 +24,9 @@ def to_try(context: RunContext, withheld: Collection[str]) -> set[str]:
     That batch would otherwise fail only after the change is published. A DAG publishes in spite of a bad new interval.
     """
     graph = context.graph
-    children = reverse(graph.parents)
-    audited = reach(
-        graph.parents, [name for name in graph.snapshots if any(a.blocking for a in graph.model(name).audits)]
-    )
-    open_to_trial = graph.snapshots.keys() - reach(children, withheld)
+    gated = [name for name in graph.snapshots if any(audit.blocking for audit in graph.model(name).audits)]
+    audited = reach(graph.parents, gated)
+    open_to_trial = graph.snapshots.keys() - graph.downstream(withheld)
     busy = [
         name
         for name in sorted((graph.deferred & audited & open_to_trial) - set(graph.run.tried))
@@ -37,7 +35,7 @@ def to_try(context: RunContext, withheld: Collection[str]) -> set[str]:
         and ((graph.run.policy is Policy.MANUAL and graph.due(name)) or would_redo(context, name))
     ]
     named = [name for name in graph.run.tried if graph.snapshots[name] != graph.live.get(name)]
-    return {*named, *(reach(children, busy) & audited)} & open_to_trial
+    return {*named, *(graph.downstream(busy) & audited)} & open_to_trial
 
 
 def try_on_copies(context: RunContext, chosen: Collection[str], listen: Listener) -> list[Outcome]:
@@ -73,12 +71,8 @@ def try_on_copies(context: RunContext, chosen: Collection[str], listen: Listener
 
 
 def _declare_copy(graph: StartedRun, trial: StartedRun, name: str) -> None:
-    model, snapshot, table, earlier = (
-        graph.model(name),
-        trial.snapshots[name],
-        graph.table_state(name),
-        trial.table_state(name),
-    )
+    model, snapshot = graph.model(name), trial.snapshots[name]
+    table, earlier = graph.table_state(name), trial.table_state(name)
     has_rows = model.kind.stores_rows and table.created and (model.reads_itself or not model.kind.replaces_table)
     compared = set(switched_parents(graph, name)) - set(graph.run.forward.get(name, ()))
     copy = Version(
@@ -91,8 +85,8 @@ def _declare_copy(graph: StartedRun, trial: StartedRun, name: str) -> None:
     )
     graph.state.versions.put(name, copy.id, copy)
     graph.state.set_upstream(copy, graph.version(name).upstream)
-    accepted = tuple(replace(each, spent=False) for each in earlier.accepted)
-    accepted += tuple(each for each in table.accepted if not each.spent)
+    accepted = tuple(replace(acceptance, spent=False) for acceptance in earlier.accepted)
+    accepted += tuple(acceptance for acceptance in table.accepted if not acceptance.spent)
     # Audits of rows that are stored already are the business of the table itself.
     start = replace(table, created=False, unchecked={}, failing=(), unrecorded="") if has_rows else TableState()
     audited = tuple(audit.key for audit in model.audits)
@@ -113,7 +107,7 @@ def _repeat_latest(trial: StartedRun, name: str) -> None:
 
 def _drop_copies(trial: RunContext, chosen: Collection[str]) -> None:
     graph = trial.graph
-    for name in filter(chosen.__contains__, reversed(graph.order)):
+    for name in reversed(graph.ordered(chosen)):
         if (kind := graph.model(name).kind).has_relation:
             trial.warehouse.drop("TABLE" if kind.stores_rows else "VIEW", graph.table(name))
 
@@ -122,7 +116,9 @@ def _close(graph: StartedRun, trial: StartedRun, name: str, *, has_passed: bool)
     """A failure stays on record, for a person to accept. What was accepted here is let into the table itself."""
     version, table = trial.version(name), trial.table_state(name)
     if has_passed:
-        used = tuple(replace(each, spent=False, run="") for each in table.accepted if each.run == graph.run.id)
+        used = tuple(
+            replace(acceptance, spent=False, run="") for acceptance in table.accepted if acceptance.run == graph.run.id
+        )
         graph.amend(name, lambda old: replace(old, accepted=tuple(dict.fromkeys([*old.accepted, *used]))))
         graph.state.forget_version(version)
     else:

@@ -103,16 +103,11 @@ class Writer:
 
     def _replaced_by(self, span: Span, columns: sql.Columns) -> Span:
         """An hourly batch in a column of dates deletes its whole day, so it has to load that day's other hours too."""
-        if not (kind := self._model.kind.time):
+        if not (column := self._model.kind.time):
             return span
-        whole, first = (
-            kind.whole_steps(span, columns, self._warehouse.dialect),
-            self._graph.run.wanted[self._name].start,
-        )
-        return Span(
-            max(whole.start, min(first, span.start)),
-            min(whole.end, max(span.end, self._graph.table_state(self._name).end)),
-        )
+        whole = column.whole_steps(span, columns, self._warehouse.dialect)
+        first, loaded_end = self._graph.run.wanted[self._name].start, self._graph.table_state(self._name).end
+        return Span(max(whole.start, min(first, span.start)), min(whole.end, max(span.end, loaded_end)))
 
     def _prepare(self, rendering: Rendering) -> None:
         model, dialect = self._model, self._warehouse.dialect
@@ -153,7 +148,9 @@ class Writer:
         after = rendering.statements(self._model.after)
         if is_new and self._model.after:
             creating = self._context.render(self._name, rendering.span, self.now, "creating")
-            after = [one for one in creating.statements(self._model.after) if one not in after] + after
+            after = [
+                statement for statement in creating.statements(self._model.after) if statement not in after
+            ] + after
         for statement in after:
             self._batch.run(statement)
 
@@ -177,19 +174,19 @@ class Writer:
         """The query's own columns keep types that cannot be spelt, such as an enum's."""
         empty = sql.empty_table(wanted, self._warehouse.dialect)
         own = [
-            sql.column(name) if name in columns and "(" in kind else empty.expressions[n]
-            for n, (name, kind) in enumerate(wanted.items())
+            sql.column(name) if name in columns and "(" in kind else empty.expressions[position]
+            for position, (name, kind) in enumerate(wanted.items())
         ]
-        return sql.select(own, rows).limit(0) if any(isinstance(one, exp.Column) for one in own) else empty
+        return sql.select(own, rows).limit(0) if any(isinstance(column, exp.Column) for column in own) else empty
 
     def _permitted(self, needed: SchemaDiff, final: bool) -> SchemaDiff:
         graph, name, model, dialect = self._graph, self._name, self._model, self._warehouse.dialect
         is_planned = graph.is_candidate(name)
         widened = {column: pair for column, pair in needed.retyped.items() if fits(*pair, dialect)}
         clashing = {
-            c: pair
-            for c, pair in needed.retyped.items()
-            if c not in widened and (final or not fits(*pair[::-1], dialect))
+            column: pair
+            for column, pair in needed.retyped.items()
+            if column not in widened and (final or not fits(*pair[::-1], dialect))
         }
         # Without a `*`, a column that only the table has was not dropped by a source.
         dropped = needed.dropped if is_planned or model.starred else ()
@@ -214,7 +211,7 @@ class Writer:
         repeated = sql.select([*shown, sql.count().as_("times")], load.rows).group_by(*keys).having(sql.count() > 1)
         if sample := sample_of(self._warehouse, repeated):
             listed = "; ".join(
-                f"({', '.join(str(v) for v in list(row.values())[:-1])}) {row['times']} times" for row in sample
+                f"({', '.join(str(value) for value in list(row.values())[:-1])}) {row['times']} times" for row in sample
             )
             raise MeshError(
                 f"duplicate values of the unique key ({', '.join(self._model.kind.unique_by)}) in one batch: {listed}. "

@@ -36,19 +36,19 @@ def blockers(graph: ModelGraph, name: str) -> tuple[AuditResult, ...]:
 
 def held_models(state: State, environment: str) -> dict[str, HeldModel]:
     """What is held of each model, in its published version or in one that a run may still publish."""
-    published, found = state.environment(environment).snapshots_id, {}
+    published_id, found = state.environment(environment).snapshots_id, {}
     unfinished = state.unfinished_apply(environment)
     alike: dict[tuple[str, object], list[Run]] = defaultdict(list)
     for run in state.runs_of(environment):
         is_open = not state.is_superseded(run) and (run == unfinished or not run.is_apply)
-        alike[run.snapshots_id if is_open else published, run.selected].append(run)
+        alike[run.snapshots_id if is_open else published_id, run.selected].append(run)
     for (snapshots_id, _), candidates in alike.items():
-        snapshots, latest = state.snapshots(snapshots_id), candidates[0]
-        for each in (_on_copies(state, snapshots, latest.copied if snapshots_id != published else ()), snapshots):
-            graph = ModelGraph(state, each, environment)
-            for name, snapshot in each.items():
+        planned, latest = state.snapshots(snapshots_id), candidates[0]
+        for snapshots in (_on_copies(state, planned, latest.copied if snapshots_id != published_id else ()), planned):
+            graph = ModelGraph(state, snapshots, environment)
+            for name, snapshot in snapshots.items():
                 if name not in found and latest.includes(name) and (results := blockers(graph, name)):
-                    is_published = state.snapshots(published).get(name) == snapshot
+                    is_published = state.snapshots(published_id).get(name) == snapshot
                     found[name] = HeldModel(_furthest(candidates, name), snapshot, results, is_published)
     return found
 
@@ -56,12 +56,14 @@ def held_models(state: State, environment: str) -> dict[str, HeldModel]:
 def accept(graph: ModelGraph, selectors: Sequence[str], user: str, at: int) -> dict[str, tuple[AuditResult, ...]]:
     """Returns what was accepted of each model. A change that failed on its copy counts too."""
     chosen, accepted = sorted(graph.select(selectors)), {}
-    for each in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
-        holder = ModelGraph(graph.state, each, graph.environment)
-        for name in filter(each.__contains__, chosen):
-            if results := blockers(holder, name):
-                accepting = partial(_with_accepted, results=results, user=user, at=at, environment=holder.environment)
-                holder.amend(name, accepting)
+    for snapshots in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
+        candidate = ModelGraph(graph.state, snapshots, graph.environment)
+        for name in chosen:
+            if name in snapshots and (results := blockers(candidate, name)):
+                accepting = partial(
+                    _with_accepted, results=results, user=user, at=at, environment=candidate.environment
+                )
+                candidate.amend(name, accepting)
                 accepted[name] = results
     if selectors and not accepted:
         raise MeshError(f"{', '.join(selectors)} has no held batch to accept.")

@@ -30,7 +30,7 @@ def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_colu
     `before` is the ledger as it was when the batch began. `by_column` is as in `RowChanges`; a forecast has none.
     """
     model, version, state = graph.model(name), graph.version(name), graph.state
-    graph.amend(name, lambda table: _booked(graph, name, table, before, spans))
+    graph.amend(name, lambda table: _recorded(graph, name, table, before, spans))
     if not model.kind.stores_rows:
         return set()
     changes = staleness.RowChanges(
@@ -43,7 +43,7 @@ def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_colu
         now=graph.now,
     )
     if changes.rewritten and version.reads_source and graph.is_live(name, PROD):
-        # A version that is published later must not bring back what the source had before. This run's own has not.
+        # A version that is published later must not bring back the source's old rows. This run's own is up to date.
         planned = graph.snapshots | state.snapshots(graph.run.snapshots_id)
         for other in state.versions.within(name).values():
             if other.id not in (version.id, planned[name].version) and state.model(other.definition).can_recompute:
@@ -52,15 +52,15 @@ def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_colu
     return staleness.mark_readers(state, version, model, changes)
 
 
-def _booked(graph: RunGraph, name: str, table: TableState, before: TableState, spans: Spans) -> TableState:
+def _recorded(graph: RunGraph, name: str, table: TableState, before: TableState, spans: Spans) -> TableState:
     """A batch does not answer a request that came while it ran, as it may have read its input before that."""
-    booked = _with_batch(graph, name, replace(table, reset=before.reset), spans)
+    recorded = _with_batch(graph, name, replace(table, reset=before.reset), spans)
     if table.marks == before.marks:
-        return booked
+        return recorded
     if table.reset:
-        return replace(booked.emptied(), reset_by_name=table.reset_by_name)
-    again = intersect(spans, booked.loaded) if graph.model(name).can_replay else ()
-    return replace(booked, stale=union(booked.stale, table.stale, again))
+        return replace(recorded.emptied(), reset_by_name=table.reset_by_name)
+    again = intersect(spans, recorded.loaded) if graph.model(name).can_replay else ()
+    return replace(recorded, stale=union(recorded.stale, table.stale, again))
 
 
 def _with_batch(graph: RunGraph, name: str, table: TableState, spans: Spans) -> TableState:
@@ -96,7 +96,8 @@ def _with_audits_due(model: Model, snapshot: Snapshot, table: TableState, spans:
         is_partial = by_time or audit.uses_window
         earlier = table.unchecked.get(audit.key, ()) if is_partial else ()
         earlier = tuple(span for span in earlier if not batch.contains(span))
-        if pending := earlier if audit in gated else (*earlier, *spans) if is_partial else (batch,):
+        added = spans if is_partial else (batch,)
+        if pending := earlier if audit in gated else (*earlier, *added):
             due[audit.key] = pending
     saw_everything = not by_time or not subtract(table.loaded, spans)
     mended = {audit.key for audit in gated if audit.key not in due and (saw_everything or audit.key in table.audited)}

@@ -60,7 +60,7 @@ class NormalizedModel:
         """All that decides its rows, besides the query."""
         model, rendering = self._rendering.model, self._rendering
         self.query  # noqa: B018 - rendering it fills the trace
-        statements = [self.text(self._normal(one)) for one in rendering.before + rendering.statements(model.after)]
+        statements = [self.text(self._normal(tree)) for tree in rendering.before + rendering.statements(model.after)]
         code = self._files.code(model).normalized_source(
             [*rendering.trace.python_macros, *filter(None, [model.function])]
         )
@@ -77,12 +77,12 @@ class NormalizedModel:
             "lookback": model.lookback,
             "stamp": model.stamp,
             "columns": [(name.lower(), kind) for name, kind in model.columns.items()],
-            "partitioned_by": [one.lower() for one in model.partitioned_by],
+            "partitioned_by": [column.lower() for column in model.partitioned_by],
             "seed": model.files.get(model.seed),
             "statements": statements,
             "branches": list(rendering.trace.choices),
             "python": code,
-            "variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
+            "variables": _variables_among(model, mentioned),
         }
 
     @property
@@ -104,7 +104,7 @@ class NormalizedModel:
             "audits": [f"{audit.label} {audit.key[:6]}" for audit in model.audits],
             "on_virtual_update": [normalize(statement.text) for statement in model.on_publish],
             "housekeeping": housekeeping,
-            "housekeeping variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
+            "housekeeping variables": _variables_among(model, mentioned),
             "depends_on": model.parents,
             "signal code": self._files.code(model).normalized_source(signals),
         }
@@ -145,6 +145,10 @@ def difference(old: NormalizedModel, new: NormalizedModel) -> str:
     return "\n".join(
         line for line in list(difflib.unified_diff(before, after, lineterm="", n=2))[2:] if line[:2] != "@@"
     )
+
+
+def _variables_among(model: Model, words: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in (model.variables | model.blueprint).items() if name in words}
 
 
 def _lines(model: NormalizedModel) -> list[str]:

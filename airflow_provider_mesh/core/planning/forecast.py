@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.time.spans import Span, Spans, hull, intersect, subtract, union
-from airflow_provider_mesh.core.planning import backlog, bookkeeping, intervals, staleness, waiting
+from airflow_provider_mesh.core.planning import bookkeeping, intervals, staleness, waiting
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.state.records import TableState
@@ -33,13 +32,13 @@ def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
     # As the run will be once its changes are published.
     played = RunGraph(State(graph.state), graph.snapshots, graph.run, graph.wanted)
     lookbacks: dict[str, Spans] = {}
-    for name in filter(chosen.__contains__, graph.order):
+    for name in graph.ordered(chosen):
         model = graph.model(name)
         if played.may_write(name) and (model.kind.has_relation or model.audits):
             lookbacks[name] = _play(played, name, forecast)
         if model.audits and (name in forecast.builds or intervals.unchecked(model, played.table_state(name))):
             forecast.audits.add(name)
-    forecast.may_build = reach(reverse(graph.parents), forecast.may_build) & chosen
+    forecast.may_build = graph.downstream(forecast.may_build) & chosen
     for name, spans in lookbacks.items():
         if graph.may_write(name):
             staleness.mark_stale(graph.state, graph.version(name), spans)
@@ -52,16 +51,19 @@ def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
     model, state, version = graph.model(name), graph.state, graph.version(name)
     if graph.environment == PROD:
         staleness.redo_provisional(state, version)
-    lookback = staleness.with_lookback(model, backlog.never_loaded(graph, name)) if model.lookback else ()
+    lookback: Spans = ()
+    if model.lookback:
+        never_loaded = subtract(waiting.missing_intervals(graph, name), graph.table_state(name).loaded)
+        lookback = staleness.with_lookback(model, never_loaded)
     if model.windowed:
-        withdrawn = [each.span for each in graph.table_state(name).accepted if each.withdrew]
+        withdrawn = [acceptance.span for acceptance in graph.table_state(name).accepted if acceptance.withdrew]
         lookback = subtract(intersect(lookback, [graph.span(name)]), withdrawn)
         staleness.mark_stale(state, version, lookback)
     else:
         forecast.whole.add(name)
     if set(switched_parents(graph, name)).difference(graph.run.forward.get(name, ())):
         forecast.may_build.add(name)
-    spans = backlog.missing_intervals(graph, name)
+    spans = waiting.missing_intervals(graph, name)
     if spans or not graph.table_state(name).created:
         forecast.builds[name] = spans
     if spans:
@@ -69,7 +71,8 @@ def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
             forecast.may_build |= graph.snapshots.keys() & {reader.model for reader in state.readers_of(version.table)}
         is_emptied = graph.table_state(name).reset
         forecast.left_alone |= bookkeeping.record(graph, name, spans, graph.table_state(name), {})
-        forecast.left_alone -= {name} if is_emptied else set()
+        if is_emptied:
+            forecast.left_alone.discard(name)
     elif reason := waiting.reason(graph, name):
         forecast.waiting[name] = reason
     return lookback if model.windowed else ()

@@ -12,12 +12,17 @@ from airflow_provider_mesh.core.state.records import Run, TableState
 
 def horizon(model: Model, run: Run) -> int:
     """The end of the last interval that the run makes due."""
-    until = run.now if run.until is None else run.until
+    until = run.due_until
     if model.allow_partials and (model.can_replay or not model.windowed):
         return until if run.ignore_cron else cron.latest_tick(model.cron, model.cron_tz, until)
     if run.ignore_cron:
         return model.unit.floor(until)
     return cron.horizon(model.cron, model.cron_tz, model.unit, until, whole=not model.windowed)
+
+
+def end_of(model: Model, now: int) -> int:
+    """Returns the end of the model's last interval, which is `LATEST` unless it has an `end`."""
+    return model.unit.ceil(read_end(model.end, now)) if model.end else LATEST
 
 
 def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
@@ -31,9 +36,8 @@ def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
         live = graph.state.table_state(name, prod[name].version) if name in prod else TableState()
         end = horizon(model, run)
         # A backfill may have met a batch before its tick. Once held, it is due.
-        until = run.now if run.until is None else run.until
-        end = max([end, *(model.unit.floor(hold.span.end) for hold in table.holds if hold.span.end <= until)])
-        if live.loaded and not run.advance and _sets_the_pace(graph.state.model(prod[name].definition), model):
+        end = max([end, *(model.unit.floor(hold.span.end) for hold in table.holds if hold.span.end <= run.due_until)])
+        if live.loaded and not run.advance and _stops_at_published_end(graph.state.model(prod[name].definition), model):
             end = min(end, live.end)
         # What is published never goes back, whichever version comes to hold it.
         end = max(end, table.end, model.unit.floor(live.end))
@@ -42,7 +46,7 @@ def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
         if model.start or inherited or model.windowed:
             starts[name] = start
         if model.end:
-            end = min(end, model.unit.ceil(read_end(model.end, run.now)))
+            end = min(end, end_of(model, run.now))
         if not model.windowed:
             end = table.end if table.loaded and never_changes(model) else end
             has_begun = start <= run.now or not model.kind.stores_rows or model.seed
@@ -51,7 +55,7 @@ def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
     return _narrowed(graph, wanted, run.narrowed_to, order) if run.narrowed_to else wanted
 
 
-def _sets_the_pace(published: Model, model: Model) -> bool:
+def _stops_at_published_end(published: Model, model: Model) -> bool:
     """A view or a seed is as current as it can be, whenever it last ran. The table that replaces it must be too."""
     return not model.kind.stores_rows or (published.kind.stores_rows and not published.seed)
 
@@ -69,8 +73,8 @@ def _narrowed(graph: ModelGraph, wanted: dict[str, Span], window: Span, order: l
                 # It could never go back for the intervals in between.
                 start = end = reached
             wanted[name] = Span(start, end)
-            for parent, read in graph.version(name).upstream.items():
-                back = max(each.back or 0 for each in read.reads)
+            for parent, parent_input in graph.version(name).upstream.items():
+                back = max(read.back or 0 for read in parent_input.reads)
                 firsts[parent] = min(firsts.get(parent, LATEST), start - back if back else firsts[name])
     return wanted
 

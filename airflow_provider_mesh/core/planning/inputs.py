@@ -40,13 +40,12 @@ def upstream_of(graph: ModelGraph, schemas: SchemaResolver, name: str) -> Upstre
     model = graph.model(name)
     parents = graph.stored_parents(name) if model.kind.stores_rows or model.audits else []
     reads = reads_of(graph, schemas, name) if model.windowed and parents else {}
-    absent = (EVERYTHING if not model.windowed else _NAMED_IN_DEPENDS_ON if reads else UNSEEN,)
-    inputs = {
-        parent: Input(
-            version=graph.snapshots[parent].version, reads=_as_meant(reads.get(parent, absent), graph.model(parent))
-        )
-        for parent in parents
-    }
+    # What to assume of a parent that the SQL does not show.
+    absent = (_NAMED_IN_DEPENDS_ON if reads else UNSEEN) if model.windowed else EVERYTHING
+    inputs = {}
+    for parent in parents:
+        parent_reads = _as_meant(reads.get(parent, (absent,)), graph.model(parent))
+        inputs[parent] = Input(version=graph.snapshots[parent].version, reads=parent_reads)
     through = _behind_whole_tables(graph, schemas, name, reads) if model.windowed else ()
     sources = tuple(sorted(sources_of(graph, name))) if model.kind.stores_rows else ()
     return Upstream(inputs, sources, through, _reads_source(graph, name, parents))

@@ -109,7 +109,10 @@ def gates(model: Model, snapshot: Snapshot) -> list[Audit]:
 def unchecked(model: Model, table: TableState) -> dict[str, tuple[Span, ...]]:
     """By label, the batches that each audit has yet to pass. A new audit has all stored rows before it."""
     everything = (hull(table.loaded),) if table.loaded else ()
-    pending = {a.label: table.unchecked.get(a.key, ()) if a.key in table.audited else everything for a in model.audits}
+    pending = {
+        audit.label: table.unchecked.get(audit.key, ()) if audit.key in table.audited else everything
+        for audit in model.audits
+    }
     return {label: spans for label, spans in pending.items() if spans}
 
 

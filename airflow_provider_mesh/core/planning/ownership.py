@@ -22,15 +22,12 @@ def require_own_state(state: State, request: Request, project: Project) -> None:
         return {model.name for model in stored if model and model.kind.has_relation}
 
     own = project.models.keys() | project.problems.keys()
-    published = built(
-        {name: snapshot.definition for name, snapshot in state.snapshots(environment.snapshots_id).items()}
-    )
-    # Earlier releases let the DAGs of two such projects fill one lineup.
-    groups = (
-        []
-        if request.policy is Policy.AUTOMATIC
-        else [built(files) & published for files in environment.applied.values()]
-    )
+    snapshots = state.snapshots(environment.snapshots_id)
+    published = built({name: snapshot.definition for name, snapshot in snapshots.items()})
+    groups = []
+    if request.policy is Policy.MANUAL:
+        # Earlier releases let the DAGs of two such projects publish into one environment.
+        groups = [built(files) & published for files in environment.applied.values()]
     is_same_folder = state.notes.get("", _FOLDER) == folder
     if not (is_same_folder or request.dag in environment.applied):
         groups.append(published)

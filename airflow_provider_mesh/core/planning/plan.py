@@ -9,7 +9,7 @@ from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD, Policy
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.spans import EARLIEST
 from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.planning import restatement
@@ -63,7 +63,7 @@ def plan(project: Project | None, state: StateView, schemas: SchemaResolver, req
     shared = set(filter(graph.is_shared_with_prod, snapshots))
     analyse_where_possible(graph, schemas, snapshots.keys() - shared - set(rollout.deferred))
 
-    held = _held_apart(graph) if changes and request.policy is Policy.MANUAL else set()
+    held = _unrelated_held_models(graph) if changes and request.policy is Policy.MANUAL else set()
     chosen = _chosen(graph, request, project) - held
     run = replace(_new_run(graph, request, project, rollout, chosen), cosmetic=not changes)
     if run.take_over:
@@ -78,12 +78,11 @@ def plan(project: Project | None, state: StateView, schemas: SchemaResolver, req
     edited = [change.model for change in changes if change.how in ("added", "direct")]
     notes = [*_held_notes(graph, held), *_reading_notes(graph, edited)]
     if is_restatement := isinstance(request.restatement, Restatement):
-        notes += [
-            _why_left_alone(graph, name) for name in sorted((left_alone | forecast.left_alone) & snapshots.keys())
-        ]
+        left_alone = (left_alone | forecast.left_alone) & snapshots.keys()
+        notes += [_why_left_alone(graph, name) for name in sorted(left_alone)]
     notes += [f"{name} is emptied and built again." for name in forecast.builds if graph.table_state(name).reset]
     abandons = run.is_apply and planned.unfinished_apply(run.environment) is not None
-    is_same = environment.is_as(run.snapshots_id, run.window, run.include_unmodified)
+    is_same = environment.is_same_as(run.snapshots_id, run.window, run.include_unmodified)
     return Plan(
         request=request,
         run=run,
@@ -100,7 +99,9 @@ def _new_run(graph: ModelGraph, request: Request, project: Project | None, rollo
     state, is_manual = graph.state, request.policy is Policy.MANUAL
     environment, earlier = state.environment(request.environment), state.runs.get("", request.run_id)
     window = request.window if project and is_manual else environment.window
-    is_same_try = earlier and request.is_retry and earlier.attempt == request.attempt
+    generation = earlier.generation if earlier else 0
+    if earlier and not (request.is_retry and earlier.attempt == request.attempt):
+        generation += 1
     run = Run(
         id=request.run_id,
         environment=request.environment,
@@ -128,23 +129,22 @@ def _new_run(graph: ModelGraph, request: Request, project: Project | None, rollo
         all_or_nothing=is_manual,
         is_apply=is_manual and request.change is not None,
         attempt=request.attempt,
-        generation=earlier.generation + (not is_same_try) if earlier else 0,
+        generation=generation,
     )
     return replace(run, wanted=wanted_spans(graph, run))
 
 
 def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str, str]:
-    broken = {name: one for name, one in (applied or {}).items() if name in project.problems}
+    broken = {name: definition for name, definition in (applied or {}).items() if name in project.problems}
     return broken | {name: digest(model) for name, model in project.models.items()}
 
 
-def _held_apart(graph: ModelGraph) -> set[str]:
+def _unrelated_held_models(graph: ModelGraph) -> set[str]:
     """The held models that no change reads or touches, with their readers. They must not stand in a hotfix's way."""
     live = graph.state.published(graph.environment)
     changed = [name for name, snapshot in graph.snapshots.items() if snapshot != live.get(name)]
-    readers = reverse(graph.waits_for)
-    needed = reach(graph.waits_for, reach(readers, changed))
-    return reach(readers, [name for name in graph.snapshots.keys() - needed if blockers(graph, name)])
+    needed = reach(graph.waits_for, graph.held_up_by(changed))
+    return graph.held_up_by([name for name in graph.snapshots.keys() - needed if blockers(graph, name)])
 
 
 def _held_notes(graph: ModelGraph, left_out: set[str]) -> list[str]:
@@ -153,7 +153,7 @@ def _held_notes(graph: ModelGraph, left_out: set[str]) -> list[str]:
         f"{name} is held, and is left as it is."
         if name in held
         else f"{name} waits for {', '.join(sorted(held & reach(graph.waits_for, [name])))}."
-        for name in filter(left_out.__contains__, graph.order)
+        for name in graph.ordered(left_out)
     ]
 
 
@@ -172,9 +172,8 @@ def _chosen(graph: ModelGraph, request: Request, project: Project | None) -> set
     if not request.select and not request.exclude:
         return set(graph.snapshots)
     models = {name: graph.model(name) for name in graph.snapshots}
-    return (
-        selectors.choose(request.select, request.exclude, models, project.problems if project else ()) & models.keys()
-    )
+    problems = project.problems if project else ()
+    return selectors.choose(request.select, request.exclude, models, problems) & models.keys()
 
 
 def _differs_from_prod(graph: ModelGraph, name: str) -> bool:
@@ -185,7 +184,7 @@ def _mark_stale(graph: RunGraph, request: Request, chosen: set[str]) -> set[str]
     """Returns the models that were asked for but are left alone."""
     state, asked = graph.state, request.restatement
     if not (earlier := state.runs.get("", request.run_id)):
-        # Only now: by the time that a run is cleared, what is held may be something that nobody was shown.
+        # Accept on the first try only: by the time that a run is cleared, a failure that nobody saw may be held.
         accept(graph, request.accept, request.user, int(request.clock))
     elif earlier.generation == graph.run.generation:
         return set()
@@ -220,13 +219,15 @@ def _reading_notes(graph: RunGraph, edited: Iterable[str]) -> list[str]:
         for parent, read in graph.version(name).upstream.items()
         if EVERYTHING in read.reads and not graph.model(parent).kind.replaces_table
     ]
-    for name in graph.order if graph.run.narrowed_to and graph.environment != PROD else ():
+    if not graph.run.narrowed_to or graph.environment == PROD:
+        return notes
+    for name in graph.order:
         model, version = graph.model(name), graph.version(name)
         is_unbounded = any(
             read.back is None or read.how in ("everything", "unseen")
-            for parent, each in version.upstream.items()
+            for parent, parent_input in version.upstream.items()
             if graph.may_write(parent) and graph.model(parent).windowed
-            for read in each.reads
+            for read in parent_input.reads
         )
         if model.windowed and graph.may_write(name) and not version.copy_of and (model.order_matters or is_unbounded):
             notes.append(f"{name} depends on intervals before the window, so its preview is partial.")

@@ -55,11 +55,7 @@ def _mark(graph: RunGraph, name: str, window: Span | None, from_nothing: bool, *
     for version in versions:
         stored = state.model(version.definition)
         if _is_emptied(stored, from_nothing, is_named=is_named):
-            state.amend(
-                name,
-                version.id,
-                lambda old: replace(old.emptied(), reset_by_name=is_named),
-            )
+            state.amend(name, version.id, lambda old: replace(old.emptied(), reset_by_name=is_named))
         elif window and stored.can_recompute:
             mark_stale(state, version, [Span(max(window.start, start), window.end) if stored.windowed else window])
 

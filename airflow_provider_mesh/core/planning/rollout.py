@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.audits.results import EXPIRY
 from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.spans import hull, intersect, union
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.planning.staleness import mark_stale
@@ -29,7 +28,7 @@ def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
     live, snapshots = graph.state.published(PROD), graph.snapshots
     if graph.environment != PROD or snapshots == live:
         return Rollout((), {}, ())
-    kept, children = set(filter(graph.is_live, snapshots)), reverse(graph.parents)
+    kept = set(filter(graph.is_live, snapshots))
     changed = {name for name in kept if snapshots[name].fingerprint != live[name].fingerprint}
     edited = {
         name
@@ -45,9 +44,9 @@ def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
     }
     history = [name for name in stored if not graph.model(name).can_replay]
     return Rollout(
-        deferred=tuple(sorted(reach(children, changed | edited | gated) & kept)),
+        deferred=tuple(sorted(graph.downstream(changed | edited | gated) & kept)),
         forward=forward,
-        tried=tuple(sorted(reach(children, [*forward, *history]))),
+        tried=tuple(sorted(graph.downstream([*forward, *history]))),
     )
 
 
@@ -64,17 +63,21 @@ def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> 
 
 def recheck_previews(graph: ModelGraph) -> None:
     """What another environment was told of a version, or let through, counts for nothing in prod."""
-    for name in graph.snapshots if graph.environment == PROD else ():
+    if graph.environment != PROD:
+        return
+    for name in graph.snapshots:
         table = graph.table_state(name)
         if (table.failing or table.accepted) and not graph.is_live(name):
-            graph.amend(name, _unjudged)
+            graph.amend(name, _without_preview_results)
 
 
 def retry_losses(graph: ModelGraph) -> None:
     """The new tables above one that is held for an expired source were built without the source's rows too."""
-    for held in graph.snapshots if graph.environment == PROD else ():
+    if graph.environment != PROD:
+        return
+    for held in graph.snapshots:
         table = graph.table_state(held)
-        if graph.is_live(held) or not any(result.key == EXPIRY for result in table.failing):
+        if graph.is_live(held) or not table.is_held_for_expiry:
             continue
         for name in reach(graph.parents, [held]):
             model = graph.model(name)
@@ -86,15 +89,16 @@ def retry_losses(graph: ModelGraph) -> None:
                 graph.amend(name, lambda old: replace(old, provisional=old.loaded))
 
 
-def _unjudged(table: TableState) -> TableState:
+def _without_preview_results(table: TableState) -> TableState:
     foreign = [acceptance for acceptance in table.accepted if acceptance.environment != PROD]
     everything = (hull(table.loaded),) if table.loaded else ()
     reported = {result.key: result.parts or everything for result in table.failing if not result.blocking}
-    excused = {each.key: intersect([each.span], everything) for each in foreign if each.spent}
+    spent = [acceptance for acceptance in foreign if acceptance.spent]
+    excused = {acceptance.key: intersect([acceptance.span], everything) for acceptance in spent}
     return replace(
         table,
         accepted=tuple(acceptance for acceptance in table.accepted if acceptance not in foreign),
-        provisional=union(table.provisional, intersect([each.span for each in foreign if each.spent], table.loaded)),
+        provisional=union(table.provisional, intersect([acceptance.span for acceptance in spent], table.loaded)),
         unchecked=excused | reported | table.unchecked,
     )
 

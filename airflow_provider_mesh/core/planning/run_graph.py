@@ -51,6 +51,6 @@ class RunGraph(ModelGraph):
         model, table, run = self.model(name), self.table_state(name), self.run
         if not (run.advance and model.can_replay and model.kind.stores_rows and table.executed_at) or model.seed:
             return False
-        moments = table.executed_at, run.now if run.until is None else min(run.until, run.now)
+        moments = table.executed_at, min(run.due_until, run.now)
         then, now = (cron.horizon(model.cron, model.cron_tz, model.unit, at, whole=True) for at in moments)
         return then < table.end <= now

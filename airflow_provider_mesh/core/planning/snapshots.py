@@ -63,10 +63,8 @@ def _previous_snapshots(state: State, environment: Environment) -> Choice:
     base, previous = state.snapshots(environment.snapshots_id), state.snapshots(environment.previous)
     if gone := [name for name, snapshot in previous.items() if not state.versions.get(name, snapshot.version)]:
         raise MeshError(f"the janitor has dropped the earlier table of {gone[0]}. Revert the files and plan instead.")
-    changes, effects = (
-        [Change(name, "removed", Category.BREAKING) for name in sorted(base.keys() - previous.keys())],
-        {},
-    )
+    changes = [Change(name, "removed", Category.BREAKING) for name in sorted(base.keys() - previous.keys())]
+    effects = {}
     for name, snapshot in previous.items():
         if name not in base:
             changes.append(Change(name, "added", Category.BREAKING))
@@ -86,19 +84,15 @@ def _definitions(
     state: State, request: Request, deploy: Deploy, project: Project, environment: Environment
 ) -> dict[str, str]:
     """Which definition each model is to have: its file's, or the one that is published."""
-    published = {
-        name: one.definition
-        for name, one in (state.snapshots(environment.snapshots_id) or state.published(PROD)).items()
-    }
+    base = state.snapshots(environment.snapshots_id) or state.published(PROD)
+    published = {name: snapshot.definition for name, snapshot in base.items()}
     taken: Iterable[str] = project.models
     definitions: dict[str, str] = {}
     if request.policy is Policy.AUTOMATIC:
         # Only a file that changed since this DAG last applied it, so that a hotfix from the command line stays.
         applied = environment.applied.get(request.dag, {}) if environment.snapshots_id else {}
-        definitions, taken = (
-            published,
-            [name for name, model in project.models.items() if digest(model) != applied.get(name)],
-        )
+        definitions = published
+        taken = [name for name, model in project.models.items() if digest(model) != applied.get(name)]
     elif deploy.take:
         models = {name: state.model(definition) for name, definition in published.items()} | project.models
         named = selectors.choose(deploy.take, (), models)

@@ -64,7 +64,9 @@ def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use:
     live = state.published(PROD)
     for source in sources:
         readers = state.readers_of(source)
-        published = {one.model for one in readers if one.model in live and live[one.model].version == one.id}
+        published = {
+            version.model for version in readers if version.model in live and live[version.model].version == version.id
+        }
         for reader in readers:
             is_in_use = reader.model in in_use and in_use[reader.model].version == reader.id
             if reader.model not in published and not is_in_use and state.model(reader.definition).can_recompute:

@@ -15,10 +15,8 @@ def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     run = plan.run
     if not plan.model_changes:
         is_new = not run.revision and run.environment != PROD
-        yield (
-            "",
-            f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}.",
-        )
+        line = f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}."
+        yield "", line
     for how, heading in _HEADINGS.items():
         if changes := [change for change in plan.model_changes if change.how == how]:
             yield "heading", f"{heading}:"
@@ -38,10 +36,8 @@ def _work_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     elif not maybe:
         yield "", "Nothing to compute."
     for name, spans in plan.forecast.builds.items():
-        yield (
-            "",
-            f"  {name}: {'the whole table' if spans and name in plan.forecast.whole else describe(spans) or 'no rows'}",
-        )
+        work = "the whole table" if spans and name in plan.forecast.whole else describe(spans) or "no rows"
+        yield "", f"  {name}: {work}"
     if maybe:
         yield "", f"To compute where the rows that they read turn out to differ: {', '.join(maybe)}"
     if tried := [name for name in run.tried if name in run.deferred]:
@@ -56,7 +52,8 @@ def as_data(plan: Plan) -> dict[str, Any]:
     return {
         "environment": plan.run.environment,
         "changes": [
-            {"model": c.model, "change": c.how, "category": str(c.category), "diff": c.diff} for c in plan.model_changes
+            {"model": change.model, "change": change.how, "category": str(change.category), "diff": change.diff}
+            for change in plan.model_changes
         ],
         "compute": [
             {

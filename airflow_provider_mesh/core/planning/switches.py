@@ -8,7 +8,7 @@ from airflow_provider_mesh.core.state.resolver import SchemaResolver
 
 def analyse_where_possible(graph: ModelGraph, schemas: SchemaResolver, chosen: set[str]) -> None:
     """Works out what these models read, except where rows have to be compared first."""
-    for name in filter(chosen.__contains__, graph.order):
+    for name in graph.ordered(chosen):
         if graph.version(name).analysed != graph.snapshots[name].fingerprint and not switched_parents(graph, name):
             switch_upstream(graph, name, inputs.upstream_of(graph, schemas, name))
 

@@ -33,6 +33,7 @@ class Effect(IntEnum):
     OTHER_ROWS = 4
 
 
+_EFFECTS = {Category.BREAKING: Effect.OTHER_ROWS, Category.NON_BREAKING: Effect.MORE_COLUMNS}
 _CATEGORIES = {Effect.NEW_FROM_NOW_ON: Category.FORWARD_ONLY, Effect.OTHER_ROWS: Category.BREAKING}
 
 
@@ -60,13 +61,13 @@ class Versioner:
         self.snapshots: Snapshots = {}
         self.changes: list[Change] = []
         parents = {name: model.parents for name, model in self._models.items()}
-        for cycle in cycles(parents):
-            raise MeshError(f"with what is published, these models would read each other: {' -> '.join(cycle)}.")
+        if found := cycles(parents):
+            raise MeshError(f"with what is published, these models would read each other: {' -> '.join(found[0])}.")
         orders = order_audits(self._models)
         for name in in_order(parents):
-            self.snapshots[name] = self._bind(self._models[name], definitions[name], orders[name])
+            self.snapshots[name] = self._snapshot_of(self._models[name], definitions[name], orders[name])
 
-    def _bind(self, model: Model, definition: str, order: AuditOrder) -> Snapshot:
+    def _snapshot_of(self, model: Model, definition: str, order: AuditOrder) -> Snapshot:
         name, old = model.name, self._prod.get(model.name)
         reads = {parent: self._fingerprint_of(parent, model) for parent in model.parents if parent in self.snapshots}
         own = self._categorise(old.definition, definition) if old else Category.BREAKING
@@ -102,15 +103,16 @@ class Versioner:
         """Whether the model keeps prod's table, and what its readers feel."""
         old = self._prod[model.name]
         moved = [parent for parent, fingerprint in reads.items() if fingerprint != old.reads.get(parent, "")]
-        effect = {Category.BREAKING: Effect.OTHER_ROWS, Category.NON_BREAKING: Effect.MORE_COLUMNS}.get(
-            own, Effect.NONE
-        )
-        felt = [self._felt(model, definition, parent) for parent in moved if own is not Category.BREAKING]
-        rebuilds = effect or {Effect.MORE_COLUMNS, Effect.OTHER_ROWS} & set(felt)
-        effect = max([effect, *felt])
+        effect = _EFFECTS.get(own, Effect.NONE)
+        inherited = [
+            self._effect_of_parent(model, definition, parent) for parent in moved if own is not Category.BREAKING
+        ]
+        rebuilds = effect or {Effect.MORE_COLUMNS, Effect.OTHER_ROWS} & set(inherited)
+        effect = max([effect, *inherited])
         if not rebuilds:
             reads_new_tables = any(
-                p not in self._prod or self.snapshots[p].version != self._prod[p].version for p in moved
+                parent not in self._prod or self.snapshots[parent].version != self._prod[parent].version
+                for parent in moved
             )
             return model.kind.stores_rows or not reads_new_tables, effect
         asked = self._forward_only or self._was_previewed_forward_only(model, definition)
@@ -120,10 +122,10 @@ class Versioner:
             return True, Effect.NEW_FROM_NOW_ON
         return False, effect
 
-    def _felt(self, model: Model, definition: str, parent: str) -> Effect:
+    def _effect_of_parent(self, model: Model, definition: str, parent: str) -> Effect:
         effect = self.effects[parent]
         if self._models[parent].kind.is_external:
-            return self._felt_of_source(model, definition, parent)
+            return self._effect_of_source(model, definition, parent)
         if parent not in self._prod[model.name].reads:
             return Effect.OTHER_ROWS if parent not in self._prod else max(effect, Effect.SAME_ROWS)
         if effect is not Effect.MORE_COLUMNS:
@@ -139,7 +141,7 @@ class Versioner:
         query = self._normalized(definition).query
         return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
 
-    def _felt_of_source(self, model: Model, definition: str, source: str) -> Effect:
+    def _effect_of_source(self, model: Model, definition: str, source: str) -> Effect:
         """Declaring the columns that a source has anyway changes nothing for a `*` over it."""
         earlier = self._state.model(self._prod[source].definition).columns if source in self._prod else {}
         try:
@@ -156,13 +158,12 @@ class Versioner:
     def _added_columns(self, name: str) -> set[str]:
         """Its own, and those that reach it through a `*`."""
         if name not in self._added:
-            before, now = (self._normalized(one[name].definition).query for one in (self._prod, self.snapshots))
-            own = (
-                set(now.named_selects) - set(before.named_selects)
-                if isinstance(now, exp.Query) and isinstance(before, exp.Query)
-                else set()
-            )
-            widened = [one for one in self._models[name].starred if self.effects.get(one) is Effect.MORE_COLUMNS]
+            before, now = (self._normalized(side[name].definition).query for side in (self._prod, self.snapshots))
+            own: set[str] = set()
+            if isinstance(now, exp.Query) and isinstance(before, exp.Query):
+                own = set(now.named_selects) - set(before.named_selects)
+            starred = self._models[name].starred
+            widened = [parent for parent in starred if self.effects.get(parent) is Effect.MORE_COLUMNS]
             self._added[name] = set(map(str.lower, own)).union(*map(self._added_columns, widened))
         return self._added[name]
 
@@ -179,24 +180,24 @@ class Versioner:
             version
             for version in stored.values()
             if (version.preview, version.preview_of) == (preview, preview_of)
-            and all(one in version.inputs.get(parent, ()) for parent, one in inputs.items())
+            and all(version_id in version.inputs.get(parent, ()) for parent, version_id in inputs.items())
         ]
         for version in sorted(fitting, key=lambda version: version.definition != definition):
             if self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA):
                 return version.id
         ids = (digest([self._state.project, definition, inputs, preview + preview_of, salt])[:12] for salt in count())
         version = Version(
-            id=next(one for one in ids if one not in stored),
+            id=next(version_id for version_id in ids if version_id not in stored),
             model=model.name,
             definition=definition,
-            inputs={parent: (one,) for parent, one in inputs.items()},
+            inputs={parent: (version_id,) for parent, version_id in inputs.items()},
             preview=preview,
             preview_of=preview_of,
             previews_forward_only=bool(previewed) and self._forward_only,
         )
-        self._state.versions.put(
-            model.name, version.id, self._as_preview(model, version, previewed) if previewed else version
-        )
+        if previewed:
+            version = self._as_preview(model, version, previewed)
+        self._state.versions.put(model.name, version.id, version)
         return version.id
 
     def _why_prod_cannot_use(self, model: Model, definition: str, inputs: Mapping[str, str]) -> str:
@@ -251,8 +252,6 @@ class Versioner:
 
     def _normalized(self, definition: str) -> NormalizedModel:
         if definition not in self._normalized_models:
-            model = self._state.model(definition)
-            self._normalized_models[definition] = NormalizedModel(
-                model, self._schemas.files(self._state), self._schemas.dialect
-            )
+            model, files = self._state.model(definition), self._schemas.files(self._state)
+            self._normalized_models[definition] = NormalizedModel(model, files, self._schemas.dialect)
         return self._normalized_models[definition]

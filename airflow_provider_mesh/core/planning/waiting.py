@@ -1,7 +1,8 @@
 """Which of a model's intervals have to wait, and for what."""
 
+from itertools import chain
+
 from airflow_provider_mesh.core.common.graph import traverse
-from airflow_provider_mesh.core.common.time.moments import read_end
 from airflow_provider_mesh.core.common.time.spans import (
     ALWAYS,
     EARLIEST,
@@ -14,9 +15,28 @@ from airflow_provider_mesh.core.common.time.spans import (
     union,
 )
 from airflow_provider_mesh.core.model.definition import Model
+from airflow_provider_mesh.core.planning import intervals
+from airflow_provider_mesh.core.planning.horizons import end_of
 from airflow_provider_mesh.core.planning.inputs import UNSEEN, holds_up
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.state.records import Input, Read
+
+
+def missing_intervals(graph: RunGraph, name: str) -> Spans:
+    """The intervals to build now: those that are due and whose parents are ready, with all that must go with them."""
+    model, table, due = graph.model(name), graph.table_state(name), graph.due(name)
+    partial = intervals.partial(model, table, graph.span(name))
+    if not (due := union(due, partial)):
+        return ()
+    unready = subtract(chain(*blocked(graph, name).values()), partial)
+    if not model.windowed:
+        return () if unready else due
+    held = intervals.held_spans(model, table, max(graph.wanted[name].end, table.end))
+    due = union(due, [span for span in held if intersect([span], due)])
+    if (model.order_matters and model.can_replay) or table.reset:
+        # What follows a rewritten interval depends on it, also where a later run has loaded more than this one wants.
+        due = union(due, intersect(table.loaded, [Span(due[0].start, LATEST)]))
+    return intervals.ready_part(model, table, due, subtract(due, unready))
 
 
 def blocked(graph: RunGraph, name: str) -> dict[str, Spans]:
@@ -32,21 +52,21 @@ def blocked(graph: RunGraph, name: str) -> dict[str, Spans]:
 def complete_until(graph: RunGraph, name: str) -> int:
     """The moment up to which a stored model has all of its rows, as far as its own loading goes."""
     if graph.model(name).windowed:
-        return next((span.start for span in lacking(graph, name)), LATEST)
+        return next((span.start for span in outstanding(graph, name)), LATEST)
     model, table, span = graph.model(name), graph.table_state(name), graph.wanted[name]
     if not table.loaded:
         return EARLIEST if span.start < span.end else LATEST
-    return LATEST if model.seed or table.end >= _end_of(model, graph.now) else table.executed_at
+    return LATEST if model.seed or table.end >= end_of(model, graph.now) else table.executed_at
 
 
 def lagging(graph: RunGraph, name: str) -> dict[str, int]:
     """How far each model above a whole table is complete, if that is not up to now."""
     found: dict[str, int] = {}
     for parent in _upstream(graph, name):
-        for table, until in (graph.table_state(parent).lagging | {parent: complete_until(graph, parent)}).items():
-            found[table] = min(until, found.get(table, LATEST))
+        for ancestor, until in (graph.table_state(parent).lagging | {parent: complete_until(graph, parent)}).items():
+            found[ancestor] = min(until, found.get(ancestor, LATEST))
     refreshed_at = max(graph.now, graph.table_state(name).executed_at)
-    return {table: until for table, until in sorted(found.items()) if until < refreshed_at}
+    return {ancestor: until for ancestor, until in sorted(found.items()) if until < refreshed_at}
 
 
 def reason(graph: RunGraph, name: str) -> str:
@@ -70,18 +90,18 @@ def _upstream(graph: RunGraph, name: str) -> dict[str, Input]:
 
 
 def _blocked_by(graph: RunGraph, model: Model, name: str, reads: tuple[Read, ...]) -> Spans:
-    parent, table_state = graph.model(name), graph.table_state(name)
+    parent, table = graph.model(name), graph.table_state(name)
     timed = holds_up(reads, parent) if model.windowed else []
     if timed and parent.windowed:
-        return _reaching(lacking(graph, name), timed, is_final=_is_final(graph, model))
-    if (_is_final(graph, model) or (model.windowed and not table_state.loaded)) and graph.due(name):
+        return _reaching(outstanding(graph, name), timed, is_final=_is_final(graph, model))
+    if (_is_final(graph, model) or (model.windowed and not table.loaded)) and graph.due(name):
         return _while_behind(graph, model, name)
     if timed:
-        behind = [until for table, until in table_state.lagging.items() if table in graph.version(model.name).through]
+        behind = [until for ancestor, until in table.lagging.items() if ancestor in graph.version(model.name).through]
         return union([Span(min([complete_until(graph, name), *behind]), LATEST)])
     if model.windowed and parent.kind.time:
         # Facts joined by a key. They hold the reader up only while they are behind their own schedule.
-        return intersect(lacking(graph, name), graph.due(name))
+        return intersect(outstanding(graph, name), graph.due(name))
     return ()
 
 
@@ -112,19 +132,15 @@ def _while_behind(graph: RunGraph, model: Model, name: str) -> Spans:
 def _stale_above(graph: RunGraph, name: str) -> dict[str, Spans]:
     """From when on each model above has rows that are known to be stale, and that would reach this one."""
     above = traverse(
-        lambda table: _upstream(graph, table) if graph.model(table).can_recompute else (), _upstream(graph, name)
+        lambda parent: _upstream(graph, parent) if graph.model(parent).can_recompute else (), _upstream(graph, name)
     )
-    stale = {table: graph.table_state(table).stale for table in sorted(above)}
-    return {table: (Span(spans[0].start, LATEST),) for table, spans in stale.items() if spans and graph.due(table)}
+    stale = {parent: graph.table_state(parent).stale for parent in sorted(above)}
+    return {parent: (Span(spans[0].start, LATEST),) for parent, spans in stale.items() if spans and graph.due(parent)}
 
 
-def lacking(graph: RunGraph, name: str) -> Spans:
+def outstanding(graph: RunGraph, name: str) -> Spans:
     """All the time, past and future, that a windowed model has yet to load or to load again."""
-    table, life = graph.table_state(name), Span(graph.span(name).start, _end_of(graph.model(name), graph.now))
+    table, life = graph.table_state(name), Span(graph.span(name).start, end_of(graph.model(name), graph.now))
     # A table that waits for a change to be published cannot catch up first. Its readers follow when it does.
     stale = () if name in graph.deferred else intersect(table.stale, [life])
     return union(subtract([life], table.loaded), stale)
-
-
-def _end_of(model: Model, now: int) -> int:
-    return model.unit.ceil(read_end(model.end, now)) if model.end else LATEST

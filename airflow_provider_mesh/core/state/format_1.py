@@ -27,7 +27,7 @@ from airflow_provider_mesh.core.state.tables import Cache, SqlRecords
 
 T = TypeVar("T")
 
-# The next plan puts what each query says in its place.
+# Format 1 did not record how a parent is read. This stands in until the next plan analyses the query.
 _EVERY_EARLIER_INTERVAL = (Read(how="by_time", back=None),)
 
 
@@ -64,7 +64,7 @@ def upgrade(store: Store) -> StateChanges:
         table = replace(old.upgraded(run.environment if run else PROD), accepted=accepted)
         record = state.versions.get(model, version)
         state.table_states.put(model, version, table.under(state.model(record.definition)) if record else table)
-    environments = sorted(state.environments.within("").values(), key=lambda found: found.name != PROD)
+    environments = sorted(state.environments.within("").values(), key=lambda environment: environment.name != PROD)
     runs = sorted(state.runs.within("").values(), key=lambda run: -run.created_at)
     for run in reversed(runs):
         if run.snapshots_id != run.base:
@@ -72,10 +72,10 @@ def upgrade(store: Store) -> StateChanges:
             upgraded = replace(kept if run.environment == PROD else run, is_apply=not run.dag)
             state.runs.put("", run.id, upgraded)
             state.note_apply(upgraded)
-    # A version may be in several lineups. The first of them says best what it was last built from.
-    snapshot_sets = [found.snapshots_id for found in environments] + [run.snapshots_id for run in runs]
-    for snapshots in dict.fromkeys(snapshot_sets + [found.previous for found in environments]):
-        _note_upstream(state, state.snapshots(snapshots))
+    # A version may be in several sets of snapshots. The first of them says best what it was last built from.
+    ids = [environment.snapshots_id for environment in environments] + [run.snapshots_id for run in runs]
+    for snapshots_id in dict.fromkeys(ids + [environment.previous for environment in environments]):
+        _note_upstream(state, state.snapshots(snapshots_id))
     return state.changes
 
 
@@ -126,8 +126,7 @@ def _note_upstream(state: State, snapshots: Snapshots) -> None:
                 for parent in sorted(above & stored)
             }
             state.set_upstream(version, inputs)
-            read = {
-                table for one in (name, *above - stored) for table in state.model(snapshots[one].definition).parents
-            }
-            ours = {one for one in above if not state.model(snapshots[one].definition).kind.is_external}
+            models = {model: state.model(snapshots[model].definition) for model in (name, *above)}
+            read = {table for reader in (name, *above - stored) for table in models[reader].parents}
+            ours = {parent for parent in above if not models[parent].kind.is_external}
             state.set_sources(version, tuple(sorted(read - ours - {name})) if name in stored else ())

@@ -1,6 +1,6 @@
 """The models of one environment or one run, each with its version, its table and its ledger."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +10,14 @@ from sqlglot import exp
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import cycles, in_order, reverse, traverse
+from airflow_provider_mesh.core.common.graph import cycles, in_order, reach, reverse, traverse
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.records import Snapshots, TableState, Version
 from airflow_provider_mesh.core.state.state import State
 
 
-def borrowed(version: str, environment: str) -> str:
+def borrowed_version(version: str, environment: str) -> str:
     """The name under which another environment keeps the results of its own audits on a table of prod's."""
     return f"{version} in {environment}"
 
@@ -34,10 +34,10 @@ class ModelGraph:
 
     @classmethod
     def published(cls, state: State, environment: str) -> "ModelGraph":
-        found = state.environment(environment)
-        if not found.revision or found.invalidated:
+        record = state.environment(environment)
+        if not record.revision or record.invalidated:
             raise MeshError(f"the environment {environment} has not been planned. Run: mesh plan {environment}")
-        return cls(state, state.snapshots(found.snapshots_id), environment)
+        return cls(state, state.snapshots(record.snapshots_id), environment)
 
     @cached_property
     def parents(self) -> dict[str, tuple[str, ...]]:
@@ -68,10 +68,22 @@ class ModelGraph:
         own = [name for name in self.snapshots if self.model(name).has_own_code]
         return traverse(lambda name: self.children[name] if self.model(name).kind.is_inlined else (), own)
 
+    def ordered(self, chosen: Collection[str]) -> list[str]:
+        """Returns the chosen models in build order."""
+        return [name for name in self.order if name in chosen]
+
+    def downstream(self, models: Iterable[str]) -> set[str]:
+        """Returns these models and all of their descendants."""
+        return reach(self.children, models)
+
+    def held_up_by(self, models: Iterable[str]) -> set[str]:
+        """Returns these models and all that wait for them, through a query or through an audit."""
+        return reach(reverse(self.waits_for), models)
+
     def read_through_views(self, name: str) -> set[str]:
         """Its parents, and theirs where they store no rows."""
         return traverse(
-            lambda one: () if self.model(one).kind.stores_rows else self.snapshots[one].reads,
+            lambda parent: () if self.model(parent).kind.stores_rows else self.snapshots[parent].reads,
             self.snapshots[name].reads,
         )
 
@@ -90,7 +102,7 @@ class ModelGraph:
         table = self.state.table_state(name, self.snapshots[name].version)
         if not self.is_shared_with_prod(name):
             return table
-        own = self.state.table_state(name, borrowed(self.snapshots[name].version, self.environment))
+        own = self.state.table_state(name, borrowed_version(self.snapshots[name].version, self.environment))
         audits = self.state.model(self.version(name).definition).audits
         audited = tuple(sorted({*own.audited, *(audit.key for audit in audits)}))
         return replace(table, **_audit_results(own) | {"audited": audited, "holds": ()})
@@ -99,7 +111,7 @@ class ModelGraph:
         """Changes a model's ledger. Another environment never changes one of prod's."""
         version = self.snapshots[name].version
         if self.is_shared_with_prod(name):
-            own = borrowed(version, self.environment)
+            own = borrowed_version(version, self.environment)
             self.state.amend(name, own, lambda _: TableState(**_audit_results(change(self.table_state(name)))))
         else:
             self.state.amend(name, version, change)
@@ -115,9 +127,8 @@ class ModelGraph:
         if not given:
             return set()
         models = {name: self.model(name) for name in self.snapshots}
-        return selectors.choose(
-            given, (), models, [name for model in models.values() for name in model.parents if sources]
-        )
+        read = [name for model in models.values() for name in model.parents] if sources else []
+        return selectors.choose(given, (), models, read)
 
     def is_live(self, name: str, environment: str = "") -> bool:
         """Its table is the one that this environment, or the named one, shows."""

@@ -162,6 +162,11 @@ class TableState(Record, frozen=True, kw_only=True):
     def done(self) -> Spans:
         return subtract(self.loaded, self.stale)
 
+    @property
+    def is_held_for_expiry(self) -> bool:
+        """Tells whether this unpublished table lacks rows that prod's has, so that it may not replace that one."""
+        return any(result.key == EXPIRY for result in self.failing)
+
     def under(self, model: Model) -> "TableState":
         """Without the work that this definition would never do, and the findings of audits that it does not have."""
         own = {EXPIRY, *(audit.key for audit in model.audits)}
@@ -220,7 +225,7 @@ class Environment(Record, frozen=True, kw_only=True):
     used_at: int = 0
     invalidated: bool = False
 
-    def is_as(self, snapshots_id: str, window: Span | None, include_unmodified: bool) -> bool:
+    def is_same_as(self, snapshots_id: str, window: Span | None, include_unmodified: bool) -> bool:
         wanted = (snapshots_id, window, include_unmodified)
         return not self.invalidated and wanted == (self.snapshots_id, self.window, self.include_unmodified)
 
@@ -280,6 +285,11 @@ class Run(Record, frozen=True, kw_only=True):
     def policy(self) -> Policy:
         """How its change is applied."""
         return Policy.MANUAL if self.all_or_nothing else Policy.AUTOMATIC
+
+    @property
+    def due_until(self) -> int:
+        """The moment by which an interval has to be over to be due."""
+        return self.now if self.until is None else self.until
 
     def includes(self, name: str) -> bool:
         return name in self.wanted and (self.selected is None or name in self.selected)

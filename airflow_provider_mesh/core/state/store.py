@@ -66,8 +66,9 @@ class Store:
     def refresh(self) -> None:
         """Forgets what other processes may have changed since it was read."""
         self._seen = self._process.commits
-        for name, table in self._tables.items() if not self.warehouse.is_embedded else ():
-            table.cache.clear(keep_records=TABLES[name].by_content)
+        if not self.warehouse.is_embedded:
+            for name, table in self._tables.items():
+                table.cache.clear(keep_records=TABLES[name].by_content)
 
     @contextmanager
     def lock(self, name: str, *, reading: Iterable[str] = ()) -> Iterator[None]:

@@ -46,8 +46,8 @@ class StateView:
     def file(self, name: str) -> bytes:
         return zlib.decompress(base64.b64decode(_present(self.files.get("", name), "file", name)))
 
-    def snapshots(self, name: str) -> Snapshots:
-        return _present(self.snapshot_sets.get("", name), "lineup", name) if name else {}
+    def snapshots(self, snapshots_id: str) -> Snapshots:
+        return _present(self.snapshot_sets.get("", snapshots_id), "lineup", snapshots_id) if snapshots_id else {}
 
     def environment(self, name: str) -> Environment:
         """One that was never planned has revision 0."""

@@ -34,8 +34,8 @@ class SchemaDiff:
             added={name: kind for name, kind in wanted.items() if name.lower() not in have},
             dropped=tuple(name for name in stored if name.lower() not in want),
             retyped={
-                n: pair
-                for n, pair in differing.items()
+                name: pair
+                for name, pair in differing.items()
                 if sql.data_type(pair[0], dialect) != sql.data_type(pair[1], dialect)
             },
         )
@@ -64,19 +64,24 @@ def fits(narrow: str, wide: str, dialect: str) -> bool:
     (True, False)
     """
     small, large = sql.data_type(narrow, dialect), sql.data_type(wide, dialect)
-    a, b = small.this.name, large.this.name
-    if a in _TEXTS and b in _TEXTS:
+    small_name, large_name = small.this.name, large.this.name
+    if small_name in _TEXTS and large_name in _TEXTS:
         return not large.expressions or bool(small.expressions and _length(small) <= _length(large))
-    if b == "DECIMAL" and not large.expressions:
+    if large_name == "DECIMAL" and not large.expressions:
         # Only Postgres describes a column so, and there it has no bounds.
-        return a == "DECIMAL" or a in _INTEGER_DIGITS
-    if b == "DECIMAL" and (a in _INTEGER_DIGITS or (a == "DECIMAL" and small.expressions)):
-        digits, scale = (
-            [*(int(one.name) for one in small.expressions), 0][:2] if a == "DECIMAL" else (_INTEGER_DIGITS[a], 0)
-        )
-        room, room_scale = [*(int(one.name) for one in large.expressions), 0][:2]
+        return small_name == "DECIMAL" or small_name in _INTEGER_DIGITS
+    if large_name == "DECIMAL" and (small_name in _INTEGER_DIGITS or (small_name == "DECIMAL" and small.expressions)):
+        digits, scale = _precision_and_scale(small) if small_name == "DECIMAL" else (_INTEGER_DIGITS[small_name], 0)
+        room, room_scale = _precision_and_scale(large)
         return scale <= room_scale and digits - scale <= room - room_scale
-    return any(a in chain and b in chain and chain.index(a) <= chain.index(b) for chain in _WIDENINGS)
+    return any(
+        small_name in chain and large_name in chain and chain.index(small_name) <= chain.index(large_name)
+        for chain in _WIDENINGS
+    )
+
+
+def _precision_and_scale(kind: exp.DataType) -> list[int]:
+    return [*(int(parameter.name) for parameter in kind.expressions), 0][:2]
 
 
 def _length(kind: exp.DataType) -> int:

@@ -30,20 +30,25 @@ class DuckDBConnection(DuckDBSettings, Connection):
                 raise section[name].error("this setting is not supported. Remove it.")
         if section["database"].value and section["catalogs"].value:
             raise section["catalogs"].error("set either database or catalogs, not both.")
-        catalogs = {name: _attachment(one, locate, n == 0) for n, (name, one) in enumerate(section["catalogs"].items())}
+        catalogs = {
+            name: _attachment(entry, locate, position == 0)
+            for position, (name, entry) in enumerate(section["catalogs"].items())
+        }
         if not catalogs:
             database = section["database"].read(str, DEFAULT_FILE)
             name = "memory" if database == MEMORY else Path(database.removeprefix("md:")).name.split(".")[0]
             catalogs = {name or "warehouse": Attachment(_located(database, locate, True))}
         secrets = section["secrets"]
         is_list = isinstance(secrets.value, list)
-        named = [(f"secret_{n}", one) for n, one in enumerate(secrets)] if is_list else secrets.items()
+        named = (
+            [(f"secret_{position}", entry) for position, entry in enumerate(secrets)] if is_list else secrets.items()
+        )
         return cls(
             catalog=next(iter(catalogs)),
             catalogs=catalogs,
-            extensions=[_extension(one) for one in section["extensions"]],
+            extensions=[_extension(entry) for entry in section["extensions"]],
             connector_config=section["connector_config"].read(dict[str, Any], {}),
-            secrets={name: one.read(dict[str, Any]) for name, one in named},
+            secrets={name: entry.read(dict[str, Any]) for name, entry in named},
         )
 
     @classmethod

@@ -243,9 +243,9 @@ class DuckDB(Warehouse):
                 bitmap = exp.func("BITSTRING_AGG", *key, exp.convert(low), exp.convert(high))
                 [(distinct,)] = self.fetch(sql.select([exp.Anonymous(this="BIT_COUNT", expressions=[bitmap])], rows))
                 return bool(distinct < size)
-        hashes, one = sql.select([exp.func("HASH", *key).as_("one")], rows), exp.column("one")
-        before = exp.Window(this=exp.Lag(this=one.copy()), order=exp.Order(expressions=[one.copy()]))
-        return bool(self.fetch(sql.select([exp.true()], hashes).qualify(one.eq(before)).limit(1, copy=False)))
+        hashes, hashed = sql.select([exp.func("HASH", *key).as_("one")], rows), exp.column("one")
+        before = exp.Window(this=exp.Lag(this=hashed.copy()), order=exp.Order(expressions=[hashed.copy()]))
+        return bool(self.fetch(sql.select([exp.true()], hashes).qualify(hashed.eq(before)).limit(1, copy=False)))
 
     def checksum(self, columns: sql.Columns) -> exp.Expr:
         text = exp.DataType.build("text")

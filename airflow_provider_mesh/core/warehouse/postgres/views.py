@@ -114,7 +114,10 @@ class Views:
         """An old version of a view of ours may go. Anything else that no longer fits undoes the change."""
         if lost := [view for view in self._down.values() if not view.is_version]:
             # The others fail only because the view beneath them is down.
-            cause = next((one for one in map(self._causes.get, self._down) if one and "relation" not in one), None)
+            cause = next(
+                (message for message in map(self._causes.get, self._down) if message and "relation" not in message),
+                None,
+            )
             fix = "Change or drop it first."
             if lost[0].is_ours and "__" in lost[0].schema:
                 fix = f"Give up its environment first: mesh invalidate {lost[0].schema.partition('__')[2]} --sync"

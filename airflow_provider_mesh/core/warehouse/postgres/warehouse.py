@@ -129,7 +129,7 @@ class Postgres(Warehouse):
         return bool(self.fetch("SELECT to_regclass(%s) IS NOT NULL", [self.text(table)])[0][0])
 
     def create_table(self, table: exp.Table, rows: exp.Expr) -> int:
-        written = self.change(sql.create("TABLE", table, sql.as_query(rows), temporary=not table.db))
+        written = super().create_table(table, rows)
         self.execute(f"ANALYZE {self.text(table)}")
         return written
 
@@ -199,7 +199,8 @@ class Postgres(Warehouse):
             # DuckDB gives a zoned time to Python only with a library that is not installed.
             text = exp.DataType.build("text")
             values = [
-                sql.cast(sql.column(n), text.copy()) if "ZONE" in kind else sql.column(n) for n, kind in columns.items()
+                sql.cast(sql.column(name), text.copy()) if "ZONE" in kind else sql.column(name)
+                for name, kind in columns.items()
             ]
             with _translated(), self._db.cursor().copy(f"COPY {self.text(table)} FROM STDIN") as copy:
                 for row in local.fetch(sql.select(values, staged)):

@@ -37,14 +37,16 @@ def for_iceberg(statement: exp.Expr) -> exp.Expr:
                 node.set("expressions", [exp.DataTypeParam(this=exp.convert(6))])
         elif node.args.get("ignore_nulls") and node.expressions:
             values = [node.this, *node.expressions]
-            first, *rest = [exp.func("COALESCE", one, *(v for v in values if v is not one)) for one in values]
+            first, *rest = [
+                exp.func("COALESCE", value, *(other for other in values if other is not value)) for value in values
+            ]
             node.replace(type(node)(this=first, expressions=rest, ignore_nulls=False))
     return statement
 
 
 def partition_field(expression: exp.Expr) -> str:
     """
-    >>> [partition_field(sql.parse(one, "trino")) for one in ("Region", "DATE_TRUNC('day', at)", "BUCKET(id, 8)")]
+    >>> [partition_field(sql.parse(text, "trino")) for text in ("Region", "DATE_TRUNC('day', at)", "BUCKET(id, 8)")]
     ['"region"', 'day("at")', 'bucket("id", 8)']
     """
     if not (column := expression.find(exp.Column)):
