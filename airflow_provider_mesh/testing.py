@@ -29,7 +29,7 @@ _STORED = [(1, "a"), (2, "b"), (None, "c")]
 
 
 class WarehouseSuite:
-    """`warehouse` is an open `Warehouse`, in which the suite may create and fill the schema `mesh_suite`."""
+    """The tests of an adapter. `warehouse` is an open `Warehouse`, in which they may fill the schema `mesh_suite`."""
 
     def test_each_write_leaves_the_rows_that_it_means(self, warehouse: Warehouse) -> None:
         new = [(2, "x"), (None, "y"), (3, "z")]

@@ -1,4 +1,4 @@
-"""The engine's one door. The operators and the `mesh` command import this when they run, and translate no more.
+"""The engine's entry points. The operators and the `mesh` command import this module when they run.
 
 A run is `plan`, `apply`, then `build` and `audit` for each model and `promote`; or `run` for the last three at once.
 """
@@ -92,7 +92,7 @@ def stale_plan(shown: Plan) -> MeshError:
 
 
 def _commit(session: Session, checked: Checked) -> Plan | None:
-    """None if the checks have to be run again too."""
+    """Commits the plan, made again if the state has changed. Returns None if its checks have to be run again too."""
     made, store = checked.plan, session.store
     with store.locked():
         store.preload()

@@ -21,7 +21,7 @@ from airflow_provider_mesh.core.state.state import State
 
 
 def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -> dict[str, list[str]]:
-    """The id of each, with the models whose changes it is to publish."""
+    """Returns the ids of the runs that can go on after an acceptance, each with the changes that it is to publish."""
     runs: dict[str, list[str]] = {}
     for held in accepted:
         run, live = held.run, session.state.published(held.run.environment)
@@ -37,7 +37,7 @@ def resumed_runs(session: Session, accepted: Iterable[HeldModel], new_id: str) -
 
 
 def _without_changes(state: State, run: Run, run_id: str) -> Run:
-    """A run of the published versions, which goes as far as that one did."""
+    """Stores and returns a run of the published versions that goes as far as `run` did."""
     environment = state.environment(run.environment)
     plain = Run(
         id=run_id,
@@ -64,7 +64,7 @@ def _without_changes(state: State, run: Run, run_id: str) -> Run:
 
 
 def _require_same_files(session: Session, run: Run, edited: set[str]) -> None:
-    """A rollback has no files, and a DAG's run gives way by itself when that DAG next reads its own."""
+    """Raises if the files have changed since a person's plan. A rollback has none, and a DAG notices by itself."""
     if not run.is_apply or run.snapshots_id == session.state.environment(run.environment).previous:
         return
     planned, files = session.state.snapshots(run.snapshots_id), load_project(session.config).models
@@ -105,6 +105,7 @@ def withdraw(graph: ModelGraph, selector: str, user: str) -> list[str]:
 
 
 def _withdrawn(table: TableState, user: str) -> TableState:
+    """Returns the state without the batches that are held for an expired source, and with a record of who chose so."""
     holds = [hold for hold in table.holds if hold.is_for_expiry]
     now = int(time.time())
     kept = [hull(intersect([hold.span], table.loaded) or (hold.span,)) for hold in holds]

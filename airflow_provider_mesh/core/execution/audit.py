@@ -1,4 +1,4 @@
-"""The third verb: reports a held batch or tries it again, and runs the audits that cannot keep rows out."""
+"""An audit sensor's work: reports a held batch or tries it again, and runs the audits that cannot keep rows out."""
 
 from collections.abc import Collection
 
@@ -20,19 +20,16 @@ from airflow_provider_mesh.core.state.resolver import GraphResolver
 
 
 def audit(context: RunContext, name: str, labels: Collection[str] | None = None) -> Outcome:
-    """By default, every audit of the model that does not wait for a descendant."""
+    """Runs or reports the audits with these labels. By default, all of the model's that wait for no descendant."""
     graph = context.graph
     if not graph.includes(name):
         return Outcome(model=name)
     model = graph.model(name)
     labels = {audit.label for audit in model.audits} - graph.snapshots[name].late.keys() if labels is None else labels
     hold = _hold(graph, name, labels)
-    is_unreported = hold and any(
-        result.audit in labels and result.audit not in hold.reported for result in hold.results
-    )
-    outcome = (
-        build(context, name) if (hold and not is_unreported) or not model.kind.has_relation else Outcome(model=name)
-    )
+    # A held batch is tried again only once this sensor has reported it.
+    retries = hold and all(result.audit in hold.reported for result in hold.results if result.audit in labels)
+    outcome = build(context, name) if retries or not model.kind.has_relation else Outcome(model=name)
     if outcome.failures:
         return outcome
     try:
@@ -49,7 +46,7 @@ def audit(context: RunContext, name: str, labels: Collection[str] | None = None)
 
 
 def audit_all(resolver: GraphResolver, name: str, window: Span | None, now: int) -> list[AuditResult]:
-    """Every audit of the model over what it holds, recording nothing."""
+    """Runs every audit of the model over its stored rows, and returns the failures. It records nothing."""
     model, table = resolver.graph.model(name), resolver.graph.table_state(name)
     spans = intersect(table.loaded or [ALWAYS], [window or ALWAYS]) if model.windowed else (window or ALWAYS,)
     if not spans or (model.kind.has_relation and not table.created):
@@ -58,7 +55,7 @@ def audit_all(resolver: GraphResolver, name: str, window: Span | None, now: int)
 
 
 def _hold(graph: StartedRun, name: str, labels: Collection[str]) -> HeldBatch | None:
-    """The oldest batch that one of these audits holds, of those that this run has to load."""
+    """Returns the oldest batch that one of these audits holds, of those that this run has to load."""
     if not graph.may_write(name) or not graph.table_state(name).holds:
         return None
     due = graph.due(name) if graph.model(name).windowed else (ALWAYS,)

@@ -19,7 +19,7 @@ from airflow_provider_mesh.core.state.resolver import GraphResolver
 
 
 class Waivers:
-    """The acceptances that can let one batch, or one look at stored rows, through."""
+    """The acceptances that can let one batch, or one audit of stored rows, through."""
 
     def __init__(self, graph: ModelGraph, name: str, run_id: str) -> None:
         model, self._run_id = graph.model(name), run_id
@@ -33,13 +33,13 @@ class Waivers:
         self.used: list[Acceptance] = []
 
     def skips(self, key: str, span: Span) -> bool:
-        """Whether an audit that cannot run was accepted, and is to be left out."""
+        """Tells whether an audit that cannot run was accepted, and is to be left out."""
         found = [acceptance for acceptance in self._naming(key, span) if acceptance.cannot_run]
         self.used += found
         return bool(found)
 
     def excuses(self, result: AuditResult, span: Span) -> bool:
-        """Whether the failure was accepted, and has not grown since."""
+        """Tells whether the failure was accepted, and has not grown since."""
         for acceptance in self._naming(result.key, span):
             are_new_rows = acceptance.digests and Counter(result.digests) - Counter(acceptance.digests)
             if result.rows <= acceptance.rows and not are_new_rows and (result.key == EXPIRY or not result.error):
@@ -68,7 +68,7 @@ class Waivers:
 
 
 def _lasts(spent: Acceptance, model: Model, run_id: str) -> bool:
-    """A view is audited for each reader in a run. A row in history is audited for ever, and cannot be mended."""
+    """Tells whether a used acceptance still applies: to a view for the rest of its run, to SCD2 rows for good."""
     return bool(spent.digests) if model.kind.keeps_history else not model.kind.stores_rows and spent.run == run_id
 
 

@@ -187,7 +187,7 @@ class StagedBatch(Batch):
         return ReplacePartitions(self._working, columns, _keys(first), self._partitions())
 
     def _touched(self) -> exp.Expr:
-        """A condition on `target` for the stored rows that the working table stands in for."""
+        """Builds a condition on `target` for the stored rows that the working table stands in for."""
         if self._writes and isinstance(first := self._writes[0], Merge | ReplacePartitions):
             return self._warehouse.has_match(self._partitions(), first.keys)
         conditions = [write.condition for write in self._writes if isinstance(write, ReplaceWhere)]

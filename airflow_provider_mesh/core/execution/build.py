@@ -1,4 +1,4 @@
-"""Builds the batches that a model lacks. Each commits with its record, or not at all."""
+"""Builds a model's missing intervals. Each batch commits with its record, or not at all."""
 
 import time
 from contextlib import suppress
@@ -67,7 +67,7 @@ class _Builder:
         self._context, self._graph, self._store = context, context.graph, context.session.store
         self._name, self._model, self._attempt, self._outcome = name, context.graph.model(name), attempt, outcome
         self.span: Span | None = None
-        """That of the batch which is under way."""
+        """The span of the batch that is under way."""
         self._began = time.perf_counter()
         outcome.whole = not self._model.windowed
 
@@ -157,7 +157,7 @@ class _Builder:
                     graph.amend(name, lambda old: replace(old, created=True, loaded=union(old.loaded, taken_over)))
 
     def _already_loaded(self) -> Spans:
-        """What a table that another tool filled is taken to hold. Keyed kinds can simply load it all again."""
+        """Returns the intervals that another tool's table is taken to hold. Keyed kinds simply load them all again."""
         model, wanted, warehouse = self._model, self._graph.wanted[self._name], self._context.warehouse
         if not (column := model.kind.time):
             return (wanted,) if model.counts_twice else ()
@@ -166,7 +166,7 @@ class _Builder:
         return union([Span(wanted.start, model.unit.floor(max([column.seconds(at) for (at,) in found] or [0])))])
 
     def _drop_idle_holds(self) -> None:
-        """A batch stays held until it is built, unless a later start or an earlier end has left it out for good."""
+        """Forgets the held batches that a later start or an earlier end has left out for good."""
         graph, name, table = self._graph, self._name, self._graph.table_state(self._name)
         if table.holds and not graph.run.narrowed_to:
             ahead = waiting.outstanding(graph, name) if self._model.windowed else (ALWAYS,)
@@ -176,6 +176,7 @@ class _Builder:
                     graph.amend(name, lambda old: replace(old, holds=holds))
 
     def _shape(self) -> None:
+        """Creates the table empty, or fits its columns, when there is no interval to load."""
         graph, name, model = self._graph, self._name, self._model
         is_created = graph.table_state(name).created
         is_due = not is_created or (graph.may_alter(name) and model.kind.stores_rows and not model.seed)
@@ -186,7 +187,7 @@ class _Builder:
                     graph.amend(name, lambda old: replace(old, created=True))
 
     def _try_batch(self, parts: list[Span]) -> bool:
-        """Returns False if the batch is held."""
+        """Builds one batch. Returns False if it is held."""
         span = self.span = hull(tuple(parts))
         self._began = time.perf_counter()
         try:
@@ -201,14 +202,14 @@ class _Builder:
         return not failed
 
     def _audited_batch(self, parts: list[Span], span: Span) -> list[AuditResult]:
-        """If the audits' shared scan breaks, the batch is built again and they run one by one, to tell which."""
+        """Builds a batch, with its audits in one scan. If that scan breaks, runs them one by one to tell which did."""
         try:
             return self._write_audit_publish(parts, span, fused=True)
         except _SharedScanFailed:
             return self._write_audit_publish(parts, span, fused=False)
 
     def _write_audit_publish(self, parts: list[Span], span: Span, *, fused: bool) -> list[AuditResult]:
-        """Returns the failures that keep the batch out."""
+        """Writes, audits and commits a batch. Returns the failures that keep it out instead."""
         context, graph, name, model = self._context, self._graph, self._name, self._model
         waivers, before, tracker = Waivers(graph, name, graph.run.id), graph.table_state(name), self._tracker()
         beginnings = beginnings_for(context, name, span.start) if before.reset or not before.loaded else None

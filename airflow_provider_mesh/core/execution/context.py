@@ -21,7 +21,7 @@ from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff
 
 
 class RunContext(GraphResolver):
-    """One run on one session."""
+    """One run on one session: what builds, audits and promotions are given."""
 
     graph: StartedRun
 
@@ -31,7 +31,7 @@ class RunContext(GraphResolver):
         self.audited: set[tuple[str, Span | None]] = set()
         """The views and sources whose blocking audits this process has just seen pass."""
         self.statements: list[str] = []
-        """Those that wrote the latest batch."""
+        """The statements that wrote the latest batch."""
         self._batch: Batch | None = None
 
     @classmethod
@@ -73,13 +73,14 @@ class RunContext(GraphResolver):
         return QueryBinder(self.graph, self.schemas, self.session.config, self.graph.now)
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        """A table that is not to be written yet is read with the columns that it will have."""
+        """Reads the open batch as it would commit, and a deferred table with the columns that it will have."""
         if self._batch and name == self._batch.model.name:
             return self._batch.rows()
-        if name in self.graph.deferred and self.graph.run.altered and self.graph.is_candidate(name):
-            if name in self.graph.run.altered:
+        graph = self.graph
+        if name in graph.deferred and graph.run.altered and graph.is_candidate(name):
+            if name in graph.run.altered:
                 return self._as_altered(name)
-            if (model := self.graph.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
+            if (model := graph.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
                 return self.render(name, reader.span, reader.now, reader.stage).query
         return super().relation(name, reader)
 

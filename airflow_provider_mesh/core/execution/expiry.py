@@ -1,4 +1,7 @@
-"""Sources expire. This holds work that would publish less than there was, and that nothing could bring back."""
+"""Guards against expired sources: holds a reload or a rebuild that would lose rows which nothing could bring back.
+
+If a source keeps 30 days, restating January in June would replace January's rows with none.
+"""
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -33,7 +36,7 @@ _INCOMPLETE = "The source has them again: try again, once any FULL model in betw
 
 
 class ReloadGuard:
-    """For a batch in prod's own table. Made before the batch is written, and asked after it, in one transaction."""
+    """Finds the rows that a batch would lose from prod's table. Create it before the write, and ask it afterwards."""
 
     def __init__(self, context: RunContext, batch: Batch, span: Span) -> None:
         graph, name = context.graph, batch.model.name
@@ -53,15 +56,17 @@ class ReloadGuard:
             self._rows_before = batch.scratch.of(batch.table)
 
     def results(self) -> list[AuditResult]:
+        """Returns a failure if the batch has lost rows, and otherwise nothing."""
         if self._rows_before:
             return self._of_keys(self._rows_before)
         return _emptying(self._model, self._emptied(), self._span) if self._occupied else []
 
     def _emptied(self) -> Spans:
+        """Returns the intervals that had rows and now have none, except where that is to be expected."""
         context, name, model = self._context, self._name, self._model
         emptied = subtract(self._occupied, losses.intervals_with_rows(context, model, self._rows(), (self._span,)))
         rebuild = losses.FromSources(context.session, self._graph.snapshots, self._graph.now)
-        # Sources lose their oldest rows first. Short of that, a lookback is there to take in what was deleted.
+        # Sources lose their oldest rows first. Other rows that vanish within the lookback were deleted on purpose.
         expired = rebuild.expired_part(name, subtract(emptied, self._accepted_above()))
         older = intersect(emptied, [Span(EARLIEST, self._lookback_start(name))])
         if expired:
@@ -69,7 +74,7 @@ class ReloadGuard:
         return self._unexplained(rebuild, older) if older else ()
 
     def _unexplained(self, rebuild: losses.FromSources, emptied: Spans) -> Spans:
-        """Those of the emptied intervals that no change in a parent accounts for."""
+        """Returns those of the emptied intervals that no change in a parent accounts for."""
         context, graph, name, model = self._context, self._graph, self._name, self._model
         drivers = {
             parent: read.reads for parent, read in graph.version(name).upstream.items() if read.reads != (inputs.AS_OF,)
@@ -86,7 +91,7 @@ class ReloadGuard:
         return emptied if emptied and self._has_lost_its_oldest_rows(rebuild, emptied) else ()
 
     def _has_lost_its_oldest_rows(self, rebuild: losses.FromSources, emptied: Spans) -> bool:
-        """That is how a source which has no time filter is seen to have expired."""
+        """Tells whether the query no longer gives the first interval, as when an unfiltered source expires."""
         context, graph, name, model = self._context, self._graph, self._name, self._model
         if not model.has_sql:
             return True
@@ -99,11 +104,12 @@ class ReloadGuard:
         return bool(rebuild.lost_intervals(name, (Span(start, model.unit.shift(start, 1)),)))
 
     def _emptied_above(self) -> Spans:
-        """What an ancestor was allowed to empty, its readers may empty too."""
+        """Returns the time that ancestors were allowed to empty, by a lookback or by a person. Their readers may too."""
         lookbacks = [Span(self._lookback_start(name), self._span.end) for name in self._ancestors()]
         return self._model.unit.widen([*lookbacks, *self._accepted_above()])
 
     def _accepted_above(self) -> Spans:
+        """Returns the time for which a person has accepted an ancestor's loss of rows."""
         graph, found = self._graph, []
         for name in self._ancestors():
             for acceptance in graph.table_state(name).accepted:
@@ -111,18 +117,19 @@ class ReloadGuard:
                     found.append(acceptance.span)
             if name in graph.run.allow_destructive:
                 found.append(ALWAYS)
-        # A source that it reads itself is its own concern.
+        # An ancestor's acceptance does not cover a source that this model reads itself.
         return () if graph.version(self._name).sources else self._model.unit.widen(found)
 
     def _ancestors(self) -> set[str]:
         return reach(self._graph.parents, [self._name]) - {self._name}
 
     def _of_keys(self, before: exp.Table) -> list[AuditResult]:
+        """Returns a failure if a keyed table that was emptied and built again lacks keys that it had."""
         context, graph, name, model = self._context, self._graph, self._name, self._model
         lost = losses.count_rows(context, losses.without_match(context, model, before, self._rows()))
         if lost and not (graph.table_state(name).reset_by_name and losses.count_rows(context, self._rows())):
             return _losing(model, lost, self._span)
-        # Whoever names a keyed model wants deleted keys gone. What gives an expired source away is its first interval.
+        # A person who restates a keyed model by name wants deleted keys gone. Only a lost beginning shows expiry.
         is_in_doubt = model.windowed and (lost or model.accumulates)
         if is_in_doubt and losses.FromSources(context.session, graph.snapshots, graph.now).has_lost_its_beginning(name):
             return _losing(model, lost, self._span)
@@ -134,7 +141,7 @@ class ReloadGuard:
 
 
 def beginnings_for(context: RunContext, name: str, start: int) -> dict[str, int]:
-    """For a keyed model's first batch: where its sources begin, as its own rows will not show if they expire."""
+    """Returns where a keyed model's sources begin, to keep with its first batch. Its own rows cannot show that."""
     graph = context.graph
     model = graph.model(name)
     is_keyed = model.replays_at_once or (model.windowed and model.accumulates)
@@ -143,7 +150,7 @@ def beginnings_for(context: RunContext, name: str, start: int) -> dict[str, int]
     try:
         return losses.FromSources(context.session, graph.snapshots, graph.now).beginnings(name, start)
     except MeshError:
-        # The batch itself tells of a source that cannot be read.
+        # If a source cannot be read, the batch itself fails and says so.
         return {}
 
 
@@ -164,7 +171,7 @@ def check_rebuild(context: RunContext, name: str) -> list[AuditResult]:
 
 
 def _losses(context: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
-    """What the new version lacks, and the intervals of it to try again.
+    """Returns what the new version lacks of prod's rows, as failures, and the intervals to try again.
 
     Rows that the published query still gives are no loss: the edit has left them out, and a revert brings them back.
     """
@@ -201,7 +208,7 @@ def _losses(context: RunContext, name: str) -> tuple[list[AuditResult], Spans]:
 
 
 def _unmatched(context: RunContext, old: Model, stored: exp.Table) -> exp.Expr:
-    """The stored rows whose key the new table lacks. All of them if it has not got the key's columns."""
+    """Builds a query of the stored rows whose key the new table lacks: all, if it has not got the key's columns."""
     unmatched = losses.without_match(context, old, stored, context.graph.table(old.name))
     try:
         context.warehouse.columns(unmatched)
@@ -211,7 +218,7 @@ def _unmatched(context: RunContext, old: Model, stored: exp.Table) -> exp.Expr:
 
 
 def _missed_intervals(context: RunContext, name: str, old: Model, gaps: Spans) -> Spans:
-    """Those of the intervals that the new table lacks although its own query has rows for them now."""
+    """Returns those of the new table's gaps for which its own query has rows now."""
     graph = context.graph
     gaps = intersect(gaps, graph.table_state(name).done)
     if graph.model(name).kind != old.kind or not gaps:
@@ -220,6 +227,7 @@ def _missed_intervals(context: RunContext, name: str, old: Model, gaps: Spans) -
 
 
 def _missed_keys(context: RunContext, name: str, old: Model, unmatched: exp.Expr) -> int:
+    """Counts the rows that the new table lacks although its own query gives them now."""
     is_comparable = context.graph.model(name).kind == old.kind and not context.graph.table_state(name).stale
     count = losses.count_rows(context, unmatched) if is_comparable else 0
     return count - _as_rebuilt(context).lost_keys(name, unmatched) if count else 0

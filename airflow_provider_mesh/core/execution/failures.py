@@ -1,4 +1,4 @@
-"""Says whose a failure is, and what to do next."""
+"""Describes failures for alerts: whose each is, what to do next, and which are still open when a run ends."""
 
 import time
 
@@ -17,6 +17,7 @@ from airflow_provider_mesh.core.planning.acceptance import blockers
 
 
 def model_failure(context: RunContext, name: str, error: Exception, span: Span | None = None) -> Failure:
+    """Describes an error that stopped a model's build."""
     graph = context.graph
     model = graph.model(name) if name in graph.snapshots else None
     fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run."
@@ -32,10 +33,12 @@ def model_failure(context: RunContext, name: str, error: Exception, span: Span |
 
 
 def audit_failure(context: RunContext, name: str, result: AuditResult) -> Failure:
+    """Describes a failed audit, with the models that it blocks."""
     graph = context.graph
     model = graph.model(name)
     blocks = result.blocking and result.audit not in graph.snapshots[name].late
     below = graph.held_up_by([name]) - {name} if blocks else ()
+    is_held = any(result in hold.results for hold in graph.table_state(name).holds)
     return Failure(
         subject=name,
         cause=str(result),
@@ -47,9 +50,7 @@ def audit_failure(context: RunContext, name: str, result: AuditResult) -> Failur
         ),
         next_step=_next_step(graph, name, result),
         is_of_change=_is_of_change(graph, name),
-        owed=_missing_intervals(graph, name)
-        if any(result in hold.results for hold in graph.table_state(name).holds)
-        else (),
+        owed=_missing_intervals(graph, name) if is_held else (),
         audit=result.audit,
         blocking=result.blocking,
         rows=None if result.error else result.rows,
@@ -106,7 +107,7 @@ def _choices_for_expired_source(graph: StartedRun, name: str) -> str:
 
 
 def open_failures(graph: StartedRun) -> OpenFailures:
-    """What keeps an earlier failure of each model from being over."""
+    """Returns what is still missing, failing or unpublished, from the state. An alert ends only once its cause has."""
     missing, failing, accepted = {}, [], []
     for name in sorted(graph.snapshots.keys() & graph.wanted.keys()):
         model, table = graph.model(name), graph.table_state(name)

@@ -23,13 +23,16 @@ _LAST_SWEEP = "janitor"
 
 @dataclass
 class Sweep:
+    """What the janitor has dropped, has kept, and could not drop."""
+
     dropped: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
-    """Unused, but holding history that prod once showed and that cannot be rebuilt."""
+    """The unused tables with history that prod once showed and that cannot be rebuilt."""
     stuck: dict[str, str] = field(default_factory=dict)
 
 
 def invalidate(session: Session, name: str) -> None:
+    """Marks an environment other than prod for removal by the next sweep."""
     state = session.state
     known = state.environments.within("")
     if name == PROD:
@@ -41,12 +44,14 @@ def invalidate(session: Session, name: str) -> None:
 
 
 def sweep_if_due(session: Session, now: int) -> Sweep:
+    """Sweeps, unless that was done within the last day."""
     if int(session.state.notes.get("", _LAST_SWEEP) or 0) + DAY > now:
         return Sweep()
     return sweep(session, now, drop_history=False)
 
 
 def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = False) -> Sweep:
+    """Drops expired environments, unused tables and old records. History goes only with `drop_history`."""
     with session.store.locked():
         return _sweep(session, now, drop_history, ignore_ttl)
 
@@ -63,9 +68,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
     used = _used_versions(state, LATEST if ignore_ttl else now - grace)
     unused = {version.id: version for key, version in state.versions.all().items() if key not in used}
     # A view goes before what it reads.
-    views = {
-        version_id for version_id, version in unused.items() if not state.model(version.definition).kind.stores_rows
-    }
+    views = {version.id for version in unused.values() if not state.model(version.definition).kind.stores_rows}
     for version in map(unused.__getitem__, _readers_first(unused, views)):
         if version.was_live and not drop_history and _holds_history(session, version, now):
             result.kept.append(version.table)
@@ -79,7 +82,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
 
 
 def _holds_history(session: Session, version: Version, now: int) -> bool:
-    """The last table of a model that prod no longer stores is compared with what its query gives today."""
+    """Tells whether an unused table has rows that could not be built again."""
     state = session.state
     model, live = state.model(version.definition), state.published(PROD)
     if model.keeps_history or model.forward_only:
@@ -96,9 +99,7 @@ def _holds_history(session: Session, version: Version, now: int) -> bool:
 def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
     readers: dict[str, set[str]] = {version: set() for version in versions}
     for view in among:
-        for read in readers.keys() & {
-            version_id for earlier in versions[view].inputs.values() for version_id in earlier
-        }:
+        for read in readers.keys() & set().union(*versions[view].inputs.values()):
             readers[read].add(view)
     return in_order(readers)
 
@@ -157,6 +158,10 @@ def _forget_borrowed_table_states(state: State) -> None:
     for name, version in state.table_states.keys():  # noqa: SIM118
         if (name, version) not in kept and not state.versions.get(name, version):
             state.table_states.put(name, version, None)
+
+
+def _has_lost_a_version(state: State, snapshots_id: str) -> bool:
+    return not all(state.versions.get(name, used.version) for name, used in state.snapshots(snapshots_id).items())
 
 
 def _forget_unused_records(state: State, runs_since: int) -> None:

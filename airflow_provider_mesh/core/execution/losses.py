@@ -24,7 +24,7 @@ from airflow_provider_mesh.core.warehouse.writes import TARGET
 
 
 class FromSources(GraphResolver):
-    """Runs a lineup's queries as a rebuild would: through whole tables and `going` models, down to their sources."""
+    """Runs models' queries as a rebuild would: through whole tables and the `going` models, down to their sources."""
 
     only_checks = True
 
@@ -41,11 +41,11 @@ class FromSources(GraphResolver):
         return super().relation(name, reader)
 
     def lost_intervals(self, name: str, spans: Spans) -> Spans:
-        """Those of a time-range model's intervals for which its query is not known to give a row today."""
+        """Returns those of a time-range model's intervals for which its query is not known to give a row today."""
         return lacked_by(self, self.graph.model(name), self._batches(self.graph.model(name), spans), spans)
 
     def lost_keys(self, name: str, rows: exp.Expr) -> int:
-        """How many of these rows of a keyed model have no match in its query today."""
+        """Counts those of a keyed model's rows that have no match in its query today."""
         model, count = self.graph.model(name), count_rows(self, rows)
         if not count:
             return 0
@@ -55,7 +55,7 @@ class FromSources(GraphResolver):
         return count
 
     def has_lost_its_beginning(self, name: str) -> bool:
-        """Whether a source of a keyed model begins later than it did. Failing that, its first interval tells."""
+        """Tells whether a keyed model's source begins later than it did, or else if its first interval is empty."""
         model, table = self.graph.model(name), self.graph.table_state(name)
         start = table.loaded[0].start
         first, now = Span(start, model.unit.shift(start, 1)), self.beginnings(name, start)
@@ -65,14 +65,14 @@ class FromSources(GraphResolver):
         return not any(map(self.warehouse.fetch, probes))
 
     def beginnings(self, name: str, start: int) -> dict[str, int]:
-        """The time of the first row from `start` on, by `table.column`, in each source that the model reads by time.
+        """Returns the time of the first row from `start` on, by `table.column`, in each source that is read by time.
 
         A whole table through which the filter cannot be followed counts as a source.
         """
         return self._beginnings(name, start, into_whole_tables=True) or self._beginnings(name, start)
 
     def expired_part(self, name: str, spans: Spans) -> Spans:
-        """Those of the intervals that are over before the first row of a source which the model reads by time."""
+        """Returns the intervals that are over before the first row of a source which the model reads by time."""
         began = self._beginnings(name, EARLIEST, into_whole_tables=True).values() if spans else ()
         return intersect(spans, [Span(EARLIEST, max(began, default=EARLIEST))])
 
@@ -89,7 +89,7 @@ class FromSources(GraphResolver):
         return found
 
     def _batches(self, model: Model, spans: Spans) -> Iterator[exp.Expr]:
-        """What the query gives today, batch by batch. Nothing for a model that has no SQL."""
+        """Yields the model's query for each batch of these spans. Nothing for a model that has no SQL."""
         if model.has_sql and spans:
             for batch in model.unit.cut(hull(spans), model.batch_size) if model.windowed else [hull(spans)]:
                 if intersect([batch], spans):
@@ -97,7 +97,7 @@ class FromSources(GraphResolver):
 
 
 def intervals_with_rows(resolver: GraphResolver, model: Model, rows: exp.Expr, spans: Spans) -> Spans:
-    """By the time column of a time-range model."""
+    """Returns those intervals of a time-range model in which these rows have a time."""
     column, warehouse = model.kind.time, resolver.warehouse
     assert column is not None
     found = warehouse.fetch(column.occupied(rows, spans, model.unit.step, warehouse.columns(rows), warehouse.dialect))
@@ -105,7 +105,7 @@ def intervals_with_rows(resolver: GraphResolver, model: Model, rows: exp.Expr, s
 
 
 def lacked_by(resolver: GraphResolver, model: Model, candidates: Iterable[exp.Expr], spans: Spans) -> Spans:
-    """Those of the intervals in which none of the candidates is known to have a row."""
+    """Returns those of the intervals in which none of the candidates is known to have a row."""
     with suppress(MeshError):
         for rows in candidates if spans else ():
             spans = subtract(spans, intervals_with_rows(resolver, model, rows, spans)) if spans else ()
@@ -120,11 +120,12 @@ def without_match(resolver: GraphResolver, model: Model, rows: exp.Expr, others:
 
 
 def count_rows(resolver: GraphResolver, rows: exp.Expr) -> int:
+    """Counts the rows of a table or a query."""
     return int(resolver.warehouse.fetch(sql.select([sql.count()], rows))[0][0])
 
 
 def cannot_be_rebuilt(resolver: FromSources, name: str) -> bool:
-    """Whether an incremental model's table has rows that its query no longer gives. In doubt, yes."""
+    """Tells whether an incremental model's table has rows that its query no longer gives. In doubt, it has."""
     model, loaded = resolver.graph.model(name), resolver.graph.table_state(name).loaded
     table = resolver.graph.table(name)
     try:

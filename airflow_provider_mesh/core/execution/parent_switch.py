@@ -16,7 +16,7 @@ from airflow_provider_mesh.core.state.records import Input
 
 
 def mark_switched_parents(context: RunContext, name: str) -> None:
-    """Compares each parent's table with the one that it replaces, and takes back what a preview left unsure."""
+    """Marks stale what differs between each parent's old and new table, and in prod what a preview left provisional."""
     graph = context.graph
     state, version = graph.state, graph.version(name)
     if version.analysed == graph.snapshots[name].fingerprint and not graph.has_unmarked_changes(name):
@@ -34,15 +34,14 @@ def mark_switched_parents(context: RunContext, name: str) -> None:
 
 
 def would_redo(context: RunContext, name: str) -> bool:
-    """Whether a table that is kept has intervals to redo once its parents' new tables are published."""
+    """Tells whether a table that is kept has intervals to redo once its parents' new tables are published."""
     graph = context.graph
-    if not (graph.model(name).can_recompute and switched_parents(graph, name)):
+    model, table = graph.model(name), graph.table_state(name)
+    if not (model.can_recompute and switched_parents(graph, name)):
         return False
     upstream = inputs.upstream_of(graph, context.schemas, name)
     return any(
-        staleness.stale_in(
-            graph.model(name), graph.table_state(name), upstream.inputs[parent].reads, graph.model(parent), changed
-        )
+        staleness.stale_in(model, table, upstream.inputs[parent].reads, graph.model(parent), changed)
         for parent, changed in _parents_changes(context, name, upstream).items()
     )
 

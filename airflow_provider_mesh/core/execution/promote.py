@@ -1,4 +1,4 @@
-"""The fourth verb: publishes what passed, in one transaction, and then brings what is published up to date."""
+"""Ends a run: publishes what passed, in one transaction, and then brings what is published up to date."""
 
 from collections.abc import Collection
 from contextlib import nullcontext
@@ -32,6 +32,8 @@ _STALE = "another plan changed the environment while this one ran, so nothing wa
 
 
 class Promotion(Struct, kw_only=True, omit_defaults=True):
+    """What `promote` has published, withheld and built."""
+
     published: tuple[str, ...] = ()
     withheld: dict[str, str] = {}
     """The changes that were not published, each with the reason."""
@@ -68,7 +70,10 @@ def promote(
     files_are_old: bool = False,
     listen: Listener = lambda _: None,
 ) -> Promotion:
-    """`failed` names the models whose own task or sensor failed; `untasked` those for which the DAG has no task."""
+    """Publishes the run's changes that passed, and builds what its tasks left undone.
+
+    `failed` names the models whose own task or sensor failed, and `untasked` those for which the DAG has no task.
+    """
     context = RunContext.open(session, run_id)
     graph = context.graph
     unbuilt = {name for name in graph.snapshots if _was_overtaken(graph, name, failed)}
@@ -93,7 +98,7 @@ def promote(
 
 
 def _was_overtaken(graph: StartedRun, name: str, failed: Collection[str]) -> bool:
-    """True for a new version that still has work which it could do, as its task was skipped or came too early."""
+    """Tells whether a new version still has work that it could do, as its task was skipped or came too early."""
     if graph.is_live(name) or name in failed or name in graph.refused:
         return False
     if not (graph.includes(name) and graph.may_write(name)):
@@ -137,7 +142,7 @@ def _publish_what_passed(
 
 
 def _check_reused(context: RunContext, chosen: set[str], listen: Listener) -> list[Outcome]:
-    """A table that this run did not build, such as a preview's, has not met the guard for expired sources yet."""
+    """Runs the guard against expired sources on the tables that this run did not build, such as a preview's."""
     graph = context.graph
     outcomes, built = [], totals(batches_of(graph.state, graph.run))
     for name in graph.ordered(chosen):
@@ -168,7 +173,7 @@ def _switch(context: RunContext, changed: set[str], withheld: dict[str, str], ou
 
 
 def _withheld_changes(graph: StartedRun, changed: set[str], failed: set[str]) -> dict[str, str]:
-    """The fewest changes to keep back so that every published model reads the published version of its parents."""
+    """Returns the fewest changes to keep back, with reasons, so that what is published reads only what is published."""
     withheld = {}
     blocked = graph.held_up_by(failed)
     for name in sorted(changed & graph.snapshots.keys()):

@@ -13,12 +13,15 @@ from airflow_provider_mesh.core.execution.results import Outcome
 
 @dataclass(frozen=True)
 class Reporter:
+    """Makes the alert events of one run."""
+
     project: str
     environment: str
     run_id: str
     url: str | None = None
 
     def event(self, kind: EventKind, summary: str = "", **details: Any) -> Event:
+        """Returns an event of this run, dated now."""
         return Event(
             kind=kind,
             project=self.project,
@@ -31,16 +34,18 @@ class Reporter:
         )
 
     def migration(self, kind: EventKind, summary: str) -> Event:
+        """Returns an event about a migration of the state."""
         failures = (Failure(subject="migration", cause=summary),) if kind == "migration_failure" else ()
         return self.event(kind, summary, failures=failures)
 
     def audits(self, outcome: Outcome) -> list[Event]:
+        """Returns an event for each audit that failed in the outcome."""
         return [self.event("audit_failure", failures=(failure,)) for failure in outcome.failures if failure.audit]
 
     def ending(
         self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str, still_open: OpenFailures
     ) -> Event:
-        """`kinds` are those for success and for failure."""
+        """Returns the event that ends a run or an apply. `kinds` are those for success and for failure."""
         failures = failures_of(outcomes)
         failed = {failure.subject for failure in failures}
         passed = {outcome.model for outcome in outcomes if not outcome.blocked_by} - failed
@@ -75,7 +80,7 @@ def run_endings(
 
 
 def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:
-    """The blocking ones, each with the models that it blocked."""
+    """Returns the blocking failures, each with the models that it blocked."""
     return tuple(
         replace(
             failure, blocked=tuple(sorted({other.model for other in outcomes if outcome.model in other.blocked_by}))
@@ -87,6 +92,7 @@ def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:
 
 
 def tally(outcomes: Iterable[Outcome], waiting: Iterable[str] = ()) -> str:
+    """Counts the outcomes in words, such as "3 built, 1 failed"."""
     outcomes = list(outcomes)
     counts = {
         "built": {outcome.model for outcome in outcomes if outcome.built},

@@ -12,6 +12,8 @@ from airflow_provider_mesh.core.common.time.spans import Spans
 
 
 class Outcome(Struct, kw_only=True, omit_defaults=True):
+    """What building or auditing one model came to."""
+
     model: str
     built: Spans = ()
     whole: bool = False
@@ -20,18 +22,21 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     failures: tuple[Failure, ...] = ()
     passed_audits: tuple[str, ...] = ()
     awaits_audit: bool = False
-    """A batch is held, or an audit has yet to run."""
+    """True if a batch is held, or an audit has yet to run."""
     blocked_by: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:
+        """Tells whether any of its failures is blocking."""
         return any(failure.blocking for failure in self.failures)
 
     def with_log_url(self, url: str) -> "Outcome":
+        """Returns the outcome with a link to the task's log in each failure."""
         return replace(self, failures=tuple(replace(failure, log_url=url) for failure in self.failures))
 
 
 def failure_of(subject: str, error: BaseException) -> Failure:
+    """Describes an exception as a failure, with secrets masked."""
     cause = str(error) if isinstance(error, MeshError) else f"{type(error).__name__}: {error}"
     trace = "".join(traceback.format_exception(error))
     return Failure(subject=subject, cause=secrets.mask(cause), traceback=secrets.mask(trace))

@@ -23,7 +23,7 @@ _EPOCH_SECONDS, _EPOCH_MILLIS = range(10**9, 19 * 10**8), range(10**12, 10**13)
 
 
 class ChangeTracker:
-    """Watches the statements of a transaction's batches. `unit` is the finest that any reader has."""
+    """Collects the times of the rows that a batch changes, by column. `unit` is the finest that any reader has."""
 
     def __init__(self, warehouse: Warehouse, columns: Collection[str] = (), unit: Unit = Unit.DAY) -> None:
         self._warehouse, self.columns, self._unit = warehouse, columns, unit
@@ -47,11 +47,12 @@ class ChangeTracker:
             self.note(column, spans)
 
     def note(self, column: str, spans: Spans) -> None:
+        """Adds times at which rows have changed."""
         self.changed[column] = union(self.changed.get(column, ()), spans)
 
 
 def checksums(warehouse: Warehouse, rows: exp.Expr, columns: sql.Columns, by: Collection[str], unit: Unit) -> Checksums:
-    """Of these columns of the rows, grouped by each column of `by` in turn. `ANY_COLUMN` makes them one group."""
+    """Returns checksums of the rows' `columns`, grouped by each of `by` in turn. `ANY_COLUMN` makes one group."""
     checksum, spelling, found = warehouse.checksum(columns), {name.lower(): name for name in columns}, {}
     measures = [sql.count(), checksum or exp.null()]
     for column in by:
@@ -68,7 +69,7 @@ def checksums(warehouse: Warehouse, rows: exp.Expr, columns: sql.Columns, by: Co
 
 
 def times_in(warehouse: Warehouse, rows: exp.Expr, column: str, unit: Unit) -> Spans:
-    """The days, hours or minutes in which the column has values."""
+    """Returns the days, hours or minutes in which the column has values."""
     columns = warehouse.columns(rows)
     name = sql.find_column(column, columns, "time column")
     step = _step(name, sql.data_type(columns[name], warehouse.dialect), unit)
@@ -77,7 +78,7 @@ def times_in(warehouse: Warehouse, rows: exp.Expr, column: str, unit: Unit) -> S
 
 
 def differing(before: Checksums, after: Checksums, unit: Unit) -> dict[str, Spans]:
-    """For each column, the times whose rows are not the same on both sides."""
+    """Returns, for each column, the times whose rows are not the same on both sides."""
     return {column: _differing(before.get(column, {}), groups, unit) for column, groups in after.items()}
 
 
@@ -88,7 +89,7 @@ def _differing(before: Mapping[Any, object], after: Mapping[Any, object], unit: 
 
 
 def time_of(value: Any, unit: Unit) -> Span:
-    """The time that a column's value stands for, or all time if that cannot be told.
+    """Returns the time that a column's value stands for, or all time if that cannot be told.
 
     >>> print(time_of(date(2024, 1, 5), Unit.HOUR), time_of(20240105, Unit.DAY), time_of("Friday", Unit.DAY) == ALWAYS)
     2024-01-05 2024-01-05 True

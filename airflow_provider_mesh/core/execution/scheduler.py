@@ -22,7 +22,7 @@ from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
 
 Listener = Callable[[Outcome], None]
-"""It is called in the thread that called the scheduler."""
+"""Receives each outcome as it comes, in the thread that called the scheduler."""
 
 _CANCEL_SECONDS = 10
 
@@ -76,7 +76,7 @@ def threads_for(context: RunContext) -> int:
 
 
 class _NoConnection(Exception):
-    """The database allows no more."""
+    """The database allows no further connection."""
 
 
 class _Workers:

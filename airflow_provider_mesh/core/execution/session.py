@@ -94,7 +94,7 @@ _SETS_UP_A_SESSION = ("SET", "LOAD", "INSTALL", "ATTACH", "PRAGMA", "CREATE SECR
 
 
 def sets_up_a_session(statement: str) -> bool:
-    """Its effect ends with the connection, so each task has to repeat it."""
+    """Tells whether a statement's effect ends with the connection, so that each task has to repeat it."""
     return statement.upper().replace("OR REPLACE ", "").startswith(_SETS_UP_A_SESSION)
 
 

@@ -20,7 +20,7 @@ class StartedRun(RunGraph):
     def __init__(
         self, state: State, run_id: str, *, published_only: bool = False, on_copies: Collection[str] = ()
     ) -> None:
-        """By default it has the run's own lineup. `on_copies` makes it a trial, with those models' copies in it."""
+        """Has the run's snapshots, or the published ones. `on_copies` makes it a trial on copies of those models."""
         if not (run := state.runs.get("", run_id)):
             raise MeshError(
                 "the warehouse has no plan for this run. If the run is over a month old, "
@@ -28,7 +28,7 @@ class StartedRun(RunGraph):
             )
         self.live = state.published(run.environment)
         self.is_superseded = state.is_superseded(run)
-        """From then on this run only keeps what is published up to date."""
+        """True once a later plan has replaced this run's. It then only keeps what is published up to date."""
         self.is_trial = bool(on_copies)
         as_published = self.is_superseded or published_only
         self.refused = {} if as_published else run.refused
@@ -45,41 +45,44 @@ class StartedRun(RunGraph):
             self.deferred = frozenset(below.intersection(run.deferred).difference(on_copies))
 
     def includes(self, name: str) -> bool:
+        """Tells whether the run builds the model. A trial builds any, selected or not."""
         return name in self.snapshots and (self.run.includes(name) or self.is_trial)
 
     def may_write(self, name: str) -> bool:
-        """Also false once another plan has published other code for the table, while this run was under way."""
+        """Also refuses a table for which another plan has published other code while this run was under way."""
         live = self.state.published(self.environment).get(name)
         is_replaced = self.is_live(name) and live not in (self.snapshots[name], self.live.get(name))
         return super().may_write(name) and not is_replaced
 
     def missing_intervals(self, name: str) -> Spans:
+        """Returns the intervals of the model to build now."""
         return waiting.missing_intervals(self, name)
 
     def is_candidate(self, name: str) -> bool:
-        """Its query, or an ancestor's, is not the published one."""
+        """Tells whether the model's query, or an ancestor's, differs from the published one."""
         return name not in self.live or self.live[name].fingerprint != self.snapshots[name].fingerprint
 
     def may_alter(self, name: str) -> bool:
-        """Its table's columns are fitted to its query even if it owes nothing."""
+        """Tells whether the table's columns are fitted to its query even if no interval is missing."""
         return self.is_candidate(name) or name in (*self.run.allow_destructive, *self.run.allow_additive)
 
     def live_table_state(self, name: str) -> TableState:
+        """Returns the state of the model's published table."""
         return self.state.table_state(name, self.live[name].version) if name in self.live else TableState()
 
     def has_unmarked_changes(self, name: str) -> bool:
-        """Some of its rows may be stale without being marked yet."""
+        """Tells whether some of the model's rows may be stale without being marked yet."""
         is_previewed = self.environment == PROD and self.table_state(name).provisional
         return bool(is_previewed or switched_parents(self, name))
 
     def has_more_to_load(self, name: str) -> bool:
-        """After its turn in the run, in which it has asked its signals already."""
+        """Tells whether a model that has had its turn has more to build, apart from what its signals refused."""
         return self.has_unmarked_changes(name) or bool(
             subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
         )
 
     def why_unpublishable(self, name: str) -> str:
-        """Why this version could not be published as it stands, or nothing."""
+        """Returns why this version cannot be published yet. Empty if it can."""
         model, table = self.model(name), self.table_state(name)
         pending = intervals.unchecked(model, table)
         if any(audit.blocking and audit.label in pending for audit in model.audits):

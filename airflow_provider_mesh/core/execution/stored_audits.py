@@ -101,7 +101,7 @@ def _failures(
 def _still_failing(
     context: RunContext, name: str, checked: Mapping[str, Sequence[Span]]
 ) -> dict[str, list[AuditResult]]:
-    """What these audits found earlier outside the spans that they have just seen, as far as it still holds."""
+    """Returns what these audits found earlier outside the spans that they have just seen, as far as it still holds."""
     graph = context.graph
     found: dict[str, list[AuditResult]] = {}
     by_time = graph.model(name).kind.time
@@ -120,6 +120,7 @@ def _still_failing(
 
 
 def _together(results: list[AuditResult]) -> AuditResult:
+    """Merges one audit's failures in several spans into one."""
     parts = union(*(result.parts for result in results))
     has_digests = all(result.digests for result in results)
     return replace(

@@ -14,7 +14,7 @@ from airflow_provider_mesh.core.planning.inputs import reads_of
 
 
 def refuse_stray_rows(context: RunContext, name: str, time: TimeColumn, load: Load) -> None:
-    """For a batch that wrote no row: raises if its query gave some, unless they are those of other intervals."""
+    """Raises if a batch wrote no row although its query gave some, unless those belong to other intervals."""
     column = sql.find_column(time.name, load.columns, "time column")
     is_time = sql.data_type(load.columns[column], load.warehouse.dialect).is_type(*exp.DataType.TEMPORAL_TYPES)
     latest: exp.Expr = exp.Max(this=sql.column(column))

@@ -1,4 +1,4 @@
-"""Points an environment, and its views, at another lineup."""
+"""Points an environment, and its views, at other snapshots."""
 
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -36,7 +36,7 @@ class Unpublishable(Exception):
 
 def switch(context: RunContext, snapshots: Snapshots, withheld: Collection[str]) -> None:
     """Publishes these snapshots: their views and the environment's record, in one transaction where there is one."""
-    run, session, live = context.graph.run, context.session, context.graph.live
+    session, run, live = context.session, context.graph.run, context.graph.live
     environment = session.state.environment(run.environment)
     after = replace(environment, used_at=int(time.time()), applied=_applied_files(environment, run, withheld))
     if not (snapshots or live) or environment.is_same_as(snapshots_id(snapshots), run.window, run.include_unmodified):
@@ -112,7 +112,7 @@ def _applied_files(environment: Environment, run: Run, withheld: Collection[str]
 
 def restore_views(context: RunContext) -> None:
     """Puts back the views that were dropped by hand."""
-    environment = context.graph.state.environment(context.environment)
+    environment = context.session.state.environment(context.environment)
     keys = {name: names.published(name, environment.name) for name in environment.views}
     existing = context.warehouse.existing(keys.values())
     for name, key in keys.items():
@@ -189,7 +189,7 @@ def _move_aside(context: RunContext, taken: Mapping[str, str]) -> None:
 
 
 class _Views(ModelGraph):
-    """Statements that run as a view is published speak of views, not of the tables behind them."""
+    """A graph whose tables are the published views, which is what `on_virtual_update` statements refer to."""
 
     def table(self, name: str) -> exp.Table:
         return names.table(names.published(name, PROD if self.is_shared_with_prod(name) else self.environment))
@@ -205,7 +205,7 @@ def _run_on_publish(context: RunContext, graph: ModelGraph, name: str) -> None:
 
 
 def _with_loss_spent(table: TableState, run_id: str) -> TableState:
-    """Publishing a rebuilt table uses up the acceptance of what it lacks."""
+    """Uses up the acceptance of the rows that a rebuilt table lacks, as that table is published."""
     accepted = (
         replace(acceptance, spent=True, run=run_id) if acceptance.key == EXPIRY else acceptance
         for acceptance in table.accepted

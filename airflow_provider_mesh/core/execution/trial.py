@@ -19,7 +19,7 @@ from airflow_provider_mesh.core.state.records import TableState, Version
 
 
 def to_try(context: RunContext, withheld: Collection[str]) -> set[str]:
-    """The models that the plan has named, and the kept tables whose next batch an audit at or below them might hold.
+    """Returns the models to try on copies: those that the plan names, and kept tables whose next batch may be held.
 
     That batch would otherwise fail only after the change is published. A DAG publishes in spite of a bad new interval.
     """
@@ -39,7 +39,7 @@ def to_try(context: RunContext, withheld: Collection[str]) -> set[str]:
 
 
 def try_on_copies(context: RunContext, chosen: Collection[str], listen: Listener) -> list[Outcome]:
-    """Each copy loads what is due, or else its latest interval again. Returns the outcomes of those that fail."""
+    """Loads what is due, or else the latest interval, into a copy of each model. Returns the outcomes that failed."""
     graph = context.graph
     log.info("Trying the change on copies of %s.", ", ".join(sorted(chosen)))
     trial, state = RunContext.open(context.session, graph.run.id, on_copies=chosen), graph.state
@@ -113,7 +113,7 @@ def _drop_copies(trial: RunContext, chosen: Collection[str]) -> None:
 
 
 def _close(graph: StartedRun, trial: StartedRun, name: str, *, has_passed: bool) -> None:
-    """A failure stays on record, for a person to accept. What was accepted here is let into the table itself."""
+    """Ends a model's trial. A failure stays on record to be accepted; a pass gives its acceptances to prod's table."""
     version, table = trial.version(name), trial.table_state(name)
     if has_passed:
         used = tuple(

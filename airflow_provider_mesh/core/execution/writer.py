@@ -102,7 +102,7 @@ class Writer:
         return written
 
     def _replaced_by(self, span: Span, columns: sql.Columns) -> Span:
-        """An hourly batch in a column of dates deletes its whole day, so it has to load that day's other hours too."""
+        """Widens a span to all that its write deletes. An hourly batch in a column of dates replaces its whole day."""
         if not (column := self._model.kind.time):
             return span
         whole = column.whole_steps(span, columns, self._warehouse.dialect)
@@ -155,7 +155,7 @@ class Writer:
             self._batch.run(statement)
 
     def _fit_table(self, columns: sql.Columns, rows: exp.Expr, *, final: bool = False) -> sql.Columns:
-        """Returns those of the columns that the table has afterwards."""
+        """Creates or alters the table for these columns. Returns those of them that it has afterwards."""
         model, dialect = self._model, self._warehouse.dialect
         wanted = model.kind.stored_columns(columns, dialect)
         if not self._exists:
@@ -171,7 +171,7 @@ class Writer:
         }
 
     def _no_rows(self, wanted: sql.Columns, columns: sql.Columns, rows: exp.Expr) -> exp.Query:
-        """The query's own columns keep types that cannot be spelt, such as an enum's."""
+        """Builds an empty query of these columns. Those whose type may have no spelling, as enums, come from `rows`."""
         empty = sql.empty_table(wanted, self._warehouse.dialect)
         own = [
             sql.column(name) if name in columns and "(" in kind else empty.expressions[position]
@@ -180,6 +180,7 @@ class Writer:
         return sql.select(own, rows).limit(0) if any(isinstance(column, exp.Column) for column in own) else empty
 
     def _permitted(self, needed: SchemaDiff, final: bool) -> SchemaDiff:
+        """Returns the part of a change of columns to make now. Raises if the model's settings forbid the change."""
         graph, name, model, dialect = self._graph, self._name, self._model, self._warehouse.dialect
         is_planned = graph.is_candidate(name)
         widened = {column: pair for column, pair in needed.retyped.items() if fits(*pair, dialect)}

@@ -1,4 +1,4 @@
-"""A person's decision on a held batch: to publish it as it is, or to keep the rows that it would replace."""
+"""Finds the models that a failed audit holds, and records a person's acceptance of such a failure."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,16 +17,18 @@ from airflow_provider_mesh.core.state.state import State
 
 
 class HeldModel(NamedTuple):
+    """A model that failed audits hold, with those failures."""
+
     run: Run
-    """The latest that can go on once it is accepted."""
+    """The latest run that can go on once it is accepted."""
     snapshot: Snapshot
     results: tuple[AuditResult, ...]
     is_published: bool
-    """Otherwise it keeps a change from being published."""
+    """True if the held version is the published one. Otherwise it keeps a change from being published."""
 
 
 def blockers(graph: ModelGraph, name: str) -> tuple[AuditResult, ...]:
-    """The failures that hold the model, without those of audits that only another definition of it has."""
+    """Returns the audit failures that hold the model, without those of audits that this definition lacks."""
     table, own = graph.table_state(name), {audit.key for audit in graph.model(name).audits}
     own |= {EXPIRY} if graph.environment == PROD else set()
     holds = [hold for hold in table.holds if graph.environment in hold.environments]
@@ -35,7 +37,7 @@ def blockers(graph: ModelGraph, name: str) -> tuple[AuditResult, ...]:
 
 
 def held_models(state: State, environment: str) -> dict[str, HeldModel]:
-    """What is held of each model, in its published version or in one that a run may still publish."""
+    """Returns the models that are held, in their published version or in one that a run may still publish."""
     published_id, found = state.environment(environment).snapshots_id, {}
     unfinished = state.unfinished_apply(environment)
     alike: dict[tuple[str, object], list[Run]] = defaultdict(list)
@@ -54,7 +56,7 @@ def held_models(state: State, environment: str) -> dict[str, HeldModel]:
 
 
 def accept(graph: ModelGraph, selectors: Sequence[str], user: str, at: int) -> dict[str, tuple[AuditResult, ...]]:
-    """Returns what was accepted of each model. A change that failed on its copy counts too."""
+    """Accepts the failures that hold the selected models or their trial copies, and returns them by model."""
     chosen, accepted = sorted(graph.select(selectors)), {}
     for snapshots in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
         candidate = ModelGraph(graph.state, snapshots, graph.environment)
@@ -71,12 +73,12 @@ def accept(graph: ModelGraph, selectors: Sequence[str], user: str, at: int) -> d
 
 
 def _furthest(runs: list[Run], name: str) -> Run:
-    """The latest of those that take the model furthest. A backfill of earlier days would not reach its held batch."""
+    """Returns the latest run that takes the model furthest. A backfill of earlier days would miss its held batch."""
     return max((run for run in runs if run.includes(name)), key=lambda run: run.wanted[name].end)
 
 
 def _on_copies(state: State, snapshots: Snapshots, chosen: Sequence[str]) -> Snapshots:
-    """The bindings of the copies on which those models were last tried, where there is a record of one."""
+    """Returns the snapshots of the copies on which these models were last tried, where one is on record."""
     copies = {name: snapshots[name].on_copy for name in chosen if name in snapshots}
     return {name: copy for name, copy in copies.items() if state.versions.get(name, copy.version)}
 

@@ -25,9 +25,9 @@ from airflow_provider_mesh.core.state.records import Snapshot, TableState
 
 
 def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_column: Mapping[str, Spans]) -> set[str]:
-    """Books what was built, and marks what its readers have to redo. Returns the readers that cannot follow.
+    """Records a batch as loaded, and marks what its readers have to redo. Returns those that cannot be recomputed.
 
-    `before` is the ledger as it was when the batch began. `by_column` is as in `RowChanges`; a forecast has none.
+    `before` is the table's state when the batch began. `by_column` is as in `RowChanges`; a forecast has none.
     """
     model, version, state = graph.model(name), graph.version(name), graph.state
     graph.amend(name, lambda table: _recorded(graph, name, table, before, spans))
@@ -53,7 +53,7 @@ def record(graph: RunGraph, name: str, spans: Spans, before: TableState, by_colu
 
 
 def _recorded(graph: RunGraph, name: str, table: TableState, before: TableState, spans: Spans) -> TableState:
-    """A batch does not answer a request that came while it ran, as it may have read its input before that."""
+    """Returns the state after a batch. What was marked stale while it ran stays so, as it may have read old rows."""
     recorded = _with_batch(graph, name, replace(table, reset=before.reset), spans)
     if table.marks == before.marks:
         return recorded
@@ -90,6 +90,7 @@ def _with_batch(graph: RunGraph, name: str, table: TableState, spans: Spans) -> 
 
 
 def _with_audits_due(model: Model, snapshot: Snapshot, table: TableState, spans: Spans) -> TableState:
+    """Notes which audits have seen the batch inside its transaction, and which have yet to check it."""
     gated, by_time, batch = intervals.gates(model, snapshot), model.kind.time, hull(spans)
     due = {}
     for audit in model.audits:
@@ -110,7 +111,7 @@ def _with_audits_due(model: Model, snapshot: Snapshot, table: TableState, spans:
 
 
 def _provisional(graph: RunGraph, name: str, spans: Spans) -> Spans:
-    """Those of a preview's intervals whose inputs may be incomplete in a way that no later batch would mark."""
+    """Returns those of a preview's intervals whose inputs may be incomplete in a way that no later batch marks."""
     model, live = graph.model(name), graph.state.published(PROD).get(name)
     if graph.environment == PROD or not model.kind.stores_rows:
         return ()

@@ -26,6 +26,8 @@ _METADATA = (
 
 
 class Category(StrEnum):
+    """How far an edit of a model reaches."""
+
     NONE = "unchanged"
     METADATA = "metadata"
     NON_BREAKING = "non-breaking"
@@ -49,10 +51,12 @@ class NormalizedModel:
 
     @cached_property
     def query(self) -> exp.Expr | None:
+        """The rendered and normalized query, if the model has SQL."""
         return self._normal(self._rendering.query) if self.model.has_sql else None
 
     @cached_property
     def query_text(self) -> str:
+        """The normalized query as text."""
         return self.text(self.query) if self.query else ""
 
     @cached_property
@@ -87,7 +91,7 @@ class NormalizedModel:
 
     @property
     def reads_environment(self) -> bool:
-        """Its rows may differ by `@this_env`, if only in a branch that is not taken while the project loads."""
+        """Tells whether its rows may depend on `@this_env`, even in a branch that is not taken at load time."""
         try:
             undecided = str([self.settings["branches"], self.settings["python"], self.settings["kind"]])
         except MeshError:
@@ -96,6 +100,7 @@ class NormalizedModel:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
+        """The properties that can change without a rebuild."""
         model, normalize = self.model, lexer_for(self.model.dialect).normalize
         signals = [signal.name for signal in model.signals]
         housekeeping = [normalize(statement.text) for statement in self._housekeeping]
@@ -110,6 +115,7 @@ class NormalizedModel:
         }
 
     def text(self, tree: exp.Expr, *, pretty: bool = False) -> str:
+        """Writes a tree as SQL, without comments."""
         return tree.sql(self._dialect, comments=False, identify=not pretty, pretty=pretty)
 
     def _normal(self, tree: exp.Expr) -> exp.Expr:
@@ -127,6 +133,7 @@ class NormalizedModel:
 
 
 def categorise(old: NormalizedModel, new: NormalizedModel) -> Category:
+    """Returns the category of the edit from one definition to another."""
     try:
         same_settings = old.settings == new.settings
         if same_settings and old.query_text == new.query_text:
@@ -138,6 +145,7 @@ def categorise(old: NormalizedModel, new: NormalizedModel) -> Category:
 
 
 def difference(old: NormalizedModel, new: NormalizedModel) -> str:
+    """Returns a diff of two definitions' properties and queries."""
     try:
         before, after = _lines(old), _lines(new)
     except MeshError as error:

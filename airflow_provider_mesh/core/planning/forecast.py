@@ -1,4 +1,4 @@
-"""Plays a run through on the ledgers, to tell what it will compute and to mark what its lookbacks reload."""
+"""Plays a run through in memory, to tell what it will compute and to mark what its lookbacks reload."""
 
 from dataclasses import dataclass, field
 
@@ -15,8 +15,10 @@ from airflow_provider_mesh.core.state.state import State
 
 @dataclass
 class Forecast:
+    """What a run is expected to build, audit and wait for."""
+
     builds: dict[str, Spans] = field(default_factory=dict)
-    """A model with no spans is created empty, or has its columns altered."""
+    """The intervals to build, by model. One with none is created empty, or has its columns altered."""
     whole: set[str] = field(default_factory=set)
     """The models among them that have no intervals of their own."""
     may_build: set[str] = field(default_factory=set)
@@ -27,7 +29,7 @@ class Forecast:
 
 
 def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
-    """Of all that it marks on the way, it keeps the lookbacks and the audits that must precede a build."""
+    """Returns the forecast. In the graph's state it marks only the lookbacks and the audits that precede a build."""
     forecast = Forecast()
     # As the run will be once its changes are published.
     played = RunGraph(State(graph.state), graph.snapshots, graph.run, graph.wanted)
@@ -47,7 +49,7 @@ def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
 
 
 def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
-    """Returns the intervals that the model's lookback reloads."""
+    """Simulates one model's build and adds it to the forecast. Returns the intervals that its lookback reloads."""
     model, state, version = graph.model(name), graph.state, graph.version(name)
     if graph.environment == PROD:
         staleness.redo_provisional(state, version)
@@ -79,7 +81,7 @@ def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
 
 
 def _audit_before_reading(graph: RunGraph, chosen: set[str], forecast: Forecast) -> None:
-    """A view or a source can change at any time, so its sensor looks again before each build that reads it."""
+    """Makes the audits of views and sources due before each build that reads them, as they can change at any time."""
     read: dict[str, Spans] = {}
     for name, spans in forecast.builds.items():
         if spans and graph.model(name).kind.stores_rows and graph.may_write(name):

@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.state.records import Run, TableState
 
 
 def horizon(model: Model, run: Run) -> int:
-    """The end of the last interval that the run makes due."""
+    """Returns the end of the last interval that the run makes due."""
     until = run.due_until
     if model.allow_partials and (model.can_replay or not model.windowed):
         return until if run.ignore_cron else cron.latest_tick(model.cron, model.cron_tz, until)
@@ -26,7 +26,7 @@ def end_of(model: Model, now: int) -> int:
 
 
 def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
-    """Each model's start and horizon. A window narrows those that have intervals."""
+    """Returns the span from each model's start to its horizon, narrowed to the run's window if it has one."""
     wanted: dict[str, Span] = {}
     starts: dict[str, int] = {}
     prod = graph.state.published(PROD)
@@ -56,12 +56,12 @@ def wanted_spans(graph: ModelGraph, run: Run) -> dict[str, Span]:
 
 
 def _stops_at_published_end(published: Model, model: Model) -> bool:
-    """A view or a seed is as current as it can be, whenever it last ran. The table that replaces it must be too."""
+    """Tells whether a new version stops where prod's did. A table that replaces a view or a seed has to be current."""
     return not model.kind.stores_rows or (published.kind.stores_rows and not published.seed)
 
 
 def _narrowed(graph: ModelGraph, wanted: dict[str, Span], window: Span, order: list[str]) -> dict[str, Span]:
-    """A parent begins as much earlier as its readers reach back, so that the window itself comes out right."""
+    """Cuts the spans to the window. A parent begins as much earlier as its readers reach back."""
     firsts = dict.fromkeys(order, window.start)
     for name in reversed(order):
         model, span = graph.model(name), wanted[name]
@@ -91,7 +91,7 @@ def _start(model: Model, table: TableState, live: TableState, inherited: list[in
 
 
 def never_changes(model: Model) -> bool:
-    """Running it on its cron would do nothing."""
+    """Tells whether running the model on its cron would do nothing, as for a seed or a plain view."""
     if model.seed:
         return True
     is_idle = not model.kind.stores_rows and not (model.audits or model.before or model.after or model.files)

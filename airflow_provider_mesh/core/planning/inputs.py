@@ -27,7 +27,7 @@ _NAMED_IN_DEPENDS_ON = Read(how="by_time", back=None)
 
 
 class Upstream(NamedTuple):
-    """What `Version` keeps of the analysis."""
+    """What a model reads. `Version` stores these fields, with `inputs` as its `upstream`."""
 
     inputs: dict[str, Input]
     sources: tuple[str, ...]
@@ -36,7 +36,7 @@ class Upstream(NamedTuple):
 
 
 def upstream_of(graph: ModelGraph, schemas: SchemaResolver, name: str) -> Upstream:
-    """Which tables the model reads in this lineup, and how."""
+    """Works out which tables the model reads in this graph, and how."""
     model = graph.model(name)
     parents = graph.stored_parents(name) if model.kind.stores_rows or model.audits else []
     reads = reads_of(graph, schemas, name) if model.windowed and parents else {}
@@ -54,7 +54,7 @@ def upstream_of(graph: ModelGraph, schemas: SchemaResolver, name: str) -> Upstre
 def reads_of(
     graph: ModelGraph, schemas: SchemaResolver, name: str, *, own_filter: bool = True, into_whole_tables: bool = False
 ) -> Reads:
-    """By table, model or not. Empty if the model's SQL cannot be had before it runs.
+    """Returns how the model's SQL reads each table. Empty if that SQL cannot be had before it runs.
 
     `own_filter` counts the filter that a time-range model puts on its query's result.
     """
@@ -110,7 +110,7 @@ def observe(
 
 
 def holds_up(reads: Iterable[Read], parent: Model) -> list[Read]:
-    """Those of the reads for which the parent must be complete past the end of the reader's interval."""
+    """Returns the reads for which the parent must be complete past the end of the reader's interval."""
 
     def is_lookup(read: Read) -> bool:
         is_open = read.back is None or read.ahead is None
@@ -121,7 +121,7 @@ def holds_up(reads: Iterable[Read], parent: Model) -> list[Read]:
 
 
 def _widest(reads: Iterable[Read]) -> tuple[Read, ...]:
-    """One read for each column, the one that reaches furthest ahead."""
+    """Keeps one read for each column: the one that reaches furthest ahead."""
     ordered = sorted(reads, key=lambda read: (read.column, read.ahead is None, read.ahead or 0, not read.joined))
     return tuple({read.column: read for read in ordered}.values())
 
@@ -135,13 +135,13 @@ def _has_time_filter(reads: Reads) -> bool:
 
 
 def _as_meant(reads: Sequence[Read], parent: Model) -> tuple[Read, ...]:
-    """Looking up the row that was valid at some time is a join with no time filter."""
+    """Counts a join on an SCD2 parent's validity columns as a read with no time filter."""
     meant = (AS_OF if read.joined and read.column in parent.kind.validity else read for read in reads)
     return tuple(dict.fromkeys(meant))
 
 
 def _behind_whole_tables(graph: ModelGraph, schemas: SchemaResolver, name: str, reads: Reads) -> tuple[str, ...]:
-    """A whole table is only as complete as the models from which it took the rows that are filtered on."""
+    """Returns `Version.through`. A whole table is only as complete as the models from which it took its rows."""
 
     def is_whole(table: str) -> bool:
         return table in graph.snapshots and graph.model(table).kind.stores_rows and not graph.model(table).windowed
@@ -160,7 +160,7 @@ def _behind_whole_tables(graph: ModelGraph, schemas: SchemaResolver, name: str, 
 
 
 def sources_of(graph: ModelGraph, name: str) -> set[str]:
-    """The tables that no model fills and that this one reads, directly or through views."""
+    """Returns the tables that no model fills and that this one reads, directly or through views."""
     views = [view for view in graph.read_through_views(name) if not graph.model(view).kind.stores_rows]
     return {
         table
@@ -171,7 +171,7 @@ def sources_of(graph: ModelGraph, name: str) -> set[str]:
 
 
 def _reads_source(graph: ModelGraph, name: str, parents: list[str]) -> bool:
-    """A model with no stored parent may have its rows from anywhere."""
+    """Returns `Version.reads_source`. A model with no stored parent may have its rows from anywhere, so it counts."""
     model = graph.model(name)
     if model.seed:
         return False
@@ -184,14 +184,14 @@ def _by_key(tree: exp.Expr, rendering: Rendering) -> exp.Expr:
 
 
 class _Relations:
-    """Shows the analysis what is behind a name."""
+    """Gives the time-filter analysis the query and the columns behind a table's name."""
 
     def __init__(self, graph: ModelGraph, schemas: SchemaResolver, batch: Span, into_whole_tables: bool) -> None:
         self._graph, self.batch, self._into_whole_tables = graph, batch, into_whole_tables
         self._schemas, self._files = schemas, schemas.files(graph.state)
         self._queries: dict[str, exp.Expr | None] = {}
         self.depends_on_stage = False
-        """Python has been told that the project is loading, as it may do anything when a batch runs."""
+        """True once a macro has read `runtime_stage`. It was told "loading", so a real batch may get other SQL."""
 
     def render(self, model: Model) -> Rendering:
         stage = "loading" if model.files else "evaluating"

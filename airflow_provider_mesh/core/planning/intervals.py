@@ -33,7 +33,7 @@ def due(model: Model, table: TableState, span: Span, *, is_narrowed: bool = Fals
 
 
 def due_refresh(model: Model, table: TableState, span: Span, *, ran_early: bool = False) -> Spans:
-    """As `due` for a model without intervals: the time that its next refresh stands for, if one is due."""
+    """Returns the time that a whole table's next refresh stands for, or nothing if none is due."""
     stale = table.stale if model.can_replay or table.reset else ()
     asked = subtract(intersect(stale, table.loaded), REFRESH) or [Span(table.end - 1, table.end)]
     since = table.end if table.loaded and span.start < span.end else max(table.end, span.start)
@@ -50,7 +50,7 @@ def gaps(table: TableState, span: Span) -> Spans:
 
 
 def loadable(model: Model, table: TableState, span: Span) -> Span:
-    """The span, without the time that a model which takes its intervals oldest first has gone past."""
+    """Returns the span without the time that a model which takes each interval once, oldest first, has gone past."""
     if model.can_replay or not model.windowed or not table.loaded or table.reset:
         return span
     start = max(span.start, table.loaded[0].start if model.kind.appends else table.end)
@@ -58,7 +58,7 @@ def loadable(model: Model, table: TableState, span: Span) -> Span:
 
 
 def ready_part(model: Model, table: TableState, due: Spans, ready: Spans) -> Spans:
-    """What may be built of the intervals that are due, when only some of them are ready."""
+    """Returns what may be built of the intervals that are due, when only some of them are ready."""
     if not model.windowed:
         return due if ready else ()
     if not (unready := subtract(due, ready)):
@@ -73,14 +73,14 @@ def ready_part(model: Model, table: TableState, due: Spans, ready: Spans) -> Spa
 
 
 def held_spans(model: Model, table: TableState, until: int) -> list[Span]:
-    """The bounds of the held batches. One that ended in an interval that was not over grows with that interval."""
+    """Returns the bounds of the held batches. One that ended in an unfinished interval grows with that interval."""
     return [
         Span(hold.span.start, max(hold.span.end, min(model.unit.ceil(hold.span.end), until))) for hold in table.holds
     ]
 
 
 def batches(model: Model, table: TableState, spans: Spans) -> Iterator[list[Span]]:
-    """The batches, oldest first, grouped as they commit. A held batch keeps its bounds."""
+    """Cuts the spans into batches, oldest first, grouped as they commit. A held batch keeps its bounds."""
     if not spans:
         return
     if not model.windowed:
@@ -98,7 +98,7 @@ def batches(model: Model, table: TableState, spans: Spans) -> Iterator[list[Span
 
 
 def gates(model: Model, snapshot: Snapshot) -> list[Audit]:
-    """The audits that run inside a batch's transaction, as they can keep its rows out."""
+    """Returns the audits that run inside a batch's transaction, where they can keep its rows out."""
     return [
         audit
         for audit in model.audits
@@ -107,7 +107,7 @@ def gates(model: Model, snapshot: Snapshot) -> list[Audit]:
 
 
 def unchecked(model: Model, table: TableState) -> dict[str, tuple[Span, ...]]:
-    """By label, the batches that each audit has yet to pass. A new audit has all stored rows before it."""
+    """Returns, by label, the batches that each audit has yet to pass. For a new audit that is all stored rows."""
     everything = (hull(table.loaded),) if table.loaded else ()
     pending = {
         audit.label: table.unchecked.get(audit.key, ()) if audit.key in table.audited else everything

@@ -11,7 +11,7 @@ _FOLDER = "folder"
 
 
 def require_own_state(state: State, request: Request, project: Project) -> None:
-    """Refuses a project that shares no model with the models that its plan would remove or take in."""
+    """Raises if the project shares no model with those stored under its name, as it is then likely another one."""
     folder = digest(str(project.config.root))
     environment = state.environment(request.environment)
     if not environment.snapshots_id:

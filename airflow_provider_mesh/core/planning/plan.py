@@ -44,9 +44,9 @@ class Plan:
     changes: StateChanges
     """Every record to write, besides the run's own."""
     read: WatchedState
-    """What it was made from."""
+    """The state that was read to make it, to tell later whether that has changed."""
     applies: bool
-    """The state will differ afterwards, if only in an environment's layout or in what unpublished tables lack."""
+    """True if applying it changes the state, if only an environment's settings or what is marked stale."""
     forecast: Forecast
     notes: tuple[str, ...]
 
@@ -140,7 +140,7 @@ def _file_digests(project: Project, applied: dict[str, str] | None) -> dict[str,
 
 
 def _unrelated_held_models(graph: ModelGraph) -> set[str]:
-    """The held models that no change reads or touches, with their readers. They must not stand in a hotfix's way."""
+    """Returns the held models that no change needs, with their readers. They must not stand in a hotfix's way."""
     live = graph.state.published(graph.environment)
     changed = [name for name, snapshot in graph.snapshots.items() if snapshot != live.get(name)]
     needed = reach(graph.waits_for, graph.held_up_by(changed))
@@ -166,6 +166,7 @@ def _prod_reached(graph: ModelGraph) -> int:
 
 
 def _chosen(graph: ModelGraph, request: Request, project: Project | None) -> set[str]:
+    """Returns the models that the run builds and audits."""
     if project and request.policy is Policy.MANUAL and request.environment != PROD:
         # A preview audits prod's views and sources only where its own models read them.
         return reach(graph.waits_for, [name for name in graph.snapshots if _differs_from_prod(graph, name)])
@@ -181,7 +182,7 @@ def _differs_from_prod(graph: ModelGraph, name: str) -> bool:
 
 
 def _mark_stale(graph: RunGraph, request: Request, chosen: set[str]) -> set[str]:
-    """Returns the models that were asked for but are left alone."""
+    """Records the request's acceptances and marks what it recomputes. Returns the models that cannot be recomputed."""
     state, asked = graph.state, request.restatement
     if not (earlier := state.runs.get("", request.run_id)):
         # Accept on the first try only: by the time that a run is cleared, a failure that nobody saw may be held.
@@ -210,7 +211,7 @@ def _why_left_alone(graph: ModelGraph, name: str) -> str:
 
 
 def _reading_notes(graph: RunGraph, edited: Iterable[str]) -> list[str]:
-    """Tells where the way in which a model reads its parents is costly, or makes a narrowed preview partial."""
+    """Returns notes on where a model's way of reading its parents is costly, or makes a narrowed preview partial."""
     notes = [
         f"{name} redoes all of its intervals whenever {parent} changes, as its time filter cannot be followed there. "
         "Comparing a column of that table with @start_* and @end_* would avoid that."

@@ -32,6 +32,7 @@ class TableCheck(NamedTuple):
 
 
 def past_a_limit(model: Model, wanted: Span, longest_name: int | None) -> str:
+    """Refuses a model whose name the warehouse would cut, or that would have too many intervals."""
     if longest_name and any(len(part.encode()) > longest_name for part in names.split(model.name)):
         return f"this warehouse would cut the name {model.name}. Keep each part within {longest_name} bytes."
     if not model.windowed or (count := (wanted.end - wanted.start) // model.unit.shortest) <= MAX_INTERVALS:
@@ -43,6 +44,7 @@ def past_a_limit(model: Model, wanted: Span, longest_name: int | None) -> str:
 
 
 def moved_start(graph: ModelGraph, name: str, base: Snapshots, wanted: Span) -> str:
+    """Refuses an earlier start for a model that takes each interval once, oldest first."""
     model, loaded = graph.model(name), graph.table_state(name).loaded
     is_moved = model.start != graph.state.model(base[name].definition).start
     if model.can_replay or not (model.windowed and is_moved and loaded) or wanted.start >= loaded[0].start:
@@ -112,7 +114,7 @@ def _rebuild_loses_history(old: Model, new: Model) -> str:
 
 
 def _returns_without_history(graph: ModelGraph, run: Run, name: str) -> str:
-    """A model that was removed, and comes back with another query."""
+    """Refuses a model with history that was removed, and comes back with another query."""
     state = graph.state
     versions = state.versions.within(name).values()
     earlier = [version for version in versions if version.was_live and state.model(version.definition).has_history]
@@ -126,6 +128,7 @@ def _returns_without_history(graph: ModelGraph, run: Run, name: str) -> str:
 
 
 def name_conflicts(graph: ModelGraph, run: Run, binder: QueryBinder, store: Store) -> dict[str, str]:
+    """Refuses the models whose views would replace another project's, or an object that was not made here."""
     taken = taken_names(graph, binder.schemas, views_of(graph, include_unmodified=run.include_unmodified))
     if not taken:
         return {}
@@ -150,6 +153,7 @@ def name_conflicts(graph: ModelGraph, run: Run, binder: QueryBinder, store: Stor
 
 
 def _cannot_take_over(graph: ModelGraph, run: Run, name: str, binder: QueryBinder) -> str:
+    """Refuses to start a model from another tool's table if their columns do not fit."""
     model, theirs = graph.model(name), binder.warehouse.columns(names.table(graph.version(name).copy_of or name))
     diff = SchemaDiff.between(theirs, binder.found[name], binder.warehouse.dialect)
     if diff.added.keys() & set(model.kind.validity):
@@ -162,6 +166,7 @@ def _cannot_take_over(graph: ModelGraph, run: Run, name: str, binder: QueryBinde
 
 
 def removal_notes(graph: ModelGraph, run: Run, project: Project) -> list[str]:
+    """Returns notes on the models that have lost their files, or whose history a removal leaves behind."""
     orphans = sorted(graph.snapshots.keys() - project.models.keys() - project.problems.keys())
     if orphans and run.policy is Policy.AUTOMATIC:
         return [f"Without a file, and kept until `mesh plan` removes them: {', '.join(orphans)}."]
@@ -174,7 +179,7 @@ def removal_notes(graph: ModelGraph, run: Run, project: Project) -> list[str]:
 
 
 def _mismatch(old: Model, new: Model, stored_columns: Iterable[str], table: TableState) -> str:
-    """What sets the stored rows apart from those that the new definition writes. Empty if nothing does."""
+    """Returns why the new definition cannot tell which of the stored rows a batch replaces. Empty if it can."""
     if old.kind.time and new.kind.time:
         before, after = (f"{time.name} ('{time.format}')" for time in (old.kind.time, new.kind.time))
         return "" if before == after else f"its time column changes from {before} to {after}"

@@ -31,7 +31,7 @@ class Restatement:
     select: tuple[str, ...] = ()
     """By default every model of the run."""
     from_nothing: bool = False
-    """The kinds that have no time column are emptied first."""
+    """True if the kinds that have no time column are emptied first."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +64,12 @@ class Request:
     attempt: int = 0
     """Rises when a person clears the run."""
     is_retry: bool = False
-    """What an earlier try of this attempt has recomputed stays done."""
+    """True for a retry: what an earlier try of this attempt has recomputed stays done."""
 
     advance: bool = True
-    """Otherwise no model goes past what prod holds."""
+    """False if no model may go past what prod holds."""
     scheduled: bool = True
-    """Auto-restatements that are due take place."""
+    """True if the auto-restatements that are due take place."""
     ignore_cron: bool = False
     select: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()

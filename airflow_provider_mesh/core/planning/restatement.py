@@ -40,10 +40,10 @@ def recompute(graph: RunGraph, chosen: Iterable[str], window: Span, *, from_noth
 
 
 def _is_emptied(model: Model, from_nothing: bool, *, is_named: bool) -> bool:
-    """Whether a restatement starts the model's table afresh."""
+    """Tells whether a restatement starts the model's table afresh."""
     if not from_nothing or model.disable_restatement or model.kind.time:
         return False
-    # A plain file's key is its way of keeping history, as is a total over no intervals. Only naming these empties them.
+    # A plain SQL file's key keeps history, as does a running total. These are emptied only if they are named.
     is_history = model.plain or (model.keeps_history and not model.kind.keeps_history)
     return (model.kind.incremental or model.reads_itself) and (is_named or not is_history)
 
@@ -83,5 +83,5 @@ def auto_restate(graph: RunGraph, chosen: Iterable[str]) -> None:
 
 
 def _filled_by(graph: RunGraph, name: str) -> Model:
-    """Until a change is published, a table of prod's goes by its published definition."""
+    """Returns the definition that fills the model's table, which is the published one while a change is deferred."""
     return graph.state.model(graph.version(name).definition) if name in graph.deferred else graph.model(name)

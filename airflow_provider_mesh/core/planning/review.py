@@ -1,4 +1,4 @@
-"""Finds, before anything is built, the changes that cannot work or may not be made."""
+"""Runs the checks of a plan before anything is built: types, linter, unit tests, and the rules in `policy`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -29,6 +29,8 @@ from airflow_provider_mesh.core.state.store import Store
 
 @dataclass
 class Review:
+    """What the checks of a plan have found: refusals by model, and notes."""
+
     refused: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: dict[str, list[str]] = field(default_factory=dict)
@@ -49,9 +51,11 @@ class Review:
         )
 
     def refuse(self, name: str, message: str) -> None:
+        """Adds a reason why a model's change is refused."""
         self.refused[name] = f"{self.refused[name]}\n{message}" if name in self.refused else message
 
     def add(self, diagnostics: Iterable[Diagnostic]) -> None:
+        """Turns errors into refusals, and other diagnostics into notes."""
         for diagnostic in diagnostics:
             if diagnostic.level is Level.ERROR:
                 self.refuse(diagnostic.model, str(diagnostic))

@@ -16,7 +16,7 @@ from airflow_provider_mesh.core.state.records import REFRESH, TableState
 
 
 class Rollout(NamedTuple):
-    """The fields of these names in `Run`."""
+    """How a change reaches prod's own tables. The fields are described in `Run`."""
 
     deferred: tuple[str, ...]
     forward: dict[str, tuple[str, ...]]
@@ -24,7 +24,7 @@ class Rollout(NamedTuple):
 
 
 def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
-    """Finds the tables of prod that the lineup would fill differently, and the models to try on copies first."""
+    """Finds the tables of prod that a change would fill differently, and the models to try on copies first."""
     live, snapshots = graph.state.published(PROD), graph.snapshots
     if graph.environment != PROD or snapshots == live:
         return Rollout((), {}, ())
@@ -51,7 +51,7 @@ def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
 
 
 def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> tuple[str, ...]:
-    """The parents that are new to the model, or whose new tables are meant to have other rows."""
+    """Returns the parents that are new to the model, or whose new tables are meant to have other rows."""
     known = graph.version(name).upstream
     return tuple(
         parent
@@ -62,7 +62,7 @@ def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> 
 
 
 def recheck_previews(graph: ModelGraph) -> None:
-    """What another environment was told of a version, or let through, counts for nothing in prod."""
+    """Has prod audit a preview's tables again, as what another environment reported or accepted does not count."""
     if graph.environment != PROD:
         return
     for name in graph.snapshots:
@@ -72,7 +72,7 @@ def recheck_previews(graph: ModelGraph) -> None:
 
 
 def retry_losses(graph: ModelGraph) -> None:
-    """The new tables above one that is held for an expired source were built without the source's rows too."""
+    """Has the new tables above a model held for an expired source built again, as they lack the same rows."""
     if graph.environment != PROD:
         return
     for held in graph.snapshots:
@@ -104,7 +104,7 @@ def _without_preview_results(table: TableState) -> TableState:
 
 
 def _loading_rules(model: Model) -> tuple[object, ...]:
-    """What decides when and whether a batch is stored, besides the query."""
+    """Returns all that decides when and whether a batch is stored, besides the query."""
     statements = [statement.text for statement in (*model.before, *model.after)]
     schedule = model.start, model.end, model.cron, model.cron_tz, model.batch_size, model.allow_partials
     restating = model.auto_restatement_cron, model.auto_restatement_intervals, model.disable_restatement

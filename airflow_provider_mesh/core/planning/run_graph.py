@@ -12,7 +12,7 @@ from airflow_provider_mesh.core.state.state import State
 
 
 class RunGraph(ModelGraph):
-    """A lineup under a run's horizons. `deferred` names the tables that may not be written yet."""
+    """A graph with the span that a run wants of each model. `deferred` names the tables not to be written yet."""
 
     is_trial = False
 
@@ -28,11 +28,11 @@ class RunGraph(ModelGraph):
         self.run, self.wanted, self.now, self.deferred = run, wanted, run.now, frozenset(deferred)
 
     def may_write(self, name: str) -> bool:
-        """Prod's tables are written by prod alone, and only with published code."""
+        """Tells whether the run may write the model's table. Only prod writes prod's, and only with published code."""
         return name not in self.deferred and not self.is_shared_with_prod(name)
 
     def span(self, name: str) -> Span:
-        """The time that the model is to have loaded after this run."""
+        """Returns the time that the model is to have loaded after this run."""
         model, span, live = self.model(name), self.wanted[name], self.state.published(PROD).get(name)
         if live and self.environment == PROD and not (self.is_live(name) or model.end or self.run.narrowed_to):
             # Prod may have gone on since this run was planned, and what is published never goes back.
@@ -40,14 +40,14 @@ class RunGraph(ModelGraph):
         return intervals.loadable(model, self.table_state(name), span)
 
     def due(self, name: str) -> Spans:
-        """Returns the whole intervals that it lacks or has to load again, whether or not its parents are ready."""
+        """Returns the whole intervals that are missing or stale, whether or not the model's parents are ready."""
         model, table, span = self.model(name), self.table_state(name), self.span(name)
         if model.windowed:
             return intervals.due(model, table, span, is_narrowed=bool(self.run.narrowed_to))
         return intervals.due_refresh(model, table, span, ran_early=self._ran_early(name))
 
     def _ran_early(self, name: str) -> bool:
-        """Whether a whole table was refreshed ahead of a tick that has come since. Its sources may land in between."""
+        """Tells whether a whole table was refreshed ahead of a tick that has come since, and may lack late rows."""
         model, table, run = self.model(name), self.table_state(name), self.run
         if not (run.advance and model.can_replay and model.kind.stores_rows and table.executed_at) or model.seed:
             return False

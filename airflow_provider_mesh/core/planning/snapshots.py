@@ -29,7 +29,7 @@ class Choice(NamedTuple):
 def choose_snapshots(
     state: State, schemas: SchemaResolver, request: Request, project: Project | None, environment: Environment
 ) -> Choice:
-    """Returns those of the files for a deploy, the earlier ones for a rollback, or else the published ones."""
+    """Returns the files' snapshots for a deploy, the earlier ones for a rollback, or else the published ones."""
     base = state.snapshots(environment.snapshots_id)
     if isinstance(request.change, Rollback):
         return _previous_snapshots(state, environment)
@@ -83,7 +83,7 @@ def _previous_snapshots(state: State, environment: Environment) -> Choice:
 def _definitions(
     state: State, request: Request, deploy: Deploy, project: Project, environment: Environment
 ) -> dict[str, str]:
-    """Which definition each model is to have: its file's, or the one that is published."""
+    """Returns the definition that each model is to have: its file's, or the one that is published."""
     base = state.snapshots(environment.snapshots_id) or state.published(PROD)
     published = {name: snapshot.definition for name, snapshot in base.items()}
     taken: Iterable[str] = project.models

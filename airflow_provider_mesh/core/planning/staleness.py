@@ -30,20 +30,20 @@ class RowChanges:
 
     written: Spans = ()
     rewritten: Spans = ()
-    """The intervals that were loaded again. Of a whole table, those for which it was asked to be."""
+    """The intervals that were loaded again. For a whole table, those that a restatement asked for."""
     filled: Spans = ()
     """The intervals that were loaded for the first time."""
     is_append: bool = False
-    """Nothing was written before the end of what the table had."""
+    """True if nothing was written before the end of what the table had."""
     by_column: Mapping[str, Spans] = field(default_factory=dict)
     """The old and new times of the rows that changed, where they were compared. `ANY_COLUMN` is empty if none did."""
     due_from: int = EARLIEST
-    """A whole table that ran when the model's horizon was past this has done without rows that were due."""
+    """Where the new rows begin. A whole table that read this one after they were due has missed them."""
     now: int = EARLIEST
 
 
 def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
-    """Marks those of the spans that the version has loaded."""
+    """Marks as stale those of the spans that the version has loaded."""
     model = state.model(version.definition)
     spans = model.unit.widen(spans) if model.windowed else tuple(spans)
 
@@ -57,7 +57,7 @@ def mark_stale(state: State, version: Version, spans: Iterable[Span]) -> None:
 
 
 def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use: Snapshots) -> None:
-    """Prod has read these sources again, and a table that is published later must not bring their old rows back.
+    """Marks spans stale in the unpublished readers of sources that prod has read again, lest old rows come back.
 
     A model whose published version reads the source too is left out: it is marked when that version is reloaded.
     """
@@ -74,7 +74,7 @@ def mark_unpublished(state: State, sources: Iterable[str], spans: Spans, in_use:
 
 
 def redo_provisional(state: State, version: Version) -> None:
-    """Turns what was good enough for a preview into work for prod."""
+    """Marks for prod to compute again what a preview loaded from inputs that may have been incomplete."""
     model, table = state.model(version.definition), state.table_state(version.model, version.id)
     if not table.provisional:
         return
@@ -86,7 +86,7 @@ def redo_provisional(state: State, version: Version) -> None:
 
 
 def with_lookback(model: Model, spans: Spans) -> Spans:
-    """A model that takes each interval once has no lookback."""
+    """Extends each span back by the model's lookback. A model that takes each interval once has none."""
     lookback = model.lookback if model.can_replay else 0
     return union(Span(model.unit.shift(span.start, -lookback), span.end) for span in spans)
 
@@ -98,7 +98,7 @@ def mark_readers(state: State, version: Version, parent: Model, changes: RowChan
 
 
 def follow(state: State, reader: Version, parent: Model, changes: RowChanges) -> bool:
-    """Marks what one reader has to redo. False if it has read rows that changed, and cannot be recomputed."""
+    """Marks what one reader has to redo. Returns False if it has read rows that changed and cannot be recomputed."""
     model, table = state.model(reader.definition), state.table_state(reader.model, reader.id)
     if not table.loaded:
         return True
@@ -117,18 +117,18 @@ def follow(state: State, reader: Version, parent: Model, changes: RowChanges) ->
 
 
 def stale_in(reader: Model, table: TableState, reads: Iterable[Read], parent: Model, changes: RowChanges) -> Spans:
-    """The intervals that a reader has loaded and that have read rows which changed."""
+    """Returns the loaded intervals of a reader that were computed from rows which have changed."""
     if not reader.windowed:
         if not _missed(table, parent, changes):
             return changes.rewritten
-        # Its own readers have gone as far as it took the parent for complete, as after an `end` that is now lifted.
+        # Its own readers were loaded as far as the parent seemed complete, as under an `end` that is now lifted.
         trusted = parent.unit.floor(table.lagging.get(parent.name, table.executed_at))
         return union(changes.rewritten, intersect(changes.filled, [Span(EARLIEST, trusted)])) or REFRESH
     return intersect(union(changes.rewritten, *(_affected(read, parent, changes) for read in reads)), table.loaded)
 
 
 def why_not_recomputed(model: Model) -> str:
-    """For a model that follows neither its parents nor a backfill."""
+    """Returns why neither a change in its parents nor a backfill recomputes the model."""
     if model.keeps_history:
         return "its history cannot be rebuilt"
     if model.accumulates:
@@ -137,22 +137,24 @@ def why_not_recomputed(model: Model) -> str:
 
 
 def columns_to_compare(state: State, version: Version, parent: Model) -> set[str]:
-    """The columns by which the rows that a batch changes have to be found, for the readers that have rows."""
+    """Returns the columns by whose times a batch's changed rows must be found, as loaded readers filter on them."""
     if parent.kind.replaces_table:
         return set()
     found = set()
     for reader in state.readers_of(version.table):
         if state.model(reader.definition).windowed and state.table_state(reader.model, reader.id).loaded:
             found |= {column_of(read) for read in reader.upstream[parent.name].reads if read.how != "as_of"}
-    # A time-range batch says by itself which of its own intervals it has replaced.
+    # A time-range batch's span says which times it has changed, so its time column needs no comparison.
     return found - {"", parent.kind.time.name, ANY_COLUMN} if parent.kind.time else found - {""}
 
 
 def column_of(read: Read) -> str:
+    """Returns the column that a read filters by time, or `ANY_COLUMN` if it has no such filter."""
     return read.column if read.how == "by_time" else ANY_COLUMN
 
 
 def _affected(read: Read, parent: Model, changes: RowChanges) -> Spans:
+    """Returns the reader's time from which one read reaches the rows that changed."""
     if read.how == "as_of":
         return ()
     if parent.kind.replaces_table:
@@ -173,7 +175,11 @@ def _affected(read: Read, parent: Model, changes: RowChanges) -> Spans:
 
 
 def _missed(reader: TableState, parent: Model, changes: RowChanges) -> bool:
-    """Whether a whole table ran without these rows although they were due. Otherwise it keeps to its own cron."""
+    """Tells whether a whole table ran without these rows although they were due.
+
+    If a FULL model ran on 4 January while its parent lacked the 3rd, it is refreshed once that day is loaded. Rows that
+    were not due yet wait for its own cron.
+    """
     if not changes.by_column.get(ANY_COLUMN, True):
         return False
     horizon = cron.horizon(parent.cron, parent.cron_tz, parent.unit, reader.executed_at, whole=not parent.windowed)

@@ -11,7 +11,7 @@ _HEADINGS = {"added": "Added", "removed": "Removed", "direct": "Directly modifie
 
 
 def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
-    """Each line with its role: heading, added, removed, warning or nothing."""
+    """Yields each line of the plan after its role, such as heading, added, removed or warning."""
     run = plan.run
     if not plan.model_changes:
         is_new = not run.revision and run.environment != PROD
@@ -49,6 +49,7 @@ def _work_lines(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def as_data(plan: Plan) -> dict[str, Any]:
+    """Returns the plan as data that can be written as JSON."""
     return {
         "environment": plan.run.environment,
         "changes": [

@@ -14,7 +14,7 @@ def analyse_where_possible(graph: ModelGraph, schemas: SchemaResolver, chosen: s
 
 
 def switched_parents(graph: ModelGraph, name: str) -> list[str]:
-    """The parents whose table has to be compared with the one from which the model's stored rows were computed."""
+    """Returns the parents whose table is not the one from which the model's stored rows were computed."""
     version = graph.version(name)
     if version.analysed == graph.snapshots[name].fingerprint:
         return []
@@ -29,7 +29,7 @@ def switched_parents(graph: ModelGraph, name: str) -> list[str]:
 
 
 def switch_upstream(graph: ModelGraph, name: str, upstream: inputs.Upstream) -> None:
-    """Records the analysis on the model's version. From then on those tables mark what it has to redo."""
+    """Records on the model's version what it reads. From then on a change to those tables marks it stale."""
     state, version = graph.state, graph.version(name)
     for parent in version.upstream.keys() & set(version.unfollowed) & upstream.inputs.keys():
         _mark_late_rows(graph, name, parent)
@@ -46,7 +46,7 @@ def switch_upstream(graph: ModelGraph, name: str, upstream: inputs.Upstream) -> 
 
 
 def _mark_late_rows(graph: ModelGraph, name: str, parent: str) -> None:
-    """A parent's new table has the late rows that its old one was about to load."""
+    """Marks the intervals that the parent's old table was about to reload, as its new table has those late rows."""
     version, model = graph.version(name), graph.model(parent)
     old = graph.state.table_state(parent, version.upstream[parent].version)
     further = subtract(graph.table_state(parent).loaded, old.loaded) if model.windowed else ()

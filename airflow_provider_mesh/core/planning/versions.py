@@ -24,7 +24,7 @@ from airflow_provider_mesh.core.state.state import State
 
 
 class Effect(IntEnum):
-    """What a model's readers feel, from least to most."""
+    """What a change to a model means for its readers, from least to most."""
 
     NONE = 0
     SAME_ROWS = 1
@@ -39,6 +39,8 @@ _CATEGORIES = {Effect.NEW_FROM_NOW_ON: Category.FORWARD_ONLY, Effect.OTHER_ROWS:
 
 @dataclass(frozen=True)
 class Change:
+    """One model that a plan adds, removes or modifies."""
+
     model: str
     how: str
     """added, removed, direct or indirect"""
@@ -47,7 +49,7 @@ class Change:
 
 
 class Versioner:
-    """Compares with prod, whichever environment is planned. New records are put into the state, not committed."""
+    """Gives each model its snapshot by comparing with prod, whichever environment is planned. It commits nothing."""
 
     def __init__(self, state: State, schemas: SchemaResolver, request: Request, definitions: Mapping[str, str]) -> None:
         self._state, self._schemas, self._request = state, schemas, request
@@ -93,28 +95,22 @@ class Versioner:
         )
 
     def _fingerprint_of(self, parent: str, reader: Model) -> str:
-        """What is declared of a source matters only to a `*` over it."""
+        """Returns a parent's fingerprint as a reader sees it. A source has one only for a `*` over declared columns."""
         model = self._models[parent]
         if model.kind.is_external and not (model.columns and parent in reader.starred):
             return ""
         return self.snapshots[parent].fingerprint
 
     def _decide(self, model: Model, definition: str, own: Category, reads: Mapping[str, str]) -> tuple[bool, Effect]:
-        """Whether the model keeps prod's table, and what its readers feel."""
+        """Returns whether the model keeps prod's table, and the effect on its readers."""
         old = self._prod[model.name]
         moved = [parent for parent, fingerprint in reads.items() if fingerprint != old.reads.get(parent, "")]
         effect = _EFFECTS.get(own, Effect.NONE)
-        inherited = [
-            self._effect_of_parent(model, definition, parent) for parent in moved if own is not Category.BREAKING
-        ]
+        inherited = [self._effect_of(parent, model, definition) for parent in moved if own is not Category.BREAKING]
         rebuilds = effect or {Effect.MORE_COLUMNS, Effect.OTHER_ROWS} & set(inherited)
         effect = max([effect, *inherited])
         if not rebuilds:
-            reads_new_tables = any(
-                parent not in self._prod or self.snapshots[parent].version != self._prod[parent].version
-                for parent in moved
-            )
-            return model.kind.stores_rows or not reads_new_tables, effect
+            return model.kind.stores_rows or all(map(self._has_prods_table, moved)), effect
         asked = self._forward_only or self._was_previewed_forward_only(model, definition)
         if not model.kind.stores_rows or model.seed:
             return False, Effect.NEW_FROM_NOW_ON if asked else effect
@@ -122,7 +118,10 @@ class Versioner:
             return True, Effect.NEW_FROM_NOW_ON
         return False, effect
 
-    def _effect_of_parent(self, model: Model, definition: str, parent: str) -> Effect:
+    def _has_prods_table(self, name: str) -> bool:
+        return name in self._prod and self.snapshots[name].version == self._prod[name].version
+
+    def _effect_of(self, parent: str, model: Model, definition: str) -> Effect:
         effect = self.effects[parent]
         if self._models[parent].kind.is_external:
             return self._effect_of_source(model, definition, parent)
@@ -142,7 +141,7 @@ class Versioner:
         return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
 
     def _effect_of_source(self, model: Model, definition: str, source: str) -> Effect:
-        """Declaring the columns that a source has anyway changes nothing for a `*` over it."""
+        """Returns the effect of a source's declared columns on a `*` over it: none if it had those columns anyway."""
         earlier = self._state.model(self._prod[source].definition).columns if source in self._prod else {}
         try:
             before, now = (
@@ -156,7 +155,7 @@ class Versioner:
         return Effect.NONE if before == now or (set(before) == set(now) and not by_position) else Effect.OTHER_ROWS
 
     def _added_columns(self, name: str) -> set[str]:
-        """Its own, and those that reach it through a `*`."""
+        """Returns the columns that a model gains, in its own query or through a `*`."""
         if name not in self._added:
             before, now = (self._normalized(side[name].definition).query for side in (self._prod, self.snapshots))
             own: set[str] = set()
@@ -172,6 +171,7 @@ class Versioner:
         return {column.name.lower() for column in query.find_all(exp.Column) if not column.table} if query else set()
 
     def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Snapshot | None) -> str:
+        """Returns a stored version with the same query and inputs, or else records a new one."""
         inputs = {parent: self.snapshots[parent].version for parent, fingerprint in reads.items() if fingerprint}
         preview = "it is a copy" if previewed else self._why_prod_cannot_use(model, definition, inputs)
         preview_of = previewed.fingerprint if previewed else ""
@@ -216,7 +216,7 @@ class Versioner:
         return ""
 
     def _as_preview(self, model: Model, version: Version, live: Snapshot) -> Version:
-        """A copy of prod's table, whose latest intervals the new query loads again."""
+        """Makes the version a copy of prod's table, whose latest intervals the new query loads again."""
         table, window = self._state.table_state(model.name, live.version), self._request.window
         start = model.unit.shift(table.end, -1)
         if window and window.start > 0:

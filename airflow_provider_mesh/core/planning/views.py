@@ -10,7 +10,7 @@ from airflow_provider_mesh.core.state.resolver import SchemaResolver
 
 
 def views_of(graph: ModelGraph, *, include_unmodified: bool) -> list[str]:
-    """The models that have a view in the catalog's environment."""
+    """Returns the models that have a view in the graph's environment."""
     prod = graph.state.published(PROD)
     shows_all = include_unmodified or graph.environment == PROD
     shown = [name for name, snapshot in graph.snapshots.items() if shows_all or snapshot != prod.get(name)]
@@ -27,7 +27,7 @@ def taken_names(graph: ModelGraph, schemas: SchemaResolver, views: list[str]) ->
 
 
 def start_from_others_tables(graph: ModelGraph, schemas: SchemaResolver, run: Run) -> None:
-    """For a take-over: each model with history starts with the rows of the table whose name it takes.
+    """Has each model with history start from the rows of the table whose name it takes over.
 
     What a preview, or a take-over that failed, has put into its own table gives way to them.
     """

@@ -1,4 +1,4 @@
-"""Which of a model's intervals have to wait, and for what."""
+"""Which of a model's intervals can be built now, which have to wait, and for what."""
 
 from itertools import chain
 
@@ -23,7 +23,7 @@ from airflow_provider_mesh.core.state.records import Input, Read
 
 
 def missing_intervals(graph: RunGraph, name: str) -> Spans:
-    """The intervals to build now: those that are due and whose parents are ready, with all that must go with them."""
+    """Returns the intervals to build now: those that are due and whose parents are ready, and all that go with them."""
     model, table, due = graph.model(name), graph.table_state(name), graph.due(name)
     partial = intervals.partial(model, table, graph.span(name))
     if not (due := union(due, partial)):
@@ -40,7 +40,7 @@ def missing_intervals(graph: RunGraph, name: str) -> Spans:
 
 
 def blocked(graph: RunGraph, name: str) -> dict[str, Spans]:
-    """For each parent that is not ready, the model's time that it keeps waiting."""
+    """Returns, for each parent that is not ready, the model's intervals that wait for it."""
     model = graph.model(name)
     found = _stale_above(graph, name) if _is_final(graph, model) else {}
     for parent, read in _upstream(graph, name).items():
@@ -50,7 +50,7 @@ def blocked(graph: RunGraph, name: str) -> dict[str, Spans]:
 
 
 def complete_until(graph: RunGraph, name: str) -> int:
-    """The moment up to which a stored model has all of its rows, as far as its own loading goes."""
+    """Returns the moment up to which a stored model has all of its rows, whatever its ancestors lack."""
     if graph.model(name).windowed:
         return next((span.start for span in outstanding(graph, name)), LATEST)
     model, table, span = graph.model(name), graph.table_state(name), graph.wanted[name]
@@ -60,7 +60,7 @@ def complete_until(graph: RunGraph, name: str) -> int:
 
 
 def lagging(graph: RunGraph, name: str) -> dict[str, int]:
-    """How far each model above a whole table is complete, if that is not up to now."""
+    """Returns the ancestors of a whole table that are behind, each with how far it is complete."""
     found: dict[str, int] = {}
     for parent in _upstream(graph, name):
         for ancestor, until in (graph.table_state(parent).lagging | {parent: complete_until(graph, parent)}).items():
@@ -70,7 +70,7 @@ def lagging(graph: RunGraph, name: str) -> dict[str, int]:
 
 
 def reason(graph: RunGraph, name: str) -> str:
-    """What keeps intervals that are due from being loaded, to follow "waits for". Empty if nothing does."""
+    """Returns what due intervals are waiting for, in words that follow "waits for". Empty if none waits."""
     model = graph.model(name)
     if not model.kind.stores_rows or not (due := graph.due(name)):
         return ""
@@ -84,12 +84,13 @@ def reason(graph: RunGraph, name: str) -> str:
 
 
 def _upstream(graph: RunGraph, name: str) -> dict[str, Input]:
-    """Without the models that a change has removed, and those that were published after this run was planned."""
+    """Returns the model's inputs, without those that a change removes or that were published after this plan."""
     upstream = graph.version(name).upstream
     return {parent: read for parent, read in upstream.items() if parent in graph.snapshots and parent in graph.wanted}
 
 
 def _blocked_by(graph: RunGraph, model: Model, name: str, reads: tuple[Read, ...]) -> Spans:
+    """Returns the time of `model` that has to wait for its parent `name`."""
     parent, table = graph.model(name), graph.table_state(name)
     timed = holds_up(reads, parent) if model.windowed else []
     if timed and parent.windowed:
@@ -106,12 +107,15 @@ def _blocked_by(graph: RunGraph, model: Model, name: str, reads: tuple[Read, ...
 
 
 def _is_final(graph: RunGraph, model: Model) -> bool:
-    """True if no later batch of a parent could mend what the model takes in now."""
+    """Tells whether the model cannot redo an interval, so that its parents have to be complete the first time."""
     return not model.can_replay and not graph.is_trial
 
 
 def _reaching(spans: Spans, reads: list[Read], *, is_final: bool) -> Spans:
-    """The reader's time from which these spans of a parent are read, as far as it has to wait for them."""
+    """Returns the reader's time that has to wait for these spans of a parent.
+
+    If the parent lacks 3 January and the reader looks back two days, the 3rd to the 5th wait.
+    """
     backs = [read.back if read.how == "by_time" else None for read in reads if is_final or read != UNSEEN]
     back = LATEST if None in backs else max(filter(None, backs), default=0)
     ahead = max(read.ahead or 0 for read in reads) if is_final else 0
@@ -119,7 +123,10 @@ def _reaching(spans: Spans, reads: list[Read], *, is_final: bool) -> Spans:
 
 
 def _while_behind(graph: RunGraph, model: Model, name: str) -> Spans:
-    """A parent that waits for a change to be published cannot catch up first, so a rebuild reads it as it stands."""
+    """Returns the time of `model` that waits while its parent `name` has work due: as a rule, all of it.
+
+    A deferred parent cannot catch up before the change is published, so a rebuild reads it as it is.
+    """
     if name not in graph.deferred or not graph.table_state(name).loaded:
         return (ALWAYS,)
     live = graph.state.published(graph.environment).get(model.name)
@@ -130,7 +137,7 @@ def _while_behind(graph: RunGraph, model: Model, name: str) -> Spans:
 
 
 def _stale_above(graph: RunGraph, name: str) -> dict[str, Spans]:
-    """From when on each model above has rows that are known to be stale, and that would reach this one."""
+    """Returns the ancestors whose stale rows would reach this model, each with the time from the first of them on."""
     above = traverse(
         lambda parent: _upstream(graph, parent) if graph.model(parent).can_recompute else (), _upstream(graph, name)
     )
@@ -139,7 +146,7 @@ def _stale_above(graph: RunGraph, name: str) -> dict[str, Spans]:
 
 
 def outstanding(graph: RunGraph, name: str) -> Spans:
-    """All the time, past and future, that a windowed model has yet to load or to load again."""
+    """Returns all the time, past and future, that a model with intervals has yet to load or to load again."""
     table, life = graph.table_state(name), Span(graph.span(name).start, end_of(graph.model(name), graph.now))
     # A table that waits for a change to be published cannot catch up first. Its readers follow when it does.
     stale = () if name in graph.deferred else intersect(table.stale, [life])

@@ -72,7 +72,7 @@ def upgrade(store: Store) -> StateChanges:
             upgraded = replace(kept if run.environment == PROD else run, is_apply=not run.dag)
             state.runs.put("", run.id, upgraded)
             state.note_apply(upgraded)
-    # A version may be in several sets of snapshots. The first of them says best what it was last built from.
+    # A version may be in several sets of snapshots. The first of them says best what it was built from.
     ids = [environment.snapshots_id for environment in environments] + [run.snapshots_id for run in runs]
     for snapshots_id in dict.fromkeys(ids + [environment.previous for environment in environments]):
         _note_upstream(state, state.snapshots(snapshots_id))
@@ -80,7 +80,7 @@ def upgrade(store: Store) -> StateChanges:
 
 
 def _steps_to_batches(state: State, steps: dict[Key, _Step]) -> None:
-    """A step was a running total, so its rows and seconds go with its first span."""
+    """Turns each step, a running total, into batches. Its rows and seconds go with its first span."""
     for (run_id, model), step in steps.items():
         if run := state.runs.get("", run_id):
             snapshot = state.snapshots(run.snapshots_id).get(model) or state.published(run.environment).get(model)
@@ -101,14 +101,14 @@ def _journals_to_last_builds(state: State) -> None:
 
 
 def _with_kept_tables(run: Run, base: Snapshots, snapshots: Snapshots) -> Run:
-    """A deploy that is still under way leaves prod's tables alone from here on."""
+    """Defers the tables of prod that an unfinished deploy changes, so that they stay as they are until it ends."""
     kept = [name for name in sorted(base.keys() & snapshots.keys()) if base[name].version == snapshots[name].version]
     changed = tuple(name for name in kept if base[name].fingerprint != snapshots[name].fingerprint)
     return replace(run, deferred=changed, forward={name: tuple(snapshots) for name in changed})
 
 
 def _tied_to(hold: HeldBatch | None, acceptance: Acceptance) -> Acceptance:
-    """An acceptance used to cover its intervals for good. One whose batch has been let in is spent."""
+    """Ties an acceptance, which used to last for good, to the held batch. If that has been let in, it is spent."""
     for result in hold.results if hold and hold.span == acceptance.span else ():
         if result.key == acceptance.key:
             return replace(acceptance, rows=result.rows, cannot_run=bool(result.error))

@@ -63,7 +63,7 @@ class Watched(Generic[T]):
     """`Records` that remember each question and its answer, to tell later whether the answers still hold."""
 
     def __init__(self, base: Records[T], *, by_content: bool) -> None:
-        """A record that is named `by_content` never changes, so only the list of those is watched."""
+        """With `by_content`, a record's name is its digest. It can never change, so `get` is not watched."""
         self._base, self._by_content = base, by_content
         self._answers: dict[tuple[str, ...], Any] = {}
 

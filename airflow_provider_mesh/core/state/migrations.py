@@ -21,7 +21,7 @@ _SINCE_FORMAT_2 = ("readers", "batches", "last_builds")
 
 
 class Migration(NamedTuple):
-    """One step. Where DDL commits by itself, `add_tables` may be run again after a kill."""
+    """One step from a format to the next. Where DDL commits by itself, `add_tables` may run again after a kill."""
 
     add_tables: Callable[[Warehouse], None]
     move_records: Callable[[Warehouse], None] = lambda _: None

@@ -1,4 +1,4 @@
-"""The models of one environment or one run, each with its version, its table and its ledger."""
+"""The models of one environment or one run, each with its version, its table and that table's state."""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
@@ -18,7 +18,7 @@ from airflow_provider_mesh.core.state.state import State
 
 
 def borrowed_version(version: str, environment: str) -> str:
-    """The name under which another environment keeps the results of its own audits on a table of prod's."""
+    """Returns the key under which another environment keeps its own audit results for a table of prod's."""
     return f"{version} in {environment}"
 
 
@@ -34,6 +34,7 @@ class ModelGraph:
 
     @classmethod
     def published(cls, state: State, environment: str) -> "ModelGraph":
+        """Returns the graph that an environment shows. Raises if it has not been planned."""
         record = state.environment(environment)
         if not record.revision or record.invalidated:
             raise MeshError(f"the environment {environment} has not been planned. Run: mesh plan {environment}")
@@ -41,10 +42,12 @@ class ModelGraph:
 
     @cached_property
     def parents(self) -> dict[str, tuple[str, ...]]:
+        """The models that each model reads."""
         return {name: tuple(snapshot.reads) for name, snapshot in self.snapshots.items()}
 
     @cached_property
     def waits_for(self) -> dict[str, tuple[str, ...]]:
+        """The models that each model or its audits read."""
         return {name: (*snapshot.reads, *snapshot.after) for name, snapshot in self.snapshots.items()}
 
     @cached_property
@@ -54,7 +57,7 @@ class ModelGraph:
 
     @cached_property
     def build_after(self) -> dict[str, tuple[str, ...]]:
-        """As `waits_for`, unless a partial promotion has mixed snapshots whose audits disagree on who goes first."""
+        """The models to build before each: `waits_for`, or `parents` if a partial promotion left a cycle in that."""
         return self.parents if cycles(self.waits_for) else self.waits_for
 
     @cached_property
@@ -81,24 +84,26 @@ class ModelGraph:
         return reach(reverse(self.waits_for), models)
 
     def read_through_views(self, name: str) -> set[str]:
-        """Its parents, and theirs where they store no rows."""
+        """Returns the model's parents, and in turn the parents of those that store no rows."""
         return traverse(
             lambda parent: () if self.model(parent).kind.stores_rows else self.snapshots[parent].reads,
             self.snapshots[name].reads,
         )
 
     def stored_parents(self, name: str) -> list[str]:
-        """The models that store the rows which it reads, directly or through views."""
+        """Returns the models that store the rows which this one reads, directly or through views."""
         return sorted(parent for parent in self.read_through_views(name) if self.model(parent).kind.stores_rows)
 
     def model(self, name: str) -> Model:
+        """Returns a model's definition."""
         return self.state.model(self.snapshots[name].definition)
 
     def version(self, name: str) -> Version:
+        """Returns the record of a model's version."""
         return self.state.version(name, self.snapshots[name].version)
 
     def table_state(self, name: str) -> TableState:
-        """For a table of prod's, another environment sees prod's intervals with the results of its own audits."""
+        """Returns the state of a model's table. One that is shared with prod has this environment's audit results."""
         table = self.state.table_state(name, self.snapshots[name].version)
         if not self.is_shared_with_prod(name):
             return table
@@ -108,7 +113,7 @@ class ModelGraph:
         return replace(table, **_audit_results(own) | {"audited": audited, "holds": ()})
 
     def amend(self, name: str, change: Callable[[TableState], TableState]) -> None:
-        """Changes a model's ledger. Another environment never changes one of prod's."""
+        """Changes the state of a model's table. If that is shared with prod, only this environment's results change."""
         version = self.snapshots[name].version
         if self.is_shared_with_prod(name):
             own = borrowed_version(version, self.environment)
@@ -117,9 +122,11 @@ class ModelGraph:
             self.state.amend(name, version, change)
 
     def table_key(self, name: str) -> str:
+        """Returns the name of a model's physical table."""
         return names.physical(name, self.snapshots[name].version)
 
     def table(self, name: str) -> exp.Table:
+        """Returns a model's physical table as SQL."""
         return names.table(self.table_key(name))
 
     def select(self, given: Collection[str], *, sources: bool = False) -> set[str]:
@@ -131,12 +138,12 @@ class ModelGraph:
         return selectors.choose(given, (), models, read)
 
     def is_live(self, name: str, environment: str = "") -> bool:
-        """Its table is the one that this environment, or the named one, shows."""
+        """Tells whether the model's table is the one that this environment, or the named one, shows."""
         live = self.state.published(environment or self.environment).get(name)
         return live is not None and live.version == self.snapshots[name].version
 
     def is_shared_with_prod(self, name: str) -> bool:
-        """True outside prod for a table that prod shows, or in which it has left history."""
+        """Tells whether, outside prod, the model's table is one that prod shows or has left history in."""
         if self.environment == PROD:
             return False
         if self.is_live(name, PROD):

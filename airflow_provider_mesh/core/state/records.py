@@ -1,4 +1,8 @@
-"""What state stores. A change to any of these, or to `Model`, is a new format: see `migrations`."""
+"""The records of the state. A change to any of these, or to `Model`, is a new format: see `migrations`.
+
+A "whole table" is a model that is not loaded by interval, such as a FULL one. A "reader" is a model that selects from
+another. A table is "live" while its environment shows it.
+"""
 
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -15,20 +19,21 @@ from airflow_provider_mesh.core.sql import names
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    pass
+    """The base of all records: immutable, and stored without the fields that have their defaults."""
 
 
 class Read(Record, frozen=True, kw_only=True):
     """Which rows of a table a batch of its reader can depend on."""
 
     how: Literal["by_time", "as_of", "everything", "unseen"]
-    """`as_of` has no time filter, `everything` has one that cannot be followed, and `unseen` is not read in SQL."""
+    """`by_time` filters on the batch's span, `as_of` has no time filter, `everything` has one that cannot be
+    followed, and `unseen` does not show in SQL."""
     column: str = ""
     back: int | None = 0
     """The batch [start, end) reads the rows whose column is in [start - back, end + ahead). None is no bound."""
     ahead: int | None = 0
     joined: bool = False
-    """The bounds come only through a comparison with a column of another table."""
+    """True if the bounds come only through a comparison with a column of another table."""
 
 
 class Input(Record, frozen=True, kw_only=True):
@@ -37,7 +42,7 @@ class Input(Record, frozen=True, kw_only=True):
     version: str
     reads: tuple[Read, ...]
     observed: bool = False
-    """The reads are those of the queries that a Python model was seen to send."""
+    """True if `reads` come from the queries that a Python model was seen to send."""
 
 
 class Version(Record, frozen=True, kw_only=True):
@@ -46,25 +51,25 @@ class Version(Record, frozen=True, kw_only=True):
     id: str
     model: str
     definition: str
-    """The digest of the model that fills it. A forward-only change moves it on."""
+    """The digest of the model that fills it. A forward-only change replaces this and keeps the table."""
     inputs: dict[str, tuple[str, ...]] = {}
     """For each parent, the versions with which it has been published or previewed."""
     upstream: dict[str, Input] = {}
-    """The stored models that its rows now agree with, apart from what is marked as stale."""
+    """The parents' tables from which its rows were computed, and how it reads each."""
     sources: tuple[str, ...] = ()
     """The tables that no model fills and that it reads, directly or through views."""
     through: tuple[str, ...] = ()
-    """The stored models that its time filter reaches behind a whole table."""
+    """The models further up on which its time filter lands, through a whole table that it reads."""
     reads_source: bool = True
-    """It reads a source, if only through views and whole tables. So it may hold rows that the source has dropped."""
+    """True if it reads a source, even through views and whole tables. It may then hold rows that are gone there."""
     analysed: str = ""
-    """The stamp for which the four fields above were worked out."""
+    """The fingerprint for which the four fields above were worked out."""
     unfollowed: tuple[str, ...] = ()
-    """Until it is analysed again: the parents that a forward-only change has given new tables, for later intervals."""
+    """The parents whose new tables apply only to later intervals, after a forward-only change. Analysis clears it."""
     preview: str = ""
-    """Why prod may not use it."""
+    """Why prod may not use it. Empty if it may."""
     preview_of: str = ""
-    """The stamp of the prod model whose table it is a copy of."""
+    """The fingerprint of the prod model whose table it is a copy of."""
     copy_of: str = ""
     """The table whose rows it starts with."""
     previews_forward_only: bool = False
@@ -72,6 +77,7 @@ class Version(Record, frozen=True, kw_only=True):
 
     @property
     def table(self) -> str:
+        """The name of its physical table."""
         return names.physical(self.model, self.id)
 
 
@@ -82,16 +88,17 @@ class HeldBatch(Record, frozen=True, kw_only=True):
     results: tuple[AuditResult, ...] = field(name="verdicts")
     run: str
     environments: tuple[str, ...] = (PROD,)
-    """Those that have tried it. They may share a version that none of them has published."""
+    """The environments that have tried it. They may share a version that none of them has published."""
     reported: tuple[str, ...] = ()
 
     @property
     def is_for_expiry(self) -> bool:
+        """Tells whether it is held because it would lose rows that its source no longer has."""
         return any(result.key == EXPIRY for result in self.results)
 
 
 class Acceptance(Record, frozen=True, kw_only=True):
-    """A person's leave for the failure that they were shown."""
+    """A person's permission to let through, once, the audit failure that they were shown."""
 
     key: str
     audit: str
@@ -102,12 +109,12 @@ class Acceptance(Record, frozen=True, kw_only=True):
     rows: int = 0
     digests: tuple[str, ...] = ()
     cannot_run: bool = False
-    """The audit itself is broken, so it is left out."""
+    """True if the audit itself is broken, so that it is skipped."""
     spent: bool = False
     run: str = ""
-    """The one that spent it."""
+    """The run that used it up."""
     withdrew: bool = False
-    """The person gave the batch up instead, and the stored rows stayed."""
+    """True if the person gave the batch up instead, and the stored rows stayed."""
 
 
 REFRESH = (Span(EARLIEST, EARLIEST + 1),)
@@ -120,26 +127,26 @@ class TableState(Record, frozen=True, kw_only=True):
     created: bool = False
     loaded: Spans = ()
     stale: Spans = ()
-    """Loaded, but owed again."""
+    """The intervals that are loaded, but have to be loaded again."""
     marks: int = 0
     """Counts the times that something was marked as stale, so that a batch notices a mark made while it ran."""
     partial_until: int = EARLIEST
     provisional: Spans = ()
-    """Good enough for a preview, but prod computes them again."""
+    """The intervals that a preview loaded from inputs that may have been incomplete. Prod computes them again."""
     unsignalled: Spans = ()
-    """Due, but a signal said that they are not ready."""
+    """The intervals that are due, but that a signal has said are not ready."""
     outdated: bool = False
-    """Of a whole table: a parent has new rows, which its next tick takes in."""
+    """True for a whole table whose parent has new rows. It takes them in at its next cron tick."""
     lagging: dict[str, int] = {}
-    """Of a whole table: how far each model above it was complete when it was refreshed, if not up to that moment."""
+    """For a whole table: the ancestors that were behind at its last refresh, each with how far it was complete."""
     sources_began: dict[str, int] = {}
-    """Of a keyed model: the time of the first row that it read in each source, by `table.column`."""
+    """For a keyed model: the time of the first row that it read in each source, by `table.column`."""
     reset: bool = False
-    """The next batch starts from an empty table."""
+    """True if the next batch starts from an empty table."""
     reset_by_name: bool = False
-    """A person named this very model to be emptied."""
+    """True if a person asked for that by naming this model, not one of its ancestors."""
     holds: tuple[HeldBatch, ...] = ()
-    """Oldest first."""
+    """The held batches, oldest first."""
     accepted: tuple[Acceptance, ...] = ()
     audited: tuple[str, ...] = ()
     """The audits that have passed all loaded rows, except those in `unchecked`."""
@@ -148,18 +155,20 @@ class TableState(Record, frozen=True, kw_only=True):
     failing: tuple[AuditResult, ...] = ()
     """The audits that its stored rows are known to fail."""
     passed_in: str = ""
-    """Of a view or a source: the latest run in which all of its blocking audits passed."""
+    """For a view or a source: the latest run in which all of its blocking audits passed."""
     restated_at: int = 0
     executed_at: int = 0
     unrecorded: str = ""
-    """Without transactions: how to undo a batch that may be published, but is not booked here."""
+    """The checkpoint to restore if a batch was published outside a transaction and never recorded here."""
 
     @property
     def end(self) -> int:
+        """The end of the last loaded interval."""
         return self.loaded[-1].end if self.loaded else EARLIEST
 
     @property
     def done(self) -> Spans:
+        """The intervals that are loaded and not stale."""
         return subtract(self.loaded, self.stale)
 
     @property
@@ -168,7 +177,7 @@ class TableState(Record, frozen=True, kw_only=True):
         return any(result.key == EXPIRY for result in self.failing)
 
     def under(self, model: Model) -> "TableState":
-        """Without the work that this definition would never do, and the findings of audits that it does not have."""
+        """Returns this state without the work that this definition would never do, or results of audits it lacks."""
         own = {EXPIRY, *(audit.key for audit in model.audits)}
         table = replace(self, failing=tuple(result for result in self.failing if result.key in own))
         if model.can_replay or self.reset or not self.stale:
@@ -176,7 +185,7 @@ class TableState(Record, frozen=True, kw_only=True):
         return replace(table, stale=(), holds=tuple(hold for hold in self.holds if hold.span.start >= self.end))
 
     def emptied(self) -> "TableState":
-        """As it is when the next batch is to start from an empty table."""
+        """Returns this state marked so that the next batch starts from an empty table."""
         return replace(self, stale=self.loaded, reset=bool(self.loaded), marks=self.marks + 1)
 
 
@@ -188,7 +197,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
     fingerprint: str = field(name="stamp")
     """Changes whenever its query, or that of any ancestor, does."""
     reads: dict[str, str] = {}
-    """The stamp of each parent that is a model."""
+    """The fingerprint of each parent that is a model."""
     after: tuple[str, ...] = ()
     """Other models that its audits read, which are built first."""
     late: dict[str, tuple[str, ...]] = {}
@@ -196,7 +205,7 @@ class Snapshot(Record, frozen=True, kw_only=True):
 
     @property
     def on_copy(self) -> "Snapshot":
-        """The binding of the copy on which it is tried before it is published."""
+        """The snapshot of the copy on which a change is tried before it is published."""
         return replace(self, version=digest(["trial", self.version, self.fingerprint, self.definition])[:12])
 
 
@@ -209,6 +218,8 @@ def snapshots_id(snapshots: Snapshots) -> str:
 
 
 class Environment(Record, frozen=True, kw_only=True):
+    """What one environment, such as prod, has published."""
+
     name: str
     revision: int = 0
     snapshots_id: str = field(default="", name="lineup")
@@ -226,6 +237,7 @@ class Environment(Record, frozen=True, kw_only=True):
     invalidated: bool = False
 
     def is_same_as(self, snapshots_id: str, window: Span | None, include_unmodified: bool) -> bool:
+        """Tells whether it shows these snapshots already, with these settings."""
         wanted = (snapshots_id, window, include_unmodified)
         return not self.invalidated and wanted == (self.snapshots_id, self.window, self.include_unmodified)
 
@@ -236,7 +248,7 @@ class Run(Record, frozen=True, kw_only=True):
     id: str
     environment: str
     revision: int
-    """The environment's, when this was planned or last promoted."""
+    """The environment's revision when this run was planned or last promoted."""
     snapshots_id: str = field(name="lineup")
     base: str
     created_at: float
@@ -246,7 +258,7 @@ class Run(Record, frozen=True, kw_only=True):
     advance: bool = True
     """These three are as in `Request`."""
     wanted: dict[str, Span] = {}
-    """For each model of its lineup, its start and how far this run takes it."""
+    """For each model, the span from its start to where this run takes it."""
     selected: tuple[str, ...] | None = None
     refused: dict[str, str] = {}
     allow_destructive: tuple[str, ...] = ()
@@ -254,7 +266,7 @@ class Run(Record, frozen=True, kw_only=True):
     deferred: tuple[str, ...] = ()
     """Prod's own tables that a change touches. They are written only once it is published or withheld."""
     forward: dict[str, tuple[str, ...]] = {}
-    """Those of them whose stored rows stay though the change would give others, each with its `unfollowed`."""
+    """The deferred models whose change is forward-only, each with its future `Version.unfollowed`."""
     tried: tuple[str, ...] = ()
     """The models that are run on copies before the change is published, even if nothing is due."""
     copied: tuple[str, ...] = ()
@@ -262,21 +274,21 @@ class Run(Record, frozen=True, kw_only=True):
     altered: dict[str, dict[str, str]] = {}
     """The columns that a kept table will have once its change is published."""
     narrowed_to: Span | None = None
-    """It leaves out the intervals that lie outside this."""
+    """The window outside which the run loads no intervals."""
     prod_reached: int = EARLIEST
     """For another environment: the time of prod's latest batch."""
     take_over: bool = False
     cosmetic: bool = False
-    """Nothing differs but layout, so there is nothing to roll back."""
+    """True if no model differs but in layout, so that there is nothing to roll back."""
     window: Span | None = None
     include_unmodified: bool = False
     dag: str = ""
-    """Empty for the command line."""
+    """The DAG that planned it. Empty for the command line."""
     files: dict[str, str] = {}
     """The definitions that the DAG's files had."""
     all_or_nothing: bool = False
     is_apply: bool = False
-    """A person asked for these versions, by `mesh plan` or `mesh rollback`."""
+    """True if a person asked for these versions, by `mesh plan` or `mesh rollback`."""
     attempt: int = 0
     generation: int = 0
     """Rises when the run is cleared and planned again. Only the batches of its latest generation count as its own."""
@@ -292,6 +304,7 @@ class Run(Record, frozen=True, kw_only=True):
         return self.now if self.until is None else self.until
 
     def includes(self, name: str) -> bool:
+        """Tells whether the model is selected for this run."""
         return name in self.wanted and (self.selected is None or name in self.selected)
 
 
@@ -340,7 +353,7 @@ class LastBuild(Record, frozen=True, kw_only=True):
     at: int = 0
     totals: BatchTotals = field(default=BatchTotals(), name="step")
     is_late: bool = False
-    """It was not the model's own task that built it."""
+    """True if something other than the model's own task built it, such as `promote`."""
     update: AssetUpdate | None = field(default=None, name="news")
     warnings: tuple[str, ...] = ()
     """What the checks found when the model last changed."""
@@ -351,7 +364,7 @@ class Table(NamedTuple):
 
     record: Any
     by_content: bool = False
-    """Its records are named by their digest, so a copy of one is never out of date."""
+    """True if its records are named by their digest, so that a cached one is never out of date."""
 
 
 TABLES = {
@@ -367,4 +380,4 @@ TABLES = {
     "batches": Table(BatchRecord),  # By run and an id.
     "last_builds": Table(LastBuild),  # By environment and DAG, and model.
 }
-"""By the name that each has in the warehouse."""
+"""The state's tables, by the name that each has in the warehouse."""

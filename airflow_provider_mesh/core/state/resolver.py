@@ -58,6 +58,7 @@ class GraphResolver(TableResolver):
         self.warehouse, self.files = schemas.warehouse, schemas.files(graph.state)
 
     def render(self, name: str, span: Span, now: int, stage: str = "evaluating") -> Rendering:
+        """Returns the rendering of a model for one span."""
         return Rendering(self.graph.model(name), self.files, self, span, now, stage)
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:

@@ -78,17 +78,19 @@ class State(StateView):
         return name
 
     def put_run(self, run: Run) -> None:
+        """Stores a run, and notes it as the latest of its DAG or of the plans that people applied."""
         self.runs.put("", run.id, run)
         self.note_apply(run)
         if run.files:
             self.notes.put(run.environment, files_note(run), digest(run.files))
 
     def note_apply(self, run: Run) -> None:
-        """Of the plans that people apply to an environment, a later one takes the place of the earlier."""
+        """Notes a plan that a person has applied as its environment's latest. It replaces any earlier one."""
         if run.is_apply:
             self.notes.put(run.environment, LATEST_APPLY, run.id)
 
     def update_version(self, model: str, version: str, **changes: Any) -> None:
+        """Changes fields of a version's record."""
         self.versions.put(model, version, replace(self.version(model, version), **changes))
 
     def set_upstream(self, version: Version, upstream: dict[str, Input]) -> None:
@@ -106,6 +108,7 @@ class State(StateView):
         self.update_version(version.model, version.id, sources=sources)
 
     def forget_version(self, version: Version) -> None:
+        """Deletes a version's record, the state of its table, and its entries as a reader."""
         self.set_upstream(version, {})
         self.set_sources(version, ())
         self.versions.put(version.model, version.id, None)

@@ -32,7 +32,7 @@ class _Process:
 
 
 class Store:
-    """One connection's way to a project's state. `state` reads it, and takes changes inside `update`."""
+    """Reads and commits a project's state on one connection. Its `state` takes changes only inside `update`."""
 
     def __init__(
         self, warehouse: Warehouse, project: str, *, absent: Collection[str] = (), first: "Store | None" = None
@@ -120,7 +120,7 @@ class Store:
             self._tables[name].write(records)
 
     def parked_changes(self) -> StateChanges:
-        """Returns the changes of a process that was killed in the middle of `_commit`, and the end of their note."""
+        """Returns the changes that a process left in a note when it was killed inside `_commit`, to be written now."""
         if not self.warehouse.is_embedded or not (note := self.state.notes.get(*_PARKED)):
             return {}
         changes: StateChanges = defaultdict(dict, notes={_PARKED: None})

@@ -52,7 +52,7 @@ class Cache(Generic[T]):
                 self.known.setdefault(scope, {})[name] = record
 
     def clear(self, *, keep_records: bool) -> None:
-        """Has every question asked again, or with `keep_records` only those that found nothing."""
+        """Forgets what is known. With `keep_records`, it forgets only that a record was absent."""
         with self.lock:
             self.complete = set()
             if not keep_records:

@@ -41,34 +41,38 @@ class StateView:
         self.last_builds: Records[LastBuild] = tables["last_builds"]
 
     def model(self, definition: str) -> Model:
+        """Returns the model that has this digest."""
         return _present(self.definitions.get("", definition), "definition", definition)
 
     def file(self, name: str) -> bytes:
+        """Returns the content of a stored file, such as a seed, by its digest."""
         return zlib.decompress(base64.b64decode(_present(self.files.get("", name), "file", name)))
 
     def snapshots(self, snapshots_id: str) -> Snapshots:
+        """Returns a stored set of snapshots. An empty id gives none."""
         return _present(self.snapshot_sets.get("", snapshots_id), "lineup", snapshots_id) if snapshots_id else {}
 
     def environment(self, name: str) -> Environment:
-        """One that was never planned has revision 0."""
+        """Returns an environment's record. One that was never planned has revision 0."""
         return self.environments.get("", name) or Environment(name=name)
 
     def published(self, environment: str) -> Snapshots:
+        """Returns the snapshots that an environment shows."""
         return self.snapshots(self.environment(environment).snapshots_id)
 
     def runs_of(self, environment: str) -> list[Run]:
-        """The latest first."""
+        """Returns an environment's runs, the latest first."""
         runs = [run for run in self.runs.within("").values() if run.environment == environment]
         return sorted(runs, key=lambda run: -run.created_at)
 
     def unfinished_apply(self, environment: str) -> Run | None:
-        """The latest plan that a person has applied, if it has failed and could still be published."""
+        """Returns the latest plan that a person has applied, if it is not published and still could be."""
         run = self.runs.get("", self.notes.get(environment, LATEST_APPLY) or "")
         is_open = run and not self.is_superseded(run) and run.snapshots_id != self.environment(environment).snapshots_id
         return run if is_open else None
 
     def is_superseded(self, run: Run) -> bool:
-        """Another plan has changed the environment, or the run's DAG has since planned other files."""
+        """Tells whether another plan has changed the run's environment, or its DAG has since planned other files."""
         environment = self.environment(run.environment)
         if environment.revision != run.revision:
             return True
@@ -77,18 +81,21 @@ class StateView:
         return self.notes.get(run.environment, files_note(run)) not in (None, digest(run.files))
 
     def version(self, model: str, version: str) -> Version:
+        """Returns a version's record. Raises if it is gone."""
         return _present(self.versions.get(model, version), "version", f"{model} {version}")
 
     def readers_of(self, table: str) -> list[Version]:
-        """The versions, in any environment or none, whose rows are computed from a version's table or a source."""
+        """Returns the versions, published or not, whose rows are computed from a physical table or a source."""
         found = (self.versions.get(model, reader) for reader, model in self.readers.within(table).items())
         return [reader for reader in found if reader]
 
     def table_state(self, model: str, version: str) -> TableState:
+        """Returns the state of a version's table, which is empty until that is built."""
         return self.table_states.get(model, version) or TableState()
 
 
 def files_note(run: Run) -> str:
+    """Returns the name of the note that holds the digest of the files which the run's DAG last planned."""
     return f"files of {run.dag}"
 
 

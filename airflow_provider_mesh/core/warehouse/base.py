@@ -30,7 +30,7 @@ from airflow_provider_mesh.core.warehouse.writes import (
 
 Row = tuple[Any, ...]
 Statement = exp.Expr | str
-"""Text only where it is a constant, or is the user's own."""
+"""SQL as a tree. It is text only where it is a constant, or is the user's own."""
 PATIENCE_SECONDS = 600
 """How long what is `Busy` is tried again."""
 Transactions = Literal["ddl", "dml", "none"]
@@ -77,12 +77,12 @@ class Warehouse(ABC):
     transactions: ClassVar[Transactions]
     """What a rollback undoes: everything, only changes to rows, or nothing. With "none", `apply` must be atomic."""
     is_embedded: ClassVar[bool] = False
-    """It runs in this process, which has it to itself, and its connections share their settings."""
+    """True if it runs in this process, which has it to itself, and its connections share their settings."""
     has_temporary_tables: ClassVar[bool] = True
     indexes_updated_tables: ClassVar[bool] = True
-    """It can create an index in a transaction that has updated the table."""
+    """True if it can create an index in a transaction that has updated the table."""
     longest_name: ClassVar[int | None] = None
-    """In bytes, if it would cut a longer one without a word."""
+    """The most bytes that a name may have, if the database would silently cut a longer one."""
     phrases: ClassVar[Mapping[str, Sequence[str]]] = {}
     """For `explain`: by the name of a rule, the patterns of the messages with which the database reports it."""
 
@@ -134,7 +134,7 @@ class Warehouse(ABC):
             raise MeshError(f"this cannot be written for {self.dialect}: {cause}. Say it in another way.") from None
 
     def checked_text(self, statement: Statement) -> str:
-        """As `text`, for a statement that is about to run. Raises if this connection may not run it."""
+        """Returns the text of a statement that is about to run. Raises if this connection may not run it."""
         if self.is_cancelled:
             raise Cancelled
         if self.is_read_only and writes(statement, self.dialect):
@@ -218,7 +218,7 @@ class Warehouse(ABC):
             yield other
 
     def forbid_writes(self) -> None:
-        """From now on, a statement that would change the warehouse fails."""
+        """Makes every later statement that would change the warehouse fail."""
         self.is_read_only = True
 
     def cancel(self) -> None:
@@ -276,7 +276,7 @@ class Warehouse(ABC):
         return dict(described)
 
     def existing(self, keys: Iterable[str]) -> dict[str, str]:
-        """As `relations`, for the schemas of all these keys."""
+        """Returns TABLE or VIEW, by key, for everything in the schemas of all these keys."""
         return {key: kind for beside in names.one_per_schema(keys) for key, kind in self.relations(beside).items()}
 
     def has_table(self, table: exp.Table) -> bool:
@@ -324,7 +324,7 @@ class Warehouse(ABC):
         return self.change(sql.create("TABLE", table, sql.as_query(rows), temporary=not table.db))
 
     def replace_table(self, table: exp.Table, rows: exp.Expr, layout: Layout = NO_LAYOUT) -> int:
-        """As `create_table`, in place of any table of that name."""
+        """Creates a table of these rows in place of any table of that name, and returns their number."""
         return self.change(sql.create("TABLE", table, sql.as_query(rows), replace=True))
 
     def replace_view(self, view: exp.Table, query: exp.Expr) -> None:
@@ -368,21 +368,21 @@ class Warehouse(ABC):
                 return self.merge(table, write)
 
     def append(self, table: exp.Table, rows: exp.Expr, columns: Sequence[str]) -> int:
-        """Does an `Append`."""
+        """Inserts the rows, and returns their number."""
         return self.change(sql.insert(table, columns, sql.select(map(sql.column, columns), rows, SOURCE)))
 
     def replace_where(self, table: exp.Table, write: ReplaceWhere) -> int:
-        """Does a `ReplaceWhere`."""
+        """Deletes the rows that meet the write's condition, and inserts its rows."""
         self.change(sql.delete(table, write.condition.copy()))
         return self.append(table, write.rows, write.columns)
 
     def replace_partitions(self, table: exp.Table, write: ReplacePartitions) -> int:
-        """Does a `ReplacePartitions`."""
+        """Deletes the write's partitions, and inserts its rows."""
         self.change(sql.delete(sql.source(table, TARGET), self.has_match(write.partitions, write.keys)))
         return self.append(table, write.rows, write.columns)
 
     def merge(self, table: exp.Table, write: Merge) -> int:
-        """Does a `Merge`."""
+        """Merges the write's rows into the table."""
         on = exp.and_(self.matching(write.keys), write.condition)
         whens = exp.Whens(expressions=[when.copy() for when in write.whens])
         return self.change(

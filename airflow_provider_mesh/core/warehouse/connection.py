@@ -34,7 +34,7 @@ class Connection(ABC):
 
     dialect: ClassVar[str]
     catalog: str
-    """The one that names mean when they have none."""
+    """The catalog that a name without one refers to."""
 
     @classmethod
     @abstractmethod
@@ -69,7 +69,7 @@ class Connection(ABC):
 
     @property
     def has_lock(self) -> bool:
-        """False if it cannot keep two runs apart. The gateway then needs a `state_connection`."""
+        """Tells whether it can keep two runs apart. If not, the gateway needs a `state_connection`."""
         return True
 
 

@@ -18,7 +18,7 @@ _WRITE_AFTER_CTES = re.compile(r"with .*[()] (insert (into|or)|update [^(),]+ se
 
 
 def writes(statement: exp.Expr | str, dialect: str) -> bool:
-    """Whether it could change something that outlasts the connection.
+    """Tells whether a statement could change something that outlasts the connection.
 
     >>> [writes(text, "duckdb") for text in ("FROM t", "SET threads = 1; COPY t TO 't.csv'")]
     [False, True]

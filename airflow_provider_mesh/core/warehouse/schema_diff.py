@@ -21,13 +21,16 @@ _INTEGER_DIGITS = {"TINYINT": 3, "SMALLINT": 5, "INT": 10, "BIGINT": 19}
 
 @dataclass(frozen=True)
 class SchemaDiff:
+    """The columns to add to a table, to drop, and to give another type."""
+
     added: sql.Columns
     dropped: tuple[str, ...]
     retyped: dict[str, tuple[str, str]]
-    """From the table's type to the query's."""
+    """For each column, the table's type and the query's."""
 
     @classmethod
     def between(cls, stored: sql.Columns, wanted: sql.Columns, dialect: str) -> "SchemaDiff":
+        """Compares a table's columns with the wanted ones, ignoring the case of names."""
         have, want = ({name.lower(): kind for name, kind in columns.items()} for columns in (stored, wanted))
         differing = {name: (have[name], want[name]) for name in have if name in want and have[name] != want[name]}
         return cls(
@@ -41,6 +44,7 @@ class SchemaDiff:
         )
 
     def losses(self) -> list[str]:
+        """Describes each step that may lose data, such as "drop column x"."""
         retyped = [f"turn column {name} from {old} into {new}" for name, (old, new) in self.retyped.items()]
         return [f"drop column {name}" for name in self.dropped] + retyped
 
@@ -58,7 +62,7 @@ class SchemaDiff:
 
 
 def fits(narrow: str, wide: str, dialect: str) -> bool:
-    """Whether every value of one type is kept exactly by the other.
+    """Tells whether every value of one type is kept exactly by the other.
 
     >>> fits("INT", "BIGINT", "duckdb"), fits("DECIMAL(9, 3)", "DECIMAL(12, 2)", "duckdb")
     (True, False)

@@ -15,6 +15,7 @@ class Attachment:
 
     @property
     def is_local_file(self) -> bool:
+        """Tells whether it is a DuckDB file on this machine."""
         return self.path.startswith("/") and "type" not in self.options
 
 
@@ -23,7 +24,7 @@ class DuckDBSettings:
     """A DuckDB connection's settings, checked."""
 
     catalog: str
-    """The default one, which holds the state."""
+    """The default catalog, which holds the state."""
     catalogs: dict[str, Attachment]
     extensions: list[dict[str, Any]] = field(default_factory=list)
     connector_config: dict[str, Any] = field(default_factory=dict)
@@ -31,4 +32,5 @@ class DuckDBSettings:
 
     @property
     def main(self) -> Attachment:
+        """The database of the default catalog."""
         return self.catalogs[self.catalog]

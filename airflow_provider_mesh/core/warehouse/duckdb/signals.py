@@ -1,4 +1,4 @@
-"""Python runs a signal's handler only between its own steps, so a timeout would wait for a query in this process."""
+"""Interrupts a query on a signal. Python runs handlers only between its own steps, so a timeout would wait."""
 
 import signal
 import socket

@@ -151,7 +151,7 @@ class DuckDB(Warehouse):
         return other
 
     def set_up(self, statements: Sequence[str]) -> None:
-        """Cursors share what is attached and most settings. Only the rest is repeated for them."""
+        """Runs the statements, and keeps for new cursors only what they do not share with this one."""
         if statements or self._is_configured:
             super().set_up(statements)
             with closing(self.connect()) as fresh:
@@ -182,7 +182,7 @@ class DuckDB(Warehouse):
             self._db.interrupt()
 
     def text(self, statement: Statement) -> str:
-        """DuckDB calls `shop.orders` ambiguous in `shop.duckdb`, so such a name gets its catalog."""
+        """Adds the catalog to a name like `shop.orders`, which DuckDB calls ambiguous in `shop.duckdb`."""
         text, own = super().text(statement), self.catalog.lower()
         if isinstance(statement, str) or own not in text.lower():
             return text

@@ -69,12 +69,15 @@ class _View:
 
 
 class Views:
+    """Takes down and puts up again the views that stand in the way of one transaction's changes."""
+
     def __init__(self, warehouse: Warehouse) -> None:
         self._warehouse = warehouse
         self._down: dict[str, _View] = {}
         self._causes: dict[str, str] = {}
 
     def replace(self, name: str, query: str) -> None:
+        """Creates or replaces a view, taking down those above it if it cannot be changed in place."""
         with self.impatient():
             if name not in self._down:
                 problem = self._replace_in_place(name, query)
@@ -91,7 +94,7 @@ class Views:
 
     @contextmanager
     def extended(self, table: str) -> Iterator[None]:
-        """A view can gain columns at its end while it stands, so most of those above need not come down."""
+        """Updates the views above a table that gains columns inside this. Most can do so without coming down."""
         with self.impatient():
             yield
             for view in self._above(table):
@@ -101,6 +104,7 @@ class Views:
 
     @contextmanager
     def set_aside(self, table: str) -> Iterator[None]:
+        """Takes down the views above a table while this lasts, and then puts up those that still fit."""
         with self.impatient():
             self._take_down(table)
             yield
@@ -111,7 +115,7 @@ class Views:
         self._down, self._causes = {}, {}
 
     def require_all_restored(self) -> None:
-        """An old version of a view of ours may go. Anything else that no longer fits undoes the change."""
+        """Raises if a view is still down, which undoes the change. Only an old version of one of ours may go."""
         if lost := [view for view in self._down.values() if not view.is_version]:
             # The others fail only because the view beneath them is down.
             cause = next(
@@ -126,7 +130,7 @@ class Views:
             )
 
     def _replace_in_place(self, name: str, query: str) -> str:
-        """Returns why that cannot be done, or nothing."""
+        """Tries CREATE OR REPLACE VIEW. Returns why that failed, or nothing."""
         [(comment,)] = self._warehouse.fetch("SELECT obj_description(to_regclass(%s), 'pg_class')", [name])
         return self._attempt(f"CREATE OR REPLACE VIEW {name} AS {query}", _comment(name, query, comment))
 
@@ -157,7 +161,7 @@ class Views:
         return not self._causes[view.name]
 
     def _attempt(self, *statements: str) -> str:
-        """Returns why they failed, or nothing."""
+        """Runs statements under a savepoint. Returns why they failed, or nothing."""
         self._warehouse.execute("SAVEPOINT attempt")
         try:
             for statement in statements:
@@ -172,12 +176,13 @@ class Views:
 
     @contextmanager
     def impatient(self) -> Iterator[None]:
+        """Limits the wait for a lock to `READER_PATIENCE` while this lasts."""
         self._warehouse.fetch("SELECT set_config('lock_timeout', %s, true)", [READER_PATIENCE])
         yield
         self._warehouse.execute("SET LOCAL lock_timeout TO DEFAULT")
 
 
 def _comment(name: str, query: str, earlier: str | None) -> str:
-    """What a person wrote stays in front."""
+    """Builds the COMMENT that keeps a view's query, after any text that a person has written there."""
     text = "\n\n".join(filter(None, [(earlier or "").partition(_OURS)[0].rstrip(), _OURS + query]))
     return f"COMMENT ON VIEW {name} IS {exp.convert(text).sql('postgres')}"

@@ -95,16 +95,16 @@ class Postgres(Warehouse):
     def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
         cursor = self._run(self.checked_text(query))
         result, header = cursor.pgresult, [column.name for column in cursor.description or ()]
-        values = (
-            ([result.get_value(row, n) for n in range(len(header))] for row in range(result.ntuples)) if result else ()
-        )
+        if not result:
+            return header, []
+        values = ([result.get_value(row, column) for column in range(len(header))] for row in range(result.ntuples))
         return header, [tuple(value if value is None else value.decode() for value in row) for row in values]
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
         cursor = self._run(f"SELECT * FROM (\n{self.checked_text(query)}\n) AS described LIMIT 0")
         assert cursor.pgresult is not None
         columns = cursor.description or []
-        sizes = [cursor.pgresult.fmod(n) for n in range(len(columns))]
+        sizes = [cursor.pgresult.fmod(position) for position in range(len(columns))]
         types = self.fetch(_TYPE_NAMES, [[column.type_code for column in columns], sizes])
         return [(column.name, kind) for column, (kind,) in zip(columns, types, strict=True)]
 

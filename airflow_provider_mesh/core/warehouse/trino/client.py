@@ -16,12 +16,16 @@ _PATIENCE_SECONDS = 300
 
 
 class Reply(NamedTuple):
+    """What a statement returned, with each column's name and type."""
+
     columns: list[tuple[str, str]]
     rows: list[Row]
     written: int
 
 
 class Client:
+    """One connection through Trino's driver."""
+
     def __init__(self, catalog: str, method: str, credentials: Sequence[str], parameters: Mapping[str, Any]) -> None:
         try:
             from trino import auth, dbapi, exceptions
@@ -44,6 +48,7 @@ class Client:
         )
 
     def run(self, text: str, parameters: Sequence[Any] = ()) -> Reply:
+        """Runs a statement. Raises `WarehouseError` if that fails."""
         cursor = self._running = self._db.cursor()
         try:
             rows = cursor.execute(text, list(parameters) or None).fetchall()
@@ -63,6 +68,7 @@ class Client:
                 self._running.cancel()
 
     def call(self, procedure: exp.Table, *arguments: str | int) -> None:
+        """Calls a stored procedure."""
         listed = exp.Tuple(expressions=[*map(exp.convert, arguments)])
         self.run(f"CALL {procedure.sql('trino')}{listed.sql('trino')}")
 
@@ -82,6 +88,7 @@ class Client:
             patiently(kill_running, is_busy, seconds=_PATIENCE_SECONDS, waiting_for="an earlier try to end")
 
     def close(self) -> None:
+        """Ends the connection."""
         self._db.close()
 
 

@@ -12,7 +12,7 @@ _CHARACTERS_PER_QUERY = 400_000
 
 
 def as_literals(local: Warehouse, table: exp.Table) -> Iterator[exp.Query]:
-    """Queries that together give the rows of a DuckDB table."""
+    """Yields queries of literals that together give the rows of a DuckDB table."""
     columns = local.columns(table)
     written, read = zip(*(_through_text(name, kind) for name, kind in columns.items()), strict=True)
     rows, size = [], 0
@@ -28,7 +28,7 @@ def as_literals(local: Warehouse, table: exp.Table) -> Iterator[exp.Query]:
 
 
 def _through_text(name: str, type_name: str) -> tuple[exp.Expr, exp.Expr]:
-    """How DuckDB writes a column as text, and how Trino reads that."""
+    """Returns how DuckDB writes a column as text, and how Trino reads that."""
     column, kind = sql.column(name), sql.data_type(type_name, "duckdb")
     if kind.is_type("varbinary", "blob"):
         return exp.Hex(this=column), exp.Unhex(this=column.copy())

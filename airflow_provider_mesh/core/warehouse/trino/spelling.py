@@ -14,7 +14,7 @@ _STORED_AS = {
 
 
 def stored_type(kind: str) -> str:
-    """The type that Iceberg keeps such values in.
+    """Returns the type that Iceberg keeps such values in.
 
     >>> stored_type("array(varchar(3))"), stored_type("timestamp(3) with time zone")
     ('array(varchar)', 'timestamp with time zone')
@@ -25,7 +25,7 @@ def stored_type(kind: str) -> str:
 
 
 def for_iceberg(statement: exp.Expr) -> exp.Expr:
-    """Changes the tree in place.
+    """Gives times microseconds, and has GREATEST and LEAST skip NULLs where they did. It changes the tree in place.
 
     >>> for_iceberg(sql.parse("SELECT GREATEST(a, b::TIMESTAMP)", "duckdb")).sql("trino")
     'SELECT GREATEST(COALESCE(a, CAST(b AS TIMESTAMP(6))), COALESCE(CAST(b AS TIMESTAMP(6)), a))'
@@ -45,7 +45,8 @@ def for_iceberg(statement: exp.Expr) -> exp.Expr:
 
 
 def partition_field(expression: exp.Expr) -> str:
-    """
+    """Returns a partitioning expression as Iceberg spells it.
+
     >>> [partition_field(sql.parse(text, "trino")) for text in ("Region", "DATE_TRUNC('day', at)", "BUCKET(id, 8)")]
     ['"region"', 'day("at")', 'bucket("id", 8)']
     """

@@ -139,7 +139,7 @@ class Trino(Warehouse):
             self._client.call(procedure, table.db, table.name, int(snapshot))
 
     def drop_checkpoint(self, table: exp.Table) -> None:
-        """A snapshot goes when the table's owner expires it."""
+        """Does nothing: a snapshot goes when the table's owner expires it."""
 
     def _delete_and_insert(
         self,
@@ -149,7 +149,7 @@ class Trino(Warehouse):
         on: exp.Expr,
         write: ReplaceWhere | ReplacePartitions,
     ) -> int:
-        """One MERGE, whose source has the new rows and, flagged, rows that match all that is to go."""
+        """Runs one MERGE, whose source has the new rows and also flagged rows that match those to delete."""
         values = [sql.column(f"_mesh_{position}") for position in range(len(write.columns))]
         new = sql.select(
             [
@@ -165,7 +165,7 @@ class Trino(Warehouse):
         return self.merge(table, Merge(source, (), whens, exp.and_(deletes, on)))
 
     def _snapshot(self, table: exp.Table) -> str:
-        """The id of the current one, or nothing if there is no such table."""
+        """Returns the id of the table's current Iceberg snapshot, or nothing if there is no such table."""
         refs = exp.table_(f"{table.name}$refs", table.db, table.catalog or None, quoted=True)
         try:
             found = self.fetch(sql.select([sql.column("snapshot_id")], refs).where(sql.column("name").eq("main")))
@@ -176,7 +176,7 @@ class Trino(Warehouse):
         return str(found[0][0]) if found else ""
 
     def _in_stored_types(self, rows: exp.Expr) -> exp.Query:
-        """Iceberg lacks some of Trino's types."""
+        """Casts the rows to the types that Iceberg has, which are fewer than Trino's."""
         casts = [
             sql.cast(sql.column(name), sql.data_type(kind, self.dialect)).as_(name, quoted=True)
             for name, kind in self.columns(rows).items()
