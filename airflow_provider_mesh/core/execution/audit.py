@@ -70,7 +70,6 @@ def _report_hold(context: RunContext, name: str, labels: Collection[str]) -> lis
     results = [result for result in hold.results if result.audit in labels]
     reported = replace(hold, reported=tuple(sorted({*hold.reported, *(result.audit for result in results)})))
     with context.session.store.update():
-        context.graph.amend(
-            name, lambda old: replace(old, holds=tuple(reported if other == hold else other for other in old.holds))
-        )
+        holds = tuple(reported if other == hold else other for other in context.graph.table_state(name).holds)
+        context.graph.amend(name, lambda old: replace(old, holds=holds))
     return results

@@ -261,11 +261,10 @@ class _Builder:
     def _audit(self, batch: Batch, span: Span, gates: list[Audit], waivers: Waivers, fused: bool) -> list[AuditResult]:
         if not gates:
             return []
-        seeing = self._context.seeing(batch)
+        context = self._context.seeing(batch)
         try:
-            return run_audits(
-                seeing, seeing.render(self._name, span, self._graph.now, "auditing"), gates, waivers, fused=fused
-            )
+            rendering = context.render(self._name, span, self._graph.now, "auditing")
+            return run_audits(context, rendering, gates, waivers, fused=fused)
         except MeshError:
             if fused:
                 raise _SharedScanFailed from None

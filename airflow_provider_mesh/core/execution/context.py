@@ -85,11 +85,10 @@ class RunContext(GraphResolver):
         return super().relation(name, reader)
 
     def _as_altered(self, name: str) -> exp.Query:
-        table, dialect = self.graph.table(name), self.warehouse.dialect
-        stored = self.warehouse.columns(table)
-        change = column_policy.without_ignored(
-            SchemaDiff.between(stored, self.graph.run.altered[name], dialect), self.graph.model(name)
-        )
+        graph, dialect = self.graph, self.warehouse.dialect
+        stored = self.warehouse.columns(table := graph.table(name))
+        diff = SchemaDiff.between(stored, graph.run.altered[name], dialect)
+        change = column_policy.without_ignored(diff, graph.model(name))
         kept = [
             sql.cast(sql.column(column), sql.data_type(change.retyped[column][1], dialect)).as_(column, quoted=True)
             if column in change.retyped

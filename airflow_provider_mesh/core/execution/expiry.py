@@ -104,7 +104,7 @@ class ReloadGuard:
         return bool(rebuild.lost_intervals(name, (Span(start, model.unit.shift(start, 1)),)))
 
     def _emptied_above(self) -> Spans:
-        """Returns the time that ancestors were allowed to empty, by a lookback or by a person. Their readers may too."""
+        """Returns the time that a lookback or a person let an ancestor empty. Its readers may empty that too."""
         lookbacks = [Span(self._lookback_start(name), self._span.end) for name in self._ancestors()]
         return self._model.unit.widen([*lookbacks, *self._accepted_above()])
 

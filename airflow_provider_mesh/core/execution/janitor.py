@@ -167,13 +167,7 @@ def _has_lost_a_version(state: State, snapshots_id: str) -> bool:
 def _forget_unused_records(state: State, runs_since: int) -> None:
     runs = state.runs.within("")
     planned = {run.snapshots_id for run in runs.values()}
-    broken = {
-        snapshots_id
-        for snapshots_id in planned
-        if any(
-            not state.versions.get(name, snapshot.version) for name, snapshot in state.snapshots(snapshots_id).items()
-        )
-    }
+    broken = {snapshots_id for snapshots_id in planned if _has_lost_a_version(state, snapshots_id)}
     for run in runs.values():
         is_broken = run.snapshots_id in broken
         if run.created_at <= runs_since or (is_broken and run.revision == state.environment(run.environment).revision):

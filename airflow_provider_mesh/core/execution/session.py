@@ -1,7 +1,7 @@
 """An open warehouse, with the project's state."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 
 from airflow_provider_mesh.core.alerts.events import EventKind
 from airflow_provider_mesh.core.common.environments import PROD
@@ -66,9 +66,8 @@ def open_session(
         elif not (config.connection.has_lock or read_only):
             # The state stays with the rows, and sessions take turns.
             holder = opened.enter_context(closing(config.lock_holder.open(config.root)))
-            opened.enter_context(
-                nullcontext() if holder.is_embedded else holder.lock(f"the warehouse of {config.name}")
-            )
+            if not holder.is_embedded:
+                opened.enter_context(holder.lock(f"the warehouse of {config.name}"))
         found, newest = migrations.stored_format(for_state), len(migrations.MIGRATIONS)
         if found < newest and not read_only:
             _migrate(for_state, f"state format {found} to {newest}", announce)

@@ -77,9 +77,8 @@ class StartedRun(RunGraph):
 
     def has_more_to_load(self, name: str) -> bool:
         """Tells whether a model that has had its turn has more to build, apart from what its signals refused."""
-        return self.has_unmarked_changes(name) or bool(
-            subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
-        )
+        unsignalled = self.table_state(name).unsignalled
+        return self.has_unmarked_changes(name) or bool(subtract(self.missing_intervals(name), unsignalled))
 
     def why_unpublishable(self, name: str) -> str:
         """Returns why this version cannot be published yet. Empty if it can."""

@@ -114,11 +114,10 @@ class Writer:
         named = {table.name for statement in rendering.before for table in references.tables(statement)}
         is_needed = not self._exists and model.kind.stores_rows and (model.reads_itself or self._table.name in named)
         if is_needed and (model.has_sql or model.columns):
-            columns = (
-                first_columns(rendering, self._table, self._warehouse)
-                if model.has_sql
-                else sql.translated(model.columns, model.dialect, dialect)
-            )
+            if model.has_sql:
+                columns = first_columns(rendering, self._table, self._warehouse)
+            else:
+                columns = sql.translated(model.columns, model.dialect, dialect)
             self._fit_table(columns, sql.empty_table(columns, dialect))
         for statement in rendering.before:
             self._batch.run(statement)
@@ -148,9 +147,8 @@ class Writer:
         after = rendering.statements(self._model.after)
         if is_new and self._model.after:
             creating = self._context.render(self._name, rendering.span, self.now, "creating")
-            after = [
-                statement for statement in creating.statements(self._model.after) if statement not in after
-            ] + after
+            once = [statement for statement in creating.statements(self._model.after) if statement not in after]
+            after = once + after
         for statement in after:
             self._batch.run(statement)
 
@@ -164,11 +162,8 @@ class Writer:
             return columns
         needed = SchemaDiff.between(self._warehouse.columns(self._table), wanted, dialect)
         self._batch.alter(self._permitted(column_policy.without_ignored(needed, model), final))
-        return {
-            name: kind
-            for name, kind in columns.items()
-            if model.on_additive_change != "ignore" or name not in needed.added
-        }
+        ignored = needed.added if model.on_additive_change == "ignore" else {}
+        return {name: kind for name, kind in columns.items() if name not in ignored}
 
     def _no_rows(self, wanted: sql.Columns, columns: sql.Columns, rows: exp.Expr) -> exp.Query:
         """Builds an empty query of these columns. Those whose type may have no spelling, as enums, come from `rows`."""

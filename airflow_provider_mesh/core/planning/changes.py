@@ -65,9 +65,8 @@ class NormalizedModel:
         model, rendering = self._rendering.model, self._rendering
         self.query  # noqa: B018 - rendering it fills the trace
         statements = [self.text(self._normal(tree)) for tree in rendering.before + rendering.statements(model.after)]
-        code = self._files.code(model).normalized_source(
-            [*rendering.trace.python_macros, *filter(None, [model.function])]
-        )
+        functions = [*rendering.trace.python_macros, *filter(None, [model.function])]
+        code = self._files.code(model).normalized_source(functions)
         undecided = " ".join([*rendering.trace.choices, *code, *re.findall(r"@\w+", repr(model.kind))]).lower()
         mentioned = set(re.findall(r"\w+", undecided))
         kind = msgspec.to_builtins(model.kind)
@@ -150,9 +149,8 @@ def difference(old: NormalizedModel, new: NormalizedModel) -> str:
         before, after = _lines(old), _lines(new)
     except MeshError as error:
         return str(error)
-    return "\n".join(
-        line for line in list(difflib.unified_diff(before, after, lineterm="", n=2))[2:] if line[:2] != "@@"
-    )
+    lines = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
+    return "\n".join(line for line in lines if not line.startswith("@@"))
 
 
 def _variables_among(model: Model, words: set[str]) -> dict[str, Any]:

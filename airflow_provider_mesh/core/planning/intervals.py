@@ -2,16 +2,7 @@
 
 from collections.abc import Iterator
 
-from airflow_provider_mesh.core.common.time.spans import (
-    EARLIEST,
-    LATEST,
-    Span,
-    Spans,
-    hull,
-    intersect,
-    subtract,
-    union,
-)
+from airflow_provider_mesh.core.common.time.spans import EARLIEST, LATEST, Span, Spans, hull, intersect, subtract, union
 from airflow_provider_mesh.core.model.definition import Audit, Model
 from airflow_provider_mesh.core.state.records import REFRESH, Snapshot, TableState
 
@@ -99,11 +90,8 @@ def batches(model: Model, table: TableState, spans: Spans) -> Iterator[list[Span
 
 def gates(model: Model, snapshot: Snapshot) -> list[Audit]:
     """Returns the audits that run inside a batch's transaction, where they can keep its rows out."""
-    return [
-        audit
-        for audit in model.audits
-        if audit.blocking and model.kind.stores_rows and audit.label not in snapshot.late
-    ]
+    audits = model.audits if model.kind.stores_rows else ()
+    return [audit for audit in audits if audit.blocking and audit.label not in snapshot.late]
 
 
 def unchecked(model: Model, table: TableState) -> dict[str, tuple[Span, ...]]:

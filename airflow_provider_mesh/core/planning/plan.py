@@ -160,9 +160,8 @@ def _held_notes(graph: ModelGraph, left_out: set[str]) -> list[str]:
 def _prod_reached(graph: ModelGraph) -> int:
     state = graph.state
     live = state.published(PROD) if graph.environment != PROD else {}
-    return max(
-        (state.table_state(name, snapshot.version).executed_at for name, snapshot in live.items()), default=EARLIEST
-    )
+    tables = (state.table_state(name, snapshot.version) for name, snapshot in live.items())
+    return max((table.executed_at for table in tables), default=EARLIEST)
 
 
 def _chosen(graph: ModelGraph, request: Request, project: Project | None) -> set[str]:

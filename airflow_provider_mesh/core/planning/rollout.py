@@ -43,11 +43,8 @@ def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
         name: _unfollowed(graph, name, effects) for name in stored if effects.get(name) is Effect.NEW_FROM_NOW_ON
     }
     history = [name for name in stored if not graph.model(name).can_replay]
-    return Rollout(
-        deferred=tuple(sorted(graph.downstream(changed | edited | gated) & kept)),
-        forward=forward,
-        tried=tuple(sorted(graph.downstream([*forward, *history]))),
-    )
+    deferred = graph.downstream(changed | edited | gated) & kept
+    return Rollout(tuple(sorted(deferred)), forward, tuple(sorted(graph.downstream([*forward, *history]))))
 
 
 def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> tuple[str, ...]:

@@ -17,12 +17,7 @@ class RunGraph(ModelGraph):
     is_trial = False
 
     def __init__(
-        self,
-        state: State,
-        snapshots: Snapshots,
-        run: Run,
-        wanted: Mapping[str, Span],
-        deferred: Collection[str] = (),
+        self, state: State, snapshots: Snapshots, run: Run, wanted: Mapping[str, Span], deferred: Collection[str] = ()
     ) -> None:
         super().__init__(state, snapshots, run.environment)
         self.run, self.wanted, self.now, self.deferred = run, wanted, run.now, frozenset(deferred)

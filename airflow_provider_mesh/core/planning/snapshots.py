@@ -41,11 +41,8 @@ def choose_snapshots(
     changes = [change for change in versioner.changes if snapshots[change.model] != base.get(change.model)]
     prod = state.published(PROD)
     listed = {change.model for change in changes}
-    reverted = [
-        name
-        for name in snapshots
-        if name in base and snapshots[name].fingerprint != base[name].fingerprint and name not in listed
-    ]
+    unlisted = [name for name in snapshots if name in base and name not in listed]
+    reverted = [name for name in unlisted if snapshots[name].fingerprint != base[name].fingerprint]
     changes += [Change(name, "indirect", Category.NON_BREAKING) for name in reverted]
     changes += [Change(name, "removed", Category.BREAKING) for name in sorted((base or prod).keys() - snapshots.keys())]
     if not (changes or base or request.include_unmodified or request.policy is Policy.AUTOMATIC):

@@ -21,11 +21,8 @@ def switched_parents(graph: ModelGraph, name: str) -> list[str]:
     if not (graph.model(name).kind.stores_rows and graph.table_state(name).loaded):
         return []
     known = {parent: read.version for parent, read in version.upstream.items()}
-    return [
-        parent
-        for parent in graph.stored_parents(name)
-        if known.get(parent) != graph.snapshots[parent].version and parent not in version.unfollowed
-    ]
+    followed = [parent for parent in graph.stored_parents(name) if parent not in version.unfollowed]
+    return [parent for parent in followed if known.get(parent) != graph.snapshots[parent].version]
 
 
 def switch_upstream(graph: ModelGraph, name: str, upstream: inputs.Upstream) -> None:

@@ -85,10 +85,11 @@ class ModelGraph:
 
     def read_through_views(self, name: str) -> set[str]:
         """Returns the model's parents, and in turn the parents of those that store no rows."""
-        return traverse(
-            lambda parent: () if self.model(parent).kind.stores_rows else self.snapshots[parent].reads,
-            self.snapshots[name].reads,
-        )
+
+        def above(parent: str) -> Iterable[str]:
+            return () if self.model(parent).kind.stores_rows else self.snapshots[parent].reads
+
+        return traverse(above, self.snapshots[name].reads)
 
     def stored_parents(self, name: str) -> list[str]:
         """Returns the models that store the rows which this one reads, directly or through views."""
