@@ -1,4 +1,4 @@
-"""The engine's one door. The operators and the `mesh` command import this when they run, and translate no more.
+"""The engine's entry points. The operators and the `mesh` command import this module when they run.
 
 A run is `plan`, `apply`, then `build` and `audit` for each model and `promote`; or `run` for the last three at once.
 """
@@ -22,8 +22,7 @@ from airflow_provider_mesh.core.execution.accept import accept_latest, resumed_r
 from airflow_provider_mesh.core.execution.audit import audit, audit_all
 from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.execution.promote import Promotion, promote
-from airflow_provider_mesh.core.execution.run import run
+from airflow_provider_mesh.core.execution.promote import Promotion, promote, run
 from airflow_provider_mesh.core.execution.session import Announce, Session, open_session
 from airflow_provider_mesh.core.loaders.config.config import Config, load_config, read_document
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader
@@ -96,7 +95,7 @@ def stale_plan(shown: Plan) -> MeshError:
 
 
 def _commit(session: Session, checked: Checked) -> Plan | None:
-    """None if the checks have to be run again too."""
+    """Commits the plan, made again if the state has changed. Returns None if its checks have to be run again too."""
     made, store = checked.plan, session.store
     with store.locked():
         store.preload()

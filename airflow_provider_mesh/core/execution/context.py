@@ -21,7 +21,7 @@ from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff
 
 
 class RunContext(GraphResolver):
-    """One run on one session."""
+    """One run on one session: what builds, audits and promotions are given."""
 
     graph: StartedRun
 
@@ -31,7 +31,7 @@ class RunContext(GraphResolver):
         self.audited: set[tuple[str, Span | None]] = set()
         """The views and sources whose blocking audits this process has just seen pass."""
         self.statements: list[str] = []
-        """Those that wrote the latest batch."""
+        """The statements that wrote the latest batch."""
         self._batch: Batch | None = None
 
     @classmethod
@@ -73,22 +73,22 @@ class RunContext(GraphResolver):
         return QueryBinder(self.graph, self.schemas, self.session.config, self.graph.now)
 
     def relation(self, name: str, reader: Rendering) -> exp.Expr | None:
-        """A table that is not to be written yet is read with the columns that it will have."""
+        """Reads the open batch as it would commit, and a deferred table with the columns that it will have."""
         if self._batch and name == self._batch.model.name:
             return self._batch.rows()
-        if name in self.graph.deferred and self.graph.run.altered and self.graph.is_candidate(name):
-            if name in self.graph.run.altered:
+        graph = self.graph
+        if name in graph.deferred and graph.run.altered and graph.is_candidate(name):
+            if name in graph.run.altered:
                 return self._as_altered(name)
-            if (model := self.graph.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
+            if (model := graph.model(name)).has_sql and not model.kind.stores_rows and name != reader.model.name:
                 return self.render(name, reader.span, reader.now, reader.stage).query
         return super().relation(name, reader)
 
     def _as_altered(self, name: str) -> exp.Query:
-        table, dialect = self.graph.table(name), self.warehouse.dialect
-        stored = self.warehouse.columns(table)
-        change = column_policy.without_ignored(
-            SchemaDiff.between(stored, self.graph.run.altered[name], dialect), self.graph.model(name)
-        )
+        graph, dialect = self.graph, self.warehouse.dialect
+        stored = self.warehouse.columns(table := graph.table(name))
+        diff = SchemaDiff.between(stored, graph.run.altered[name], dialect)
+        change = column_policy.without_ignored(diff, graph.model(name))
         kept = [
             sql.cast(sql.column(column), sql.data_type(change.retyped[column][1], dialect)).as_(column, quoted=True)
             if column in change.retyped

@@ -11,7 +11,7 @@ from airflow_provider_mesh.core.common.time.spans import DAY, LATEST
 from airflow_provider_mesh.core.execution.losses import FromSources, cannot_be_rebuilt
 from airflow_provider_mesh.core.execution.session import Session
 from airflow_provider_mesh.core.sql import names
-from airflow_provider_mesh.core.state.model_graph import borrowed
+from airflow_provider_mesh.core.state.model_graph import borrowed_version
 from airflow_provider_mesh.core.state.records import Environment, Snapshot, Version
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
@@ -23,13 +23,16 @@ _LAST_SWEEP = "janitor"
 
 @dataclass
 class Sweep:
+    """What the janitor has dropped, has kept, and could not drop."""
+
     dropped: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
-    """Unused, but holding history that prod once showed and that cannot be rebuilt."""
+    """The unused tables with history that prod once showed and that cannot be rebuilt."""
     stuck: dict[str, str] = field(default_factory=dict)
 
 
 def invalidate(session: Session, name: str) -> None:
+    """Marks an environment other than prod for removal by the next sweep."""
     state = session.state
     known = state.environments.within("")
     if name == PROD:
@@ -41,12 +44,14 @@ def invalidate(session: Session, name: str) -> None:
 
 
 def sweep_if_due(session: Session, now: int) -> Sweep:
+    """Sweeps, unless that was done within the last day."""
     if int(session.state.notes.get("", _LAST_SWEEP) or 0) + DAY > now:
         return Sweep()
     return sweep(session, now, drop_history=False)
 
 
 def sweep(session: Session, now: int, *, drop_history: bool, ignore_ttl: bool = False) -> Sweep:
+    """Drops expired environments, unused tables and old records. History goes only with `drop_history`."""
     with session.store.locked():
         return _sweep(session, now, drop_history, ignore_ttl)
 
@@ -63,7 +68,7 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
     used = _used_versions(state, LATEST if ignore_ttl else now - grace)
     unused = {version.id: version for key, version in state.versions.all().items() if key not in used}
     # A view goes before what it reads.
-    views = {one for one, version in unused.items() if not state.model(version.definition).kind.stores_rows}
+    views = {version.id for version in unused.values() if not state.model(version.definition).kind.stores_rows}
     for version in map(unused.__getitem__, _readers_first(unused, views)):
         if version.was_live and not drop_history and _holds_history(session, version, now):
             result.kept.append(version.table)
@@ -77,15 +82,14 @@ def _sweep(session: Session, now: int, drop_history: bool, ignore_ttl: bool) -> 
 
 
 def _holds_history(session: Session, version: Version, now: int) -> bool:
-    """The last table of a model that prod no longer stores is compared with what its query gives today."""
+    """Tells whether an unused table has rows that could not be built again."""
     state = session.state
     model, live = state.model(version.definition), state.published(PROD)
     if model.keeps_history or model.forward_only:
         return True
     is_gone = model.name not in live or not state.model(live[model.name].definition).kind.has_relation
-    if not (
-        is_gone and model.kind.incremental and version.reads_source and state.table_state(model.name, version.id).loaded
-    ):
+    table = state.table_state(model.name, version.id)
+    if not (is_gone and model.kind.incremental and version.reads_source and table.loaded):
         return False
     reads = {parent: "" for parent in model.parents if parent in live}
     snapshot = Snapshot(version=version.id, definition=version.definition, fingerprint="", reads=reads)
@@ -95,7 +99,7 @@ def _holds_history(session: Session, version: Version, now: int) -> bool:
 def _readers_first(versions: dict[str, Version], among: set[str]) -> list[str]:
     readers: dict[str, set[str]] = {version: set() for version in versions}
     for view in among:
-        for read in readers.keys() & {each for earlier in versions[view].inputs.values() for each in earlier}:
+        for read in readers.keys() & set().union(*versions[view].inputs.values()):
             readers[read].add(view)
     return in_order(readers)
 
@@ -111,27 +115,20 @@ def _remove_environment(session: Session, environment: Environment, result: Swee
 
 
 def _used_versions(state: State, since: int) -> set[tuple[str, str]]:
-    snapshot_sets = {
-        snapshots
-        for run in state.runs.within("").values()
-        if run.created_at > since
-        for snapshots in (run.snapshots_id, run.base)
-    }
+    runs = [run for run in state.runs.within("").values() if run.created_at > since]
+    ids = {snapshots_id for run in runs for snapshots_id in (run.snapshots_id, run.base)}
     for environment in state.environments.within("").values():
-        snapshot_sets |= {environment.snapshots_id, environment.previous if environment.promoted_at > since else ""}
-    used = {
-        (name, snapshot.version) for snapshots in snapshot_sets for name, snapshot in state.snapshots(snapshots).items()
-    }
-    for run in state.runs.within("").values():
-        if run.created_at > since:
-            used |= {(name, state.snapshots(run.snapshots_id)[name].on_copy.version) for name in run.copied}
+        ids |= {environment.snapshots_id, environment.previous if environment.promoted_at > since else ""}
+    used = {(name, snapshot.version) for snapshots in map(state.snapshots, ids) for name, snapshot in snapshots.items()}
+    for run in runs:
+        used |= {(name, state.snapshots(run.snapshots_id)[name].on_copy.version) for name in run.copied}
     return used
 
 
 def _drop_version(session: Session, version: Version, result: Sweep) -> None:
     state = session.state
     kind = state.model(version.definition).kind
-    # Forgotten as built first: a crash after the drop must not leave a ledger that promises rows.
+    # Forgotten as built first: a crash after the drop must not leave a table state that promises rows.
     with session.store.update():
         state.table_states.put(version.model, version.id, None)
     if not kind.has_relation or _drop(session, "TABLE" if kind.stores_rows else "VIEW", version.table, result):
@@ -150,44 +147,39 @@ def _drop(session: Session, kind: str, key: str, result: Sweep) -> bool:
 
 
 def _forget_borrowed_table_states(state: State) -> None:
-    in_use = {(found.name, found.snapshots_id) for found in state.environments.within("").values()}
+    in_use = {(record.name, record.snapshots_id) for record in state.environments.within("").values()}
     in_use |= {(run.environment, run.snapshots_id) for run in state.runs.within("").values()}
     kept = {
-        (name, borrowed(snapshot.version, environment))
-        for environment, snapshots in in_use
+        (name, borrowed_version(snapshot.version, environment))
+        for environment, snapshots_id in in_use
         if environment != PROD
-        for name, snapshot in state.snapshots(snapshots).items()
+        for name, snapshot in state.snapshots(snapshots_id).items()
     }
     for name, version in state.table_states.keys():  # noqa: SIM118
         if (name, version) not in kept and not state.versions.get(name, version):
             state.table_states.put(name, version, None)
 
 
+def _has_lost_a_version(state: State, snapshots_id: str) -> bool:
+    return not all(state.versions.get(name, used.version) for name, used in state.snapshots(snapshots_id).items())
+
+
 def _forget_unused_records(state: State, runs_since: int) -> None:
     runs = state.runs.within("")
     planned = {run.snapshots_id for run in runs.values()}
-    broken = {
-        one for one in planned if any(not state.versions.get(n, b.version) for n, b in state.snapshots(one).items())
-    }
+    broken = {snapshots_id for snapshots_id in planned if _has_lost_a_version(state, snapshots_id)}
     for run in runs.values():
         is_broken = run.snapshots_id in broken
         if run.created_at <= runs_since or (is_broken and run.revision == state.environment(run.environment).revision):
             state.runs.put("", run.id, None)
     runs = state.runs.within("")
-    snapshot_sets = {one for run in runs.values() for one in (run.snapshots_id, run.base)}
-    snapshot_sets |= {
-        one for found in state.environments.within("").values() for one in (found.snapshots_id, found.previous)
-    }
-    definitions = {
-        snapshot.definition for snapshots in snapshot_sets for snapshot in state.snapshots(snapshots).values()
-    }
+    ids = {snapshots_id for run in runs.values() for snapshots_id in (run.snapshots_id, run.base)}
+    for environment in state.environments.within("").values():
+        ids |= {environment.snapshots_id, environment.previous}
+    definitions = {snapshot.definition for snapshots in map(state.snapshots, ids) for snapshot in snapshots.values()}
     definitions |= {version.definition for version in state.versions.all().values()}
     files = {file for definition in definitions for file in state.model(definition).files.values()}
-    for collection, kept in (
-        (state.snapshot_sets, snapshot_sets),
-        (state.definitions, definitions),
-        (state.files, files),
-    ):
+    for collection, kept in ((state.snapshot_sets, ids), (state.definitions, definitions), (state.files, files)):
         for scope, name in collection.keys():  # noqa: SIM118
             if name not in kept:
                 collection.put(scope, name, None)

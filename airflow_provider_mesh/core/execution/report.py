@@ -13,18 +13,20 @@ from airflow_provider_mesh.core.execution.results import Outcome
 
 @dataclass(frozen=True)
 class Reporter:
+    """Makes the alert events of one run."""
+
     project: str
     environment: str
     run_id: str
     url: str | None = None
 
     def event(self, kind: EventKind, summary: str = "", **details: Any) -> Event:
-        at = datetime.now(UTC)
+        """Returns an event of this run, dated now."""
         return Event(
             kind=kind,
             project=self.project,
             environment=self.environment,
-            at=at,
+            at=datetime.now(UTC),
             run_id=self.run_id,
             url=self.url,
             summary=summary,
@@ -32,21 +34,23 @@ class Reporter:
         )
 
     def migration(self, kind: EventKind, summary: str) -> Event:
+        """Returns an event about a migration of the state."""
         failures = (Failure(subject="migration", cause=summary),) if kind == "migration_failure" else ()
         return self.event(kind, summary, failures=failures)
 
     def audits(self, outcome: Outcome) -> list[Event]:
+        """Returns an event for each audit that failed in the outcome."""
         return [self.event("audit_failure", failures=(failure,)) for failure in outcome.failures if failure.audit]
 
     def ending(
         self, kinds: tuple[EventKind, EventKind], outcomes: Sequence[Outcome], summary: str, still_open: OpenFailures
     ) -> Event:
-        """`kinds` are those for success and for failure."""
+        """Returns the event that ends a run or an apply. `kinds` are those for success and for failure."""
         failures = failures_of(outcomes)
         failed = {failure.subject for failure in failures}
         passed = {outcome.model for outcome in outcomes if not outcome.blocked_by} - failed
         audits = {(outcome.model, audit) for outcome in outcomes for audit in outcome.passed_audits}
-        audits -= {(one.subject, one.audit) for outcome in outcomes for one in outcome.failures}
+        audits -= {(failure.subject, failure.audit) for outcome in outcomes for failure in outcome.failures}
         return self.event(
             kinds[1] if failures else kinds[0],
             summary,
@@ -76,7 +80,7 @@ def run_endings(
 
 
 def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:
-    """The blocking ones, each with the models that it blocked."""
+    """Returns the blocking failures, each with the models that it blocked."""
     return tuple(
         replace(
             failure, blocked=tuple(sorted({other.model for other in outcomes if outcome.model in other.blocked_by}))
@@ -88,6 +92,7 @@ def failures_of(outcomes: Sequence[Outcome]) -> tuple[Failure, ...]:
 
 
 def tally(outcomes: Iterable[Outcome], waiting: Iterable[str] = ()) -> str:
+    """Counts the outcomes in words, such as "3 built, 1 failed"."""
     outcomes = list(outcomes)
     counts = {
         "built": {outcome.model for outcome in outcomes if outcome.built},

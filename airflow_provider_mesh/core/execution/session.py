@@ -1,7 +1,7 @@
 """An open warehouse, with the project's state."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 
 from airflow_provider_mesh.core.alerts.events import EventKind
 from airflow_provider_mesh.core.common.environments import PROD
@@ -66,9 +66,8 @@ def open_session(
         elif not (config.connection.has_lock or read_only):
             # The state stays with the rows, and sessions take turns.
             holder = opened.enter_context(closing(config.lock_holder.open(config.root)))
-            opened.enter_context(
-                nullcontext() if holder.is_embedded else holder.lock(f"the warehouse of {config.name}")
-            )
+            if not holder.is_embedded:
+                opened.enter_context(holder.lock(f"the warehouse of {config.name}"))
         found, newest = migrations.stored_format(for_state), len(migrations.MIGRATIONS)
         if found < newest and not read_only:
             _migrate(for_state, f"state format {found} to {newest}", announce)
@@ -94,7 +93,7 @@ _SETS_UP_A_SESSION = ("SET", "LOAD", "INSTALL", "ATTACH", "PRAGMA", "CREATE SECR
 
 
 def sets_up_a_session(statement: str) -> bool:
-    """Its effect ends with the connection, so each task has to repeat it."""
+    """Tells whether a statement's effect ends with the connection, so that each task has to repeat it."""
     return statement.upper().replace("OR REPLACE ", "").startswith(_SETS_UP_A_SESSION)
 
 

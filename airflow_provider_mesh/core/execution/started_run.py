@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.spans import Spans, intersect, subtract
-from airflow_provider_mesh.core.planning import backlog, intervals, waiting
+from airflow_provider_mesh.core.planning import intervals, waiting
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
@@ -20,7 +20,7 @@ class StartedRun(RunGraph):
     def __init__(
         self, state: State, run_id: str, *, published_only: bool = False, on_copies: Collection[str] = ()
     ) -> None:
-        """By default it has the run's own lineup. `on_copies` makes it a trial, with those models' copies in it."""
+        """Has the run's snapshots, or the published ones. `on_copies` makes it a trial on copies of those models."""
         if not (run := state.runs.get("", run_id)):
             raise MeshError(
                 "the warehouse has no plan for this run. If the run is over a month old, "
@@ -28,7 +28,7 @@ class StartedRun(RunGraph):
             )
         self.live = state.published(run.environment)
         self.is_superseded = state.is_superseded(run)
-        """From then on this run only keeps what is published up to date."""
+        """True once a later plan has replaced this run's. It then only keeps what is published up to date."""
         self.is_trial = bool(on_copies)
         as_published = self.is_superseded or published_only
         self.refused = {} if as_published else run.refused
@@ -41,45 +41,47 @@ class StartedRun(RunGraph):
         if run.deferred and not as_published:
             # Some of the run's changes may have been published by now.
             changed = [name for name, snapshot in snapshots.items() if snapshot != self.live.get(name)]
-            below = reach(reverse(self.parents), changed)
+            below = self.downstream(changed)
             self.deferred = frozenset(below.intersection(run.deferred).difference(on_copies))
 
     def includes(self, name: str) -> bool:
+        """Tells whether the run builds the model. A trial builds any, selected or not."""
         return name in self.snapshots and (self.run.includes(name) or self.is_trial)
 
     def may_write(self, name: str) -> bool:
-        """Also false once another plan has published other code for the table, while this run was under way."""
+        """Also refuses a table for which another plan has published other code while this run was under way."""
         live = self.state.published(self.environment).get(name)
         is_replaced = self.is_live(name) and live not in (self.snapshots[name], self.live.get(name))
         return super().may_write(name) and not is_replaced
 
     def missing_intervals(self, name: str) -> Spans:
-        return backlog.missing_intervals(self, name)
+        """Returns the intervals of the model to build now."""
+        return waiting.missing_intervals(self, name)
 
     def is_candidate(self, name: str) -> bool:
-        """Its query, or an ancestor's, is not the published one."""
+        """Tells whether the model's query, or an ancestor's, differs from the published one."""
         return name not in self.live or self.live[name].fingerprint != self.snapshots[name].fingerprint
 
     def may_alter(self, name: str) -> bool:
-        """Its table's columns are fitted to its query even if it owes nothing."""
+        """Tells whether the table's columns are fitted to its query even if no interval is missing."""
         return self.is_candidate(name) or name in (*self.run.allow_destructive, *self.run.allow_additive)
 
     def live_table_state(self, name: str) -> TableState:
+        """Returns the state of the model's published table."""
         return self.state.table_state(name, self.live[name].version) if name in self.live else TableState()
 
     def has_unmarked_changes(self, name: str) -> bool:
-        """Some of its rows may be stale without being marked yet."""
+        """Tells whether some of the model's rows may be stale without being marked yet."""
         is_previewed = self.environment == PROD and self.table_state(name).provisional
         return bool(is_previewed or switched_parents(self, name))
 
     def has_more_to_load(self, name: str) -> bool:
-        """After its turn in the run, in which it has asked its signals already."""
-        return self.has_unmarked_changes(name) or bool(
-            subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
-        )
+        """Tells whether a model that has had its turn has more to build, apart from what its signals refused."""
+        unsignalled = self.table_state(name).unsignalled
+        return self.has_unmarked_changes(name) or bool(subtract(self.missing_intervals(name), unsignalled))
 
-    def shortfall(self, name: str) -> str:
-        """Why this version could not be published as it stands, or nothing."""
+    def why_unpublishable(self, name: str) -> str:
+        """Returns why this version cannot be published yet. Empty if it can."""
         model, table = self.model(name), self.table_state(name)
         pending = intervals.unchecked(model, table)
         if any(audit.blocking and audit.label in pending for audit in model.audits):
@@ -90,17 +92,18 @@ class StartedRun(RunGraph):
             return "a batch is held"
         if not table.created:
             return "it is not built yet"
-        lacking = intersect(self.due(name), self.live_table_state(name).loaded)
-        for parent, spans in waiting.blocked(self, name).items() if lacking else ():
+        missing = intersect(self.due(name), self.live_table_state(name).loaded)
+        for parent, spans in waiting.blocked(self, name).items() if missing else ():
             # No run here could load what a parent does not have, if that is up to date or is prod's.
-            lacking = lacking if self.due(parent) and not self.is_shared_with_prod(parent) else subtract(lacking, spans)
-        if not (lacking or self.has_unmarked_changes(name)):
+            if not self.due(parent) or self.is_shared_with_prod(parent):
+                missing = subtract(missing, spans)
+        if not (missing or self.has_unmarked_changes(name)):
             return ""
         problem = "it is not built as far as the published version"
         if not (reason := waiting.reason(self, name)):
             return problem
         awaited = reach(self.parents, self.deferred & waiting.blocked(self, name).keys()) & self.live.keys()
-        edits = [each for each in sorted(awaited) if self.snapshots[each].definition != self.live[each].definition]
-        first = " ".join(f"--select-model {each}" for each in edits)
+        edits = [above for above in sorted(awaited) if self.snapshots[above].definition != self.live[above].definition]
+        first = " ".join(f"--select-model {edited}" for edited in edits)
         advice = f". That is loaded once the change above it is published, so first run: mesh plan {first}"
         return f"{problem}, and waits for {reason}{advice if edits else ''}"

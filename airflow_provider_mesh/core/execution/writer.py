@@ -102,28 +102,22 @@ class Writer:
         return written
 
     def _replaced_by(self, span: Span, columns: sql.Columns) -> Span:
-        """An hourly batch in a column of dates deletes its whole day, so it has to load that day's other hours too."""
-        if not (kind := self._model.kind.time):
+        """Widens a span to all that its write deletes. An hourly batch in a column of dates replaces its whole day."""
+        if not (column := self._model.kind.time):
             return span
-        whole, first = (
-            kind.whole_steps(span, columns, self._warehouse.dialect),
-            self._graph.run.wanted[self._name].start,
-        )
-        return Span(
-            max(whole.start, min(first, span.start)),
-            min(whole.end, max(span.end, self._graph.table_state(self._name).end)),
-        )
+        whole = column.whole_steps(span, columns, self._warehouse.dialect)
+        first, loaded_end = self._graph.run.wanted[self._name].start, self._graph.table_state(self._name).end
+        return Span(max(whole.start, min(first, span.start)), min(whole.end, max(span.end, loaded_end)))
 
     def _prepare(self, rendering: Rendering) -> None:
         model, dialect = self._model, self._warehouse.dialect
         named = {table.name for statement in rendering.before for table in references.tables(statement)}
         is_needed = not self._exists and model.kind.stores_rows and (model.reads_itself or self._table.name in named)
         if is_needed and (model.has_sql or model.columns):
-            columns = (
-                first_columns(rendering, self._table, self._warehouse)
-                if model.has_sql
-                else sql.translated(model.columns, model.dialect, dialect)
-            )
+            if model.has_sql:
+                columns = first_columns(rendering, self._table, self._warehouse)
+            else:
+                columns = sql.translated(model.columns, model.dialect, dialect)
             self._fit_table(columns, sql.empty_table(columns, dialect))
         for statement in rendering.before:
             self._batch.run(statement)
@@ -153,12 +147,13 @@ class Writer:
         after = rendering.statements(self._model.after)
         if is_new and self._model.after:
             creating = self._context.render(self._name, rendering.span, self.now, "creating")
-            after = [one for one in creating.statements(self._model.after) if one not in after] + after
+            once = [statement for statement in creating.statements(self._model.after) if statement not in after]
+            after = once + after
         for statement in after:
             self._batch.run(statement)
 
     def _fit_table(self, columns: sql.Columns, rows: exp.Expr, *, final: bool = False) -> sql.Columns:
-        """Returns those of the columns that the table has afterwards."""
+        """Creates or alters the table for these columns. Returns those of them that it has afterwards."""
         model, dialect = self._model, self._warehouse.dialect
         wanted = model.kind.stored_columns(columns, dialect)
         if not self._exists:
@@ -167,29 +162,27 @@ class Writer:
             return columns
         needed = SchemaDiff.between(self._warehouse.columns(self._table), wanted, dialect)
         self._batch.alter(self._permitted(column_policy.without_ignored(needed, model), final))
-        return {
-            name: kind
-            for name, kind in columns.items()
-            if model.on_additive_change != "ignore" or name not in needed.added
-        }
+        ignored = needed.added if model.on_additive_change == "ignore" else {}
+        return {name: kind for name, kind in columns.items() if name not in ignored}
 
     def _no_rows(self, wanted: sql.Columns, columns: sql.Columns, rows: exp.Expr) -> exp.Query:
-        """The query's own columns keep types that cannot be spelt, such as an enum's."""
+        """Builds an empty query of these columns. Those whose type may have no spelling, as enums, come from `rows`."""
         empty = sql.empty_table(wanted, self._warehouse.dialect)
         own = [
-            sql.column(name) if name in columns and "(" in kind else empty.expressions[n]
-            for n, (name, kind) in enumerate(wanted.items())
+            sql.column(name) if name in columns and "(" in kind else empty.expressions[position]
+            for position, (name, kind) in enumerate(wanted.items())
         ]
-        return sql.select(own, rows).limit(0) if any(isinstance(one, exp.Column) for one in own) else empty
+        return sql.select(own, rows).limit(0) if any(isinstance(column, exp.Column) for column in own) else empty
 
     def _permitted(self, needed: SchemaDiff, final: bool) -> SchemaDiff:
+        """Returns the part of a change of columns to make now. Raises if the model's settings forbid the change."""
         graph, name, model, dialect = self._graph, self._name, self._model, self._warehouse.dialect
         is_planned = graph.is_candidate(name)
         widened = {column: pair for column, pair in needed.retyped.items() if fits(*pair, dialect)}
         clashing = {
-            c: pair
-            for c, pair in needed.retyped.items()
-            if c not in widened and (final or not fits(*pair[::-1], dialect))
+            column: pair
+            for column, pair in needed.retyped.items()
+            if column not in widened and (final or not fits(*pair[::-1], dialect))
         }
         # Without a `*`, a column that only the table has was not dropped by a source.
         dropped = needed.dropped if is_planned or model.starred else ()
@@ -214,7 +207,7 @@ class Writer:
         repeated = sql.select([*shown, sql.count().as_("times")], load.rows).group_by(*keys).having(sql.count() > 1)
         if sample := sample_of(self._warehouse, repeated):
             listed = "; ".join(
-                f"({', '.join(str(v) for v in list(row.values())[:-1])}) {row['times']} times" for row in sample
+                f"({', '.join(str(value) for value in list(row.values())[:-1])}) {row['times']} times" for row in sample
             )
             raise MeshError(
                 f"duplicate values of the unique key ({', '.join(self._model.kind.unique_by)}) in one batch: {listed}. "

@@ -1,4 +1,4 @@
-"""A person's decision on a held batch: to publish it as it is, or to keep the rows that it would replace."""
+"""Finds the models that a failed audit holds, and records a person's acceptance of such a failure."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,16 +17,18 @@ from airflow_provider_mesh.core.state.state import State
 
 
 class HeldModel(NamedTuple):
+    """A model that failed audits hold, with those failures."""
+
     run: Run
-    """The latest that can go on once it is accepted."""
+    """The latest run that can go on once it is accepted."""
     snapshot: Snapshot
     results: tuple[AuditResult, ...]
     is_published: bool
-    """Otherwise it keeps a change from being published."""
+    """True if the held version is the published one. Otherwise it keeps a change from being published."""
 
 
 def blockers(graph: ModelGraph, name: str) -> tuple[AuditResult, ...]:
-    """The failures that hold the model, without those of audits that only another definition of it has."""
+    """Returns the audit failures that hold the model, without those of audits that this definition lacks."""
     table, own = graph.table_state(name), {audit.key for audit in graph.model(name).audits}
     own |= {EXPIRY} if graph.environment == PROD else set()
     holds = [hold for hold in table.holds if graph.environment in hold.environments]
@@ -35,33 +37,35 @@ def blockers(graph: ModelGraph, name: str) -> tuple[AuditResult, ...]:
 
 
 def held_models(state: State, environment: str) -> dict[str, HeldModel]:
-    """What is held of each model, in its published version or in one that a run may still publish."""
-    published, found = state.environment(environment).snapshots_id, {}
+    """Returns the models that are held, in their published version or in one that a run may still publish."""
+    published_id, found = state.environment(environment).snapshots_id, {}
     unfinished = state.unfinished_apply(environment)
     alike: dict[tuple[str, object], list[Run]] = defaultdict(list)
     for run in state.runs_of(environment):
         is_open = not state.is_superseded(run) and (run == unfinished or not run.is_apply)
-        alike[run.snapshots_id if is_open else published, run.selected].append(run)
+        alike[run.snapshots_id if is_open else published_id, run.selected].append(run)
     for (snapshots_id, _), candidates in alike.items():
-        snapshots, latest = state.snapshots(snapshots_id), candidates[0]
-        for each in (_on_copies(state, snapshots, latest.copied if snapshots_id != published else ()), snapshots):
-            graph = ModelGraph(state, each, environment)
-            for name, snapshot in each.items():
+        planned, latest = state.snapshots(snapshots_id), candidates[0]
+        for snapshots in (_on_copies(state, planned, latest.copied if snapshots_id != published_id else ()), planned):
+            graph = ModelGraph(state, snapshots, environment)
+            for name, snapshot in snapshots.items():
                 if name not in found and latest.includes(name) and (results := blockers(graph, name)):
-                    is_published = state.snapshots(published).get(name) == snapshot
+                    is_published = state.snapshots(published_id).get(name) == snapshot
                     found[name] = HeldModel(_furthest(candidates, name), snapshot, results, is_published)
     return found
 
 
 def accept(graph: ModelGraph, selectors: Sequence[str], user: str, at: int) -> dict[str, tuple[AuditResult, ...]]:
-    """Returns what was accepted of each model. A change that failed on its copy counts too."""
+    """Accepts the failures that hold the selected models or their trial copies, and returns them by model."""
     chosen, accepted = sorted(graph.select(selectors)), {}
-    for each in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
-        holder = ModelGraph(graph.state, each, graph.environment)
-        for name in filter(each.__contains__, chosen):
-            if results := blockers(holder, name):
-                accepting = partial(_with_accepted, results=results, user=user, at=at, environment=holder.environment)
-                holder.amend(name, accepting)
+    for snapshots in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
+        candidate = ModelGraph(graph.state, snapshots, graph.environment)
+        for name in chosen:
+            if name in snapshots and (results := blockers(candidate, name)):
+                accepting = partial(
+                    _with_accepted, results=results, user=user, at=at, environment=candidate.environment
+                )
+                candidate.amend(name, accepting)
                 accepted[name] = results
     if selectors and not accepted:
         raise MeshError(f"{', '.join(selectors)} has no held batch to accept.")
@@ -69,12 +73,12 @@ def accept(graph: ModelGraph, selectors: Sequence[str], user: str, at: int) -> d
 
 
 def _furthest(runs: list[Run], name: str) -> Run:
-    """The latest of those that take the model furthest. A backfill of earlier days would not reach its held batch."""
+    """Returns the latest run that takes the model furthest. A backfill of earlier days would miss its held batch."""
     return max((run for run in runs if run.includes(name)), key=lambda run: run.wanted[name].end)
 
 
 def _on_copies(state: State, snapshots: Snapshots, chosen: Sequence[str]) -> Snapshots:
-    """The bindings of the copies on which those models were last tried, where there is a record of one."""
+    """Returns the snapshots of the copies on which these models were last tried, where one is on record."""
     copies = {name: snapshots[name].on_copy for name in chosen if name in snapshots}
     return {name: copy for name, copy in copies.items() if state.versions.get(name, copy.version)}
 

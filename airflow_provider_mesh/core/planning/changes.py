@@ -26,6 +26,8 @@ _METADATA = (
 
 
 class Category(StrEnum):
+    """How far an edit of a model reaches."""
+
     NONE = "unchanged"
     METADATA = "metadata"
     NON_BREAKING = "non-breaking"
@@ -49,10 +51,12 @@ class NormalizedModel:
 
     @cached_property
     def query(self) -> exp.Expr | None:
+        """The rendered and normalized query, if the model has SQL."""
         return self._normal(self._rendering.query) if self.model.has_sql else None
 
     @cached_property
     def query_text(self) -> str:
+        """The normalized query as text."""
         return self.text(self.query) if self.query else ""
 
     @cached_property
@@ -60,10 +64,9 @@ class NormalizedModel:
         """All that decides its rows, besides the query."""
         model, rendering = self._rendering.model, self._rendering
         self.query  # noqa: B018 - rendering it fills the trace
-        statements = [self.text(self._normal(one)) for one in rendering.before + rendering.statements(model.after)]
-        code = self._files.code(model).normalized_source(
-            [*rendering.trace.python_macros, *filter(None, [model.function])]
-        )
+        statements = [self.text(self._normal(tree)) for tree in rendering.before + rendering.statements(model.after)]
+        functions = [*rendering.trace.python_macros, *filter(None, [model.function])]
+        code = self._files.code(model).normalized_source(functions)
         undecided = " ".join([*rendering.trace.choices, *code, *re.findall(r"@\w+", repr(model.kind))]).lower()
         mentioned = set(re.findall(r"\w+", undecided))
         kind = msgspec.to_builtins(model.kind)
@@ -77,17 +80,17 @@ class NormalizedModel:
             "lookback": model.lookback,
             "stamp": model.stamp,
             "columns": [(name.lower(), kind) for name, kind in model.columns.items()],
-            "partitioned_by": [one.lower() for one in model.partitioned_by],
+            "partitioned_by": [column.lower() for column in model.partitioned_by],
             "seed": model.files.get(model.seed),
             "statements": statements,
             "branches": list(rendering.trace.choices),
             "python": code,
-            "variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
+            "variables": _variables_among(model, mentioned),
         }
 
     @property
     def reads_environment(self) -> bool:
-        """Its rows may differ by `@this_env`, if only in a branch that is not taken while the project loads."""
+        """Tells whether its rows may depend on `@this_env`, even in a branch that is not taken at load time."""
         try:
             undecided = str([self.settings["branches"], self.settings["python"], self.settings["kind"]])
         except MeshError:
@@ -96,6 +99,7 @@ class NormalizedModel:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
+        """The properties that can change without a rebuild."""
         model, normalize = self.model, lexer_for(self.model.dialect).normalize
         signals = [signal.name for signal in model.signals]
         housekeeping = [normalize(statement.text) for statement in self._housekeeping]
@@ -104,12 +108,13 @@ class NormalizedModel:
             "audits": [f"{audit.label} {audit.key[:6]}" for audit in model.audits],
             "on_virtual_update": [normalize(statement.text) for statement in model.on_publish],
             "housekeeping": housekeeping,
-            "housekeeping variables": {k: v for k, v in (model.variables | model.blueprint).items() if k in mentioned},
+            "housekeeping variables": _variables_among(model, mentioned),
             "depends_on": model.parents,
             "signal code": self._files.code(model).normalized_source(signals),
         }
 
     def text(self, tree: exp.Expr, *, pretty: bool = False) -> str:
+        """Writes a tree as SQL, without comments."""
         return tree.sql(self._dialect, comments=False, identify=not pretty, pretty=pretty)
 
     def _normal(self, tree: exp.Expr) -> exp.Expr:
@@ -127,6 +132,7 @@ class NormalizedModel:
 
 
 def categorise(old: NormalizedModel, new: NormalizedModel) -> Category:
+    """Returns the category of the edit from one definition to another."""
     try:
         same_settings = old.settings == new.settings
         if same_settings and old.query_text == new.query_text:
@@ -138,13 +144,17 @@ def categorise(old: NormalizedModel, new: NormalizedModel) -> Category:
 
 
 def difference(old: NormalizedModel, new: NormalizedModel) -> str:
+    """Returns a diff of two definitions' properties and queries."""
     try:
         before, after = _lines(old), _lines(new)
     except MeshError as error:
         return str(error)
-    return "\n".join(
-        line for line in list(difflib.unified_diff(before, after, lineterm="", n=2))[2:] if line[:2] != "@@"
-    )
+    lines = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
+    return "\n".join(line for line in lines if not line.startswith("@@"))
+
+
+def _variables_among(model: Model, words: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in (model.variables | model.blueprint).items() if name in words}
 
 
 def _lines(model: NormalizedModel) -> list[str]:

@@ -1,13 +1,12 @@
-"""Plays a run through on the ledgers, to tell what it will compute and to mark what its lookbacks reload."""
+"""Plays a run through in memory, to tell what it will compute and to mark what its lookbacks reload."""
 
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.time.spans import Span, Spans, hull, intersect, subtract, union
-from airflow_provider_mesh.core.planning import backlog, bookkeeping, intervals, staleness, waiting
+from airflow_provider_mesh.core.planning import bookkeeping, intervals, staleness, waiting
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
 from airflow_provider_mesh.core.state.records import TableState
@@ -16,8 +15,10 @@ from airflow_provider_mesh.core.state.state import State
 
 @dataclass
 class Forecast:
+    """What a run is expected to build, audit and wait for."""
+
     builds: dict[str, Spans] = field(default_factory=dict)
-    """A model with no spans is created empty, or has its columns altered."""
+    """The intervals to build, by model. One with none is created empty, or has its columns altered."""
     whole: set[str] = field(default_factory=set)
     """The models among them that have no intervals of their own."""
     may_build: set[str] = field(default_factory=set)
@@ -28,18 +29,18 @@ class Forecast:
 
 
 def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
-    """Of all that it marks on the way, it keeps the lookbacks and the audits that must precede a build."""
+    """Returns the forecast. In the graph's state it marks only the lookbacks and the audits that precede a build."""
     forecast = Forecast()
     # As the run will be once its changes are published.
     played = RunGraph(State(graph.state), graph.snapshots, graph.run, graph.wanted)
     lookbacks: dict[str, Spans] = {}
-    for name in filter(chosen.__contains__, graph.order):
+    for name in graph.ordered(chosen):
         model = graph.model(name)
         if played.may_write(name) and (model.kind.has_relation or model.audits):
             lookbacks[name] = _play(played, name, forecast)
         if model.audits and (name in forecast.builds or intervals.unchecked(model, played.table_state(name))):
             forecast.audits.add(name)
-    forecast.may_build = reach(reverse(graph.parents), forecast.may_build) & chosen
+    forecast.may_build = graph.downstream(forecast.may_build) & chosen
     for name, spans in lookbacks.items():
         if graph.may_write(name):
             staleness.mark_stale(graph.state, graph.version(name), spans)
@@ -48,20 +49,23 @@ def look_back_and_forecast(graph: RunGraph, chosen: set[str]) -> Forecast:
 
 
 def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
-    """Returns the intervals that the model's lookback reloads."""
+    """Simulates one model's build and adds it to the forecast. Returns the intervals that its lookback reloads."""
     model, state, version = graph.model(name), graph.state, graph.version(name)
     if graph.environment == PROD:
         staleness.redo_provisional(state, version)
-    lookback = staleness.with_lookback(model, backlog.never_loaded(graph, name)) if model.lookback else ()
+    lookback: Spans = ()
+    if model.lookback:
+        never_loaded = subtract(waiting.missing_intervals(graph, name), graph.table_state(name).loaded)
+        lookback = staleness.with_lookback(model, never_loaded)
     if model.windowed:
-        withdrawn = [each.span for each in graph.table_state(name).accepted if each.withdrew]
+        withdrawn = [acceptance.span for acceptance in graph.table_state(name).accepted if acceptance.withdrew]
         lookback = subtract(intersect(lookback, [graph.span(name)]), withdrawn)
         staleness.mark_stale(state, version, lookback)
     else:
         forecast.whole.add(name)
     if set(switched_parents(graph, name)).difference(graph.run.forward.get(name, ())):
         forecast.may_build.add(name)
-    spans = backlog.missing_intervals(graph, name)
+    spans = waiting.missing_intervals(graph, name)
     if spans or not graph.table_state(name).created:
         forecast.builds[name] = spans
     if spans:
@@ -69,14 +73,15 @@ def _play(graph: RunGraph, name: str, forecast: Forecast) -> Spans:
             forecast.may_build |= graph.snapshots.keys() & {reader.model for reader in state.readers_of(version.table)}
         is_emptied = graph.table_state(name).reset
         forecast.left_alone |= bookkeeping.record(graph, name, spans, graph.table_state(name), {})
-        forecast.left_alone -= {name} if is_emptied else set()
+        if is_emptied:
+            forecast.left_alone.discard(name)
     elif reason := waiting.reason(graph, name):
         forecast.waiting[name] = reason
     return lookback if model.windowed else ()
 
 
 def _audit_before_reading(graph: RunGraph, chosen: set[str], forecast: Forecast) -> None:
-    """A view or a source can change at any time, so its sensor looks again before each build that reads it."""
+    """Makes the audits of views and sources due before each build that reads them, as they can change at any time."""
     read: dict[str, Spans] = {}
     for name, spans in forecast.builds.items():
         if spans and graph.model(name).kind.stores_rows and graph.may_write(name):

@@ -40,10 +40,10 @@ def recompute(graph: RunGraph, chosen: Iterable[str], window: Span, *, from_noth
 
 
 def _is_emptied(model: Model, from_nothing: bool, *, is_named: bool) -> bool:
-    """Whether a restatement starts the model's table afresh."""
+    """Tells whether a restatement starts the model's table afresh."""
     if not from_nothing or model.disable_restatement or model.kind.time:
         return False
-    # A plain file's key is its way of keeping history, as is a total over no intervals. Only naming these empties them.
+    # A plain SQL file's key keeps history, as does a running total. These are emptied only if they are named.
     is_history = model.plain or (model.keeps_history and not model.kind.keeps_history)
     return (model.kind.incremental or model.reads_itself) and (is_named or not is_history)
 
@@ -55,11 +55,7 @@ def _mark(graph: RunGraph, name: str, window: Span | None, from_nothing: bool, *
     for version in versions:
         stored = state.model(version.definition)
         if _is_emptied(stored, from_nothing, is_named=is_named):
-            state.amend(
-                name,
-                version.id,
-                lambda old: replace(old.emptied(), reset_by_name=is_named),
-            )
+            state.amend(name, version.id, lambda old: replace(old.emptied(), reset_by_name=is_named))
         elif window and stored.can_recompute:
             mark_stale(state, version, [Span(max(window.start, start), window.end) if stored.windowed else window])
 
@@ -87,5 +83,5 @@ def auto_restate(graph: RunGraph, chosen: Iterable[str]) -> None:
 
 
 def _filled_by(graph: RunGraph, name: str) -> Model:
-    """Until a change is published, a table of prod's goes by its published definition."""
+    """Returns the definition that fills the model's table, which is the published one while a change is deferred."""
     return graph.state.model(graph.version(name).definition) if name in graph.deferred else graph.model(name)

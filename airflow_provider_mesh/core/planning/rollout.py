@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.audits.results import EXPIRY
 from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.graph import reach, reverse
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.spans import hull, intersect, union
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.planning.staleness import mark_stale
@@ -17,7 +16,7 @@ from airflow_provider_mesh.core.state.records import REFRESH, TableState
 
 
 class Rollout(NamedTuple):
-    """The fields of these names in `Run`."""
+    """How a change reaches prod's own tables. The fields are described in `Run`."""
 
     deferred: tuple[str, ...]
     forward: dict[str, tuple[str, ...]]
@@ -25,11 +24,11 @@ class Rollout(NamedTuple):
 
 
 def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
-    """Finds the tables of prod that the lineup would fill differently, and the models to try on copies first."""
+    """Finds the tables of prod that a change would fill differently, and the models to try on copies first."""
     live, snapshots = graph.state.published(PROD), graph.snapshots
     if graph.environment != PROD or snapshots == live:
         return Rollout((), {}, ())
-    kept, children = set(filter(graph.is_live, snapshots)), reverse(graph.parents)
+    kept = set(filter(graph.is_live, snapshots))
     changed = {name for name in kept if snapshots[name].fingerprint != live[name].fingerprint}
     edited = {
         name
@@ -44,15 +43,12 @@ def plan_rollout(graph: ModelGraph, effects: Mapping[str, Effect]) -> Rollout:
         name: _unfollowed(graph, name, effects) for name in stored if effects.get(name) is Effect.NEW_FROM_NOW_ON
     }
     history = [name for name in stored if not graph.model(name).can_replay]
-    return Rollout(
-        deferred=tuple(sorted(reach(children, changed | edited | gated) & kept)),
-        forward=forward,
-        tried=tuple(sorted(reach(children, [*forward, *history]))),
-    )
+    deferred = graph.downstream(changed | edited | gated) & kept
+    return Rollout(tuple(sorted(deferred)), forward, tuple(sorted(graph.downstream([*forward, *history]))))
 
 
 def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> tuple[str, ...]:
-    """The parents that are new to the model, or whose new tables are meant to have other rows."""
+    """Returns the parents that are new to the model, or whose new tables are meant to have other rows."""
     known = graph.version(name).upstream
     return tuple(
         parent
@@ -63,18 +59,22 @@ def _unfollowed(graph: ModelGraph, name: str, effects: Mapping[str, Effect]) -> 
 
 
 def recheck_previews(graph: ModelGraph) -> None:
-    """What another environment was told of a version, or let through, counts for nothing in prod."""
-    for name in graph.snapshots if graph.environment == PROD else ():
+    """Has prod audit a preview's tables again, as what another environment reported or accepted does not count."""
+    if graph.environment != PROD:
+        return
+    for name in graph.snapshots:
         table = graph.table_state(name)
         if (table.failing or table.accepted) and not graph.is_live(name):
-            graph.amend(name, _unjudged)
+            graph.amend(name, _without_preview_results)
 
 
 def retry_losses(graph: ModelGraph) -> None:
-    """The new tables above one that is held for an expired source were built without the source's rows too."""
-    for held in graph.snapshots if graph.environment == PROD else ():
+    """Has the new tables above a model held for an expired source built again, as they lack the same rows."""
+    if graph.environment != PROD:
+        return
+    for held in graph.snapshots:
         table = graph.table_state(held)
-        if graph.is_live(held) or not any(result.key == EXPIRY for result in table.failing):
+        if graph.is_live(held) or not table.is_held_for_expiry:
             continue
         for name in reach(graph.parents, [held]):
             model = graph.model(name)
@@ -86,21 +86,22 @@ def retry_losses(graph: ModelGraph) -> None:
                 graph.amend(name, lambda old: replace(old, provisional=old.loaded))
 
 
-def _unjudged(table: TableState) -> TableState:
+def _without_preview_results(table: TableState) -> TableState:
     foreign = [acceptance for acceptance in table.accepted if acceptance.environment != PROD]
     everything = (hull(table.loaded),) if table.loaded else ()
     reported = {result.key: result.parts or everything for result in table.failing if not result.blocking}
-    excused = {each.key: intersect([each.span], everything) for each in foreign if each.spent}
+    spent = [acceptance for acceptance in foreign if acceptance.spent]
+    excused = {acceptance.key: intersect([acceptance.span], everything) for acceptance in spent}
     return replace(
         table,
         accepted=tuple(acceptance for acceptance in table.accepted if acceptance not in foreign),
-        provisional=union(table.provisional, intersect([each.span for each in foreign if each.spent], table.loaded)),
+        provisional=union(table.provisional, intersect([acceptance.span for acceptance in spent], table.loaded)),
         unchecked=excused | reported | table.unchecked,
     )
 
 
 def _loading_rules(model: Model) -> tuple[object, ...]:
-    """What decides when and whether a batch is stored, besides the query."""
+    """Returns all that decides when and whether a batch is stored, besides the query."""
     statements = [statement.text for statement in (*model.before, *model.after)]
     schedule = model.start, model.end, model.cron, model.cron_tz, model.batch_size, model.allow_partials
     restating = model.auto_restatement_cron, model.auto_restatement_intervals, model.disable_restatement

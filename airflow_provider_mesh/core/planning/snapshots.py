@@ -29,7 +29,7 @@ class Choice(NamedTuple):
 def choose_snapshots(
     state: State, schemas: SchemaResolver, request: Request, project: Project | None, environment: Environment
 ) -> Choice:
-    """Returns those of the files for a deploy, the earlier ones for a rollback, or else the published ones."""
+    """Returns the files' snapshots for a deploy, the earlier ones for a rollback, or else the published ones."""
     base = state.snapshots(environment.snapshots_id)
     if isinstance(request.change, Rollback):
         return _previous_snapshots(state, environment)
@@ -41,11 +41,8 @@ def choose_snapshots(
     changes = [change for change in versioner.changes if snapshots[change.model] != base.get(change.model)]
     prod = state.published(PROD)
     listed = {change.model for change in changes}
-    reverted = [
-        name
-        for name in snapshots
-        if name in base and snapshots[name].fingerprint != base[name].fingerprint and name not in listed
-    ]
+    unlisted = [name for name in snapshots if name in base and name not in listed]
+    reverted = [name for name in unlisted if snapshots[name].fingerprint != base[name].fingerprint]
     changes += [Change(name, "indirect", Category.NON_BREAKING) for name in reverted]
     changes += [Change(name, "removed", Category.BREAKING) for name in sorted((base or prod).keys() - snapshots.keys())]
     if not (changes or base or request.include_unmodified or request.policy is Policy.AUTOMATIC):
@@ -63,10 +60,8 @@ def _previous_snapshots(state: State, environment: Environment) -> Choice:
     base, previous = state.snapshots(environment.snapshots_id), state.snapshots(environment.previous)
     if gone := [name for name, snapshot in previous.items() if not state.versions.get(name, snapshot.version)]:
         raise MeshError(f"the janitor has dropped the earlier table of {gone[0]}. Revert the files and plan instead.")
-    changes, effects = (
-        [Change(name, "removed", Category.BREAKING) for name in sorted(base.keys() - previous.keys())],
-        {},
-    )
+    changes = [Change(name, "removed", Category.BREAKING) for name in sorted(base.keys() - previous.keys())]
+    effects = {}
     for name, snapshot in previous.items():
         if name not in base:
             changes.append(Change(name, "added", Category.BREAKING))
@@ -85,20 +80,16 @@ def _previous_snapshots(state: State, environment: Environment) -> Choice:
 def _definitions(
     state: State, request: Request, deploy: Deploy, project: Project, environment: Environment
 ) -> dict[str, str]:
-    """Which definition each model is to have: its file's, or the one that is published."""
-    published = {
-        name: one.definition
-        for name, one in (state.snapshots(environment.snapshots_id) or state.published(PROD)).items()
-    }
+    """Returns the definition that each model is to have: its file's, or the one that is published."""
+    base = state.snapshots(environment.snapshots_id) or state.published(PROD)
+    published = {name: snapshot.definition for name, snapshot in base.items()}
     taken: Iterable[str] = project.models
     definitions: dict[str, str] = {}
     if request.policy is Policy.AUTOMATIC:
         # Only a file that changed since this DAG last applied it, so that a hotfix from the command line stays.
         applied = environment.applied.get(request.dag, {}) if environment.snapshots_id else {}
-        definitions, taken = (
-            published,
-            [name for name, model in project.models.items() if digest(model) != applied.get(name)],
-        )
+        definitions = published
+        taken = [name for name, model in project.models.items() if digest(model) != applied.get(name)]
     elif deploy.take:
         models = {name: state.model(definition) for name, definition in published.items()} | project.models
         named = selectors.choose(deploy.take, (), models)

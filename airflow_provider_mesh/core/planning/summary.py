@@ -11,14 +11,12 @@ _HEADINGS = {"added": "Added", "removed": "Removed", "direct": "Directly modifie
 
 
 def summary_lines(plan: Plan) -> Iterator[tuple[str, str]]:
-    """Each line with its role: heading, added, removed, warning or nothing."""
+    """Yields each line of the plan after its role, such as heading, added, removed or warning."""
     run = plan.run
     if not plan.model_changes:
         is_new = not run.revision and run.environment != PROD
-        yield (
-            "",
-            f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}.",
-        )
+        line = f"{run.environment} is new, and shows what prod does." if is_new else f"No changes to {run.environment}."
+        yield "", line
     for how, heading in _HEADINGS.items():
         if changes := [change for change in plan.model_changes if change.how == how]:
             yield "heading", f"{heading}:"
@@ -38,10 +36,8 @@ def _work_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     elif not maybe:
         yield "", "Nothing to compute."
     for name, spans in plan.forecast.builds.items():
-        yield (
-            "",
-            f"  {name}: {'the whole table' if spans and name in plan.forecast.whole else describe(spans) or 'no rows'}",
-        )
+        work = "the whole table" if spans and name in plan.forecast.whole else describe(spans) or "no rows"
+        yield "", f"  {name}: {work}"
     if maybe:
         yield "", f"To compute where the rows that they read turn out to differ: {', '.join(maybe)}"
     if tried := [name for name in run.tried if name in run.deferred]:
@@ -53,10 +49,12 @@ def _work_lines(plan: Plan) -> Iterator[tuple[str, str]]:
 
 
 def as_data(plan: Plan) -> dict[str, Any]:
+    """Returns the plan as data that can be written as JSON."""
     return {
         "environment": plan.run.environment,
         "changes": [
-            {"model": c.model, "change": c.how, "category": str(c.category), "diff": c.diff} for c in plan.model_changes
+            {"model": change.model, "change": change.how, "category": str(change.category), "diff": change.diff}
+            for change in plan.model_changes
         ],
         "compute": [
             {

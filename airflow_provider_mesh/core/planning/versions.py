@@ -24,7 +24,7 @@ from airflow_provider_mesh.core.state.state import State
 
 
 class Effect(IntEnum):
-    """What a model's readers feel, from least to most."""
+    """What a change to a model means for its readers, from least to most."""
 
     NONE = 0
     SAME_ROWS = 1
@@ -33,11 +33,14 @@ class Effect(IntEnum):
     OTHER_ROWS = 4
 
 
+_EFFECTS = {Category.BREAKING: Effect.OTHER_ROWS, Category.NON_BREAKING: Effect.MORE_COLUMNS}
 _CATEGORIES = {Effect.NEW_FROM_NOW_ON: Category.FORWARD_ONLY, Effect.OTHER_ROWS: Category.BREAKING}
 
 
 @dataclass(frozen=True)
 class Change:
+    """One model that a plan adds, removes or modifies."""
+
     model: str
     how: str
     """added, removed, direct or indirect"""
@@ -46,7 +49,7 @@ class Change:
 
 
 class Versioner:
-    """Compares with prod, whichever environment is planned. New records are put into the state, not committed."""
+    """Gives each model its snapshot by comparing with prod, whichever environment is planned. It commits nothing."""
 
     def __init__(self, state: State, schemas: SchemaResolver, request: Request, definitions: Mapping[str, str]) -> None:
         self._state, self._schemas, self._request = state, schemas, request
@@ -60,13 +63,13 @@ class Versioner:
         self.snapshots: Snapshots = {}
         self.changes: list[Change] = []
         parents = {name: model.parents for name, model in self._models.items()}
-        for cycle in cycles(parents):
-            raise MeshError(f"with what is published, these models would read each other: {' -> '.join(cycle)}.")
+        if found := cycles(parents):
+            raise MeshError(f"with what is published, these models would read each other: {' -> '.join(found[0])}.")
         orders = order_audits(self._models)
         for name in in_order(parents):
-            self.snapshots[name] = self._bind(self._models[name], definitions[name], orders[name])
+            self.snapshots[name] = self._snapshot_of(self._models[name], definitions[name], orders[name])
 
-    def _bind(self, model: Model, definition: str, order: AuditOrder) -> Snapshot:
+    def _snapshot_of(self, model: Model, definition: str, order: AuditOrder) -> Snapshot:
         name, old = model.name, self._prod.get(model.name)
         reads = {parent: self._fingerprint_of(parent, model) for parent in model.parents if parent in self.snapshots}
         own = self._categorise(old.definition, definition) if old else Category.BREAKING
@@ -92,27 +95,22 @@ class Versioner:
         )
 
     def _fingerprint_of(self, parent: str, reader: Model) -> str:
-        """What is declared of a source matters only to a `*` over it."""
+        """Returns a parent's fingerprint as a reader sees it. A source has one only for a `*` over declared columns."""
         model = self._models[parent]
         if model.kind.is_external and not (model.columns and parent in reader.starred):
             return ""
         return self.snapshots[parent].fingerprint
 
     def _decide(self, model: Model, definition: str, own: Category, reads: Mapping[str, str]) -> tuple[bool, Effect]:
-        """Whether the model keeps prod's table, and what its readers feel."""
+        """Returns whether the model keeps prod's table, and the effect on its readers."""
         old = self._prod[model.name]
         moved = [parent for parent, fingerprint in reads.items() if fingerprint != old.reads.get(parent, "")]
-        effect = {Category.BREAKING: Effect.OTHER_ROWS, Category.NON_BREAKING: Effect.MORE_COLUMNS}.get(
-            own, Effect.NONE
-        )
-        felt = [self._felt(model, definition, parent) for parent in moved if own is not Category.BREAKING]
-        rebuilds = effect or {Effect.MORE_COLUMNS, Effect.OTHER_ROWS} & set(felt)
-        effect = max([effect, *felt])
+        effect = _EFFECTS.get(own, Effect.NONE)
+        inherited = [self._effect_of(parent, model, definition) for parent in moved if own is not Category.BREAKING]
+        rebuilds = effect or {Effect.MORE_COLUMNS, Effect.OTHER_ROWS} & set(inherited)
+        effect = max([effect, *inherited])
         if not rebuilds:
-            reads_new_tables = any(
-                p not in self._prod or self.snapshots[p].version != self._prod[p].version for p in moved
-            )
-            return model.kind.stores_rows or not reads_new_tables, effect
+            return model.kind.stores_rows or all(map(self._has_prods_table, moved)), effect
         asked = self._forward_only or self._was_previewed_forward_only(model, definition)
         if not model.kind.stores_rows or model.seed:
             return False, Effect.NEW_FROM_NOW_ON if asked else effect
@@ -120,10 +118,13 @@ class Versioner:
             return True, Effect.NEW_FROM_NOW_ON
         return False, effect
 
-    def _felt(self, model: Model, definition: str, parent: str) -> Effect:
+    def _has_prods_table(self, name: str) -> bool:
+        return name in self._prod and self.snapshots[name].version == self._prod[name].version
+
+    def _effect_of(self, parent: str, model: Model, definition: str) -> Effect:
         effect = self.effects[parent]
         if self._models[parent].kind.is_external:
-            return self._felt_of_source(model, definition, parent)
+            return self._effect_of_source(model, definition, parent)
         if parent not in self._prod[model.name].reads:
             return Effect.OTHER_ROWS if parent not in self._prod else max(effect, Effect.SAME_ROWS)
         if effect is not Effect.MORE_COLUMNS:
@@ -139,8 +140,8 @@ class Versioner:
         query = self._normalized(definition).query
         return Effect.OTHER_ROWS if query and references.rows_depend_on_columns(query) else effect
 
-    def _felt_of_source(self, model: Model, definition: str, source: str) -> Effect:
-        """Declaring the columns that a source has anyway changes nothing for a `*` over it."""
+    def _effect_of_source(self, model: Model, definition: str, source: str) -> Effect:
+        """Returns the effect of a source's declared columns on a `*` over it: none if it had those columns anyway."""
         earlier = self._state.model(self._prod[source].definition).columns if source in self._prod else {}
         try:
             before, now = (
@@ -154,15 +155,14 @@ class Versioner:
         return Effect.NONE if before == now or (set(before) == set(now) and not by_position) else Effect.OTHER_ROWS
 
     def _added_columns(self, name: str) -> set[str]:
-        """Its own, and those that reach it through a `*`."""
+        """Returns the columns that a model gains, in its own query or through a `*`."""
         if name not in self._added:
-            before, now = (self._normalized(one[name].definition).query for one in (self._prod, self.snapshots))
-            own = (
-                set(now.named_selects) - set(before.named_selects)
-                if isinstance(now, exp.Query) and isinstance(before, exp.Query)
-                else set()
-            )
-            widened = [one for one in self._models[name].starred if self.effects.get(one) is Effect.MORE_COLUMNS]
+            before, now = (self._normalized(side[name].definition).query for side in (self._prod, self.snapshots))
+            own: set[str] = set()
+            if isinstance(now, exp.Query) and isinstance(before, exp.Query):
+                own = set(now.named_selects) - set(before.named_selects)
+            starred = self._models[name].starred
+            widened = [parent for parent in starred if self.effects.get(parent) is Effect.MORE_COLUMNS]
             self._added[name] = set(map(str.lower, own)).union(*map(self._added_columns, widened))
         return self._added[name]
 
@@ -171,6 +171,7 @@ class Versioner:
         return {column.name.lower() for column in query.find_all(exp.Column) if not column.table} if query else set()
 
     def _find_version(self, model: Model, definition: str, reads: Mapping[str, str], previewed: Snapshot | None) -> str:
+        """Returns a stored version with the same query and inputs, or else records a new one."""
         inputs = {parent: self.snapshots[parent].version for parent, fingerprint in reads.items() if fingerprint}
         preview = "it is a copy" if previewed else self._why_prod_cannot_use(model, definition, inputs)
         preview_of = previewed.fingerprint if previewed else ""
@@ -179,24 +180,24 @@ class Versioner:
             version
             for version in stored.values()
             if (version.preview, version.preview_of) == (preview, preview_of)
-            and all(one in version.inputs.get(parent, ()) for parent, one in inputs.items())
+            and all(version_id in version.inputs.get(parent, ()) for parent, version_id in inputs.items())
         ]
         for version in sorted(fitting, key=lambda version: version.definition != definition):
             if self._categorise(version.definition, definition) in (Category.NONE, Category.METADATA):
                 return version.id
         ids = (digest([self._state.project, definition, inputs, preview + preview_of, salt])[:12] for salt in count())
         version = Version(
-            id=next(one for one in ids if one not in stored),
+            id=next(version_id for version_id in ids if version_id not in stored),
             model=model.name,
             definition=definition,
-            inputs={parent: (one,) for parent, one in inputs.items()},
+            inputs={parent: (version_id,) for parent, version_id in inputs.items()},
             preview=preview,
             preview_of=preview_of,
             previews_forward_only=bool(previewed) and self._forward_only,
         )
-        self._state.versions.put(
-            model.name, version.id, self._as_preview(model, version, previewed) if previewed else version
-        )
+        if previewed:
+            version = self._as_preview(model, version, previewed)
+        self._state.versions.put(model.name, version.id, version)
         return version.id
 
     def _why_prod_cannot_use(self, model: Model, definition: str, inputs: Mapping[str, str]) -> str:
@@ -215,7 +216,7 @@ class Versioner:
         return ""
 
     def _as_preview(self, model: Model, version: Version, live: Snapshot) -> Version:
-        """A copy of prod's table, whose latest intervals the new query loads again."""
+        """Makes the version a copy of prod's table, whose latest intervals the new query loads again."""
         table, window = self._state.table_state(model.name, live.version), self._request.window
         start = model.unit.shift(table.end, -1)
         if window and window.start > 0:
@@ -251,8 +252,6 @@ class Versioner:
 
     def _normalized(self, definition: str) -> NormalizedModel:
         if definition not in self._normalized_models:
-            model = self._state.model(definition)
-            self._normalized_models[definition] = NormalizedModel(
-                model, self._schemas.files(self._state), self._schemas.dialect
-            )
+            model, files = self._state.model(definition), self._schemas.files(self._state)
+            self._normalized_models[definition] = NormalizedModel(model, files, self._schemas.dialect)
         return self._normalized_models[definition]

@@ -1,6 +1,6 @@
-"""The models of one environment or one run, each with its version, its table and its ledger."""
+"""The models of one environment or one run, each with its version, its table and that table's state."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -10,15 +10,15 @@ from sqlglot import exp
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.graph import cycles, in_order, reverse, traverse
+from airflow_provider_mesh.core.common.graph import cycles, in_order, reach, reverse, traverse
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.records import Snapshots, TableState, Version
 from airflow_provider_mesh.core.state.state import State
 
 
-def borrowed(version: str, environment: str) -> str:
-    """The name under which another environment keeps the results of its own audits on a table of prod's."""
+def borrowed_version(version: str, environment: str) -> str:
+    """Returns the key under which another environment keeps its own audit results for a table of prod's."""
     return f"{version} in {environment}"
 
 
@@ -34,17 +34,20 @@ class ModelGraph:
 
     @classmethod
     def published(cls, state: State, environment: str) -> "ModelGraph":
-        found = state.environment(environment)
-        if not found.revision or found.invalidated:
+        """Returns the graph that an environment shows. Raises if it has not been planned."""
+        record = state.environment(environment)
+        if not record.revision or record.invalidated:
             raise MeshError(f"the environment {environment} has not been planned. Run: mesh plan {environment}")
-        return cls(state, state.snapshots(found.snapshots_id), environment)
+        return cls(state, state.snapshots(record.snapshots_id), environment)
 
     @cached_property
     def parents(self) -> dict[str, tuple[str, ...]]:
+        """The models that each model reads."""
         return {name: tuple(snapshot.reads) for name, snapshot in self.snapshots.items()}
 
     @cached_property
     def waits_for(self) -> dict[str, tuple[str, ...]]:
+        """The models that each model or its audits read."""
         return {name: (*snapshot.reads, *snapshot.after) for name, snapshot in self.snapshots.items()}
 
     @cached_property
@@ -54,7 +57,7 @@ class ModelGraph:
 
     @cached_property
     def build_after(self) -> dict[str, tuple[str, ...]]:
-        """As `waits_for`, unless a partial promotion has mixed snapshots whose audits disagree on who goes first."""
+        """The models to build before each: `waits_for`, or `parents` if a partial promotion left a cycle in that."""
         return self.parents if cycles(self.waits_for) else self.waits_for
 
     @cached_property
@@ -68,46 +71,63 @@ class ModelGraph:
         own = [name for name in self.snapshots if self.model(name).has_own_code]
         return traverse(lambda name: self.children[name] if self.model(name).kind.is_inlined else (), own)
 
+    def ordered(self, chosen: Collection[str]) -> list[str]:
+        """Returns the chosen models in build order."""
+        return [name for name in self.order if name in chosen]
+
+    def downstream(self, models: Iterable[str]) -> set[str]:
+        """Returns these models and all of their descendants."""
+        return reach(self.children, models)
+
+    def held_up_by(self, models: Iterable[str]) -> set[str]:
+        """Returns these models and all that wait for them, through a query or through an audit."""
+        return reach(reverse(self.waits_for), models)
+
     def read_through_views(self, name: str) -> set[str]:
-        """Its parents, and theirs where they store no rows."""
-        return traverse(
-            lambda one: () if self.model(one).kind.stores_rows else self.snapshots[one].reads,
-            self.snapshots[name].reads,
-        )
+        """Returns the model's parents, and in turn the parents of those that store no rows."""
+
+        def above(parent: str) -> Iterable[str]:
+            return () if self.model(parent).kind.stores_rows else self.snapshots[parent].reads
+
+        return traverse(above, self.snapshots[name].reads)
 
     def stored_parents(self, name: str) -> list[str]:
-        """The models that store the rows which it reads, directly or through views."""
+        """Returns the models that store the rows which this one reads, directly or through views."""
         return sorted(parent for parent in self.read_through_views(name) if self.model(parent).kind.stores_rows)
 
     def model(self, name: str) -> Model:
+        """Returns a model's definition."""
         return self.state.model(self.snapshots[name].definition)
 
     def version(self, name: str) -> Version:
+        """Returns the record of a model's version."""
         return self.state.version(name, self.snapshots[name].version)
 
     def table_state(self, name: str) -> TableState:
-        """For a table of prod's, another environment sees prod's intervals with the results of its own audits."""
+        """Returns the state of a model's table. One that is shared with prod has this environment's audit results."""
         table = self.state.table_state(name, self.snapshots[name].version)
         if not self.is_shared_with_prod(name):
             return table
-        own = self.state.table_state(name, borrowed(self.snapshots[name].version, self.environment))
+        own = self.state.table_state(name, borrowed_version(self.snapshots[name].version, self.environment))
         audits = self.state.model(self.version(name).definition).audits
         audited = tuple(sorted({*own.audited, *(audit.key for audit in audits)}))
         return replace(table, **_audit_results(own) | {"audited": audited, "holds": ()})
 
     def amend(self, name: str, change: Callable[[TableState], TableState]) -> None:
-        """Changes a model's ledger. Another environment never changes one of prod's."""
+        """Changes the state of a model's table. If that is shared with prod, only this environment's results change."""
         version = self.snapshots[name].version
         if self.is_shared_with_prod(name):
-            own = borrowed(version, self.environment)
+            own = borrowed_version(version, self.environment)
             self.state.amend(name, own, lambda _: TableState(**_audit_results(change(self.table_state(name)))))
         else:
             self.state.amend(name, version, change)
 
     def table_key(self, name: str) -> str:
+        """Returns the name of a model's physical table."""
         return names.physical(name, self.snapshots[name].version)
 
     def table(self, name: str) -> exp.Table:
+        """Returns a model's physical table as SQL."""
         return names.table(self.table_key(name))
 
     def select(self, given: Collection[str], *, sources: bool = False) -> set[str]:
@@ -115,17 +135,16 @@ class ModelGraph:
         if not given:
             return set()
         models = {name: self.model(name) for name in self.snapshots}
-        return selectors.choose(
-            given, (), models, [name for model in models.values() for name in model.parents if sources]
-        )
+        read = [name for model in models.values() for name in model.parents] if sources else []
+        return selectors.choose(given, (), models, read)
 
     def is_live(self, name: str, environment: str = "") -> bool:
-        """Its table is the one that this environment, or the named one, shows."""
+        """Tells whether the model's table is the one that this environment, or the named one, shows."""
         live = self.state.published(environment or self.environment).get(name)
         return live is not None and live.version == self.snapshots[name].version
 
     def is_shared_with_prod(self, name: str) -> bool:
-        """True outside prod for a table that prod shows, or in which it has left history."""
+        """Tells whether, outside prod, the model's table is one that prod shows or has left history in."""
         if self.environment == PROD:
             return False
         if self.is_live(name, PROD):

@@ -32,7 +32,7 @@ class _Process:
 
 
 class Store:
-    """One connection's way to a project's state. `state` reads it, and takes changes inside `update`."""
+    """Reads and commits a project's state on one connection. Its `state` takes changes only inside `update`."""
 
     def __init__(
         self, warehouse: Warehouse, project: str, *, absent: Collection[str] = (), first: "Store | None" = None
@@ -66,8 +66,9 @@ class Store:
     def refresh(self) -> None:
         """Forgets what other processes may have changed since it was read."""
         self._seen = self._process.commits
-        for name, table in self._tables.items() if not self.warehouse.is_embedded else ():
-            table.cache.clear(keep_records=TABLES[name].by_content)
+        if not self.warehouse.is_embedded:
+            for name, table in self._tables.items():
+                table.cache.clear(keep_records=TABLES[name].by_content)
 
     @contextmanager
     def lock(self, name: str, *, reading: Iterable[str] = ()) -> Iterator[None]:
@@ -119,7 +120,7 @@ class Store:
             self._tables[name].write(records)
 
     def parked_changes(self) -> StateChanges:
-        """Returns the changes of a process that was killed in the middle of `_commit`, and the end of their note."""
+        """Returns the changes that a process left in a note when it was killed inside `_commit`, to be written now."""
         if not self.warehouse.is_embedded or not (note := self.state.notes.get(*_PARKED)):
             return {}
         changes: StateChanges = defaultdict(dict, notes={_PARKED: None})

@@ -151,7 +151,7 @@ class DuckDB(Warehouse):
         return other
 
     def set_up(self, statements: Sequence[str]) -> None:
-        """Cursors share what is attached and most settings. Only the rest is repeated for them."""
+        """Runs the statements, and keeps for new cursors only what they do not share with this one."""
         if statements or self._is_configured:
             super().set_up(statements)
             with closing(self.connect()) as fresh:
@@ -182,7 +182,7 @@ class DuckDB(Warehouse):
             self._db.interrupt()
 
     def text(self, statement: Statement) -> str:
-        """DuckDB calls `shop.orders` ambiguous in `shop.duckdb`, so such a name gets its catalog."""
+        """Adds the catalog to a name like `shop.orders`, which DuckDB calls ambiguous in `shop.duckdb`."""
         text, own = super().text(statement), self.catalog.lower()
         if isinstance(statement, str) or own not in text.lower():
             return text
@@ -243,9 +243,9 @@ class DuckDB(Warehouse):
                 bitmap = exp.func("BITSTRING_AGG", *key, exp.convert(low), exp.convert(high))
                 [(distinct,)] = self.fetch(sql.select([exp.Anonymous(this="BIT_COUNT", expressions=[bitmap])], rows))
                 return bool(distinct < size)
-        hashes, one = sql.select([exp.func("HASH", *key).as_("one")], rows), exp.column("one")
-        before = exp.Window(this=exp.Lag(this=one.copy()), order=exp.Order(expressions=[one.copy()]))
-        return bool(self.fetch(sql.select([exp.true()], hashes).qualify(one.eq(before)).limit(1, copy=False)))
+        hashes, hashed = sql.select([exp.func("HASH", *key).as_("one")], rows), exp.column("one")
+        before = exp.Window(this=exp.Lag(this=hashed.copy()), order=exp.Order(expressions=[hashed.copy()]))
+        return bool(self.fetch(sql.select([exp.true()], hashes).qualify(hashed.eq(before)).limit(1, copy=False)))
 
     def checksum(self, columns: sql.Columns) -> exp.Expr:
         text = exp.DataType.build("text")

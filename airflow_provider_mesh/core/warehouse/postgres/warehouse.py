@@ -95,16 +95,16 @@ class Postgres(Warehouse):
     def fetch_text(self, query: Statement) -> tuple[list[str], list[tuple[str | None, ...]]]:
         cursor = self._run(self.checked_text(query))
         result, header = cursor.pgresult, [column.name for column in cursor.description or ()]
-        values = (
-            ([result.get_value(row, n) for n in range(len(header))] for row in range(result.ntuples)) if result else ()
-        )
+        if not result:
+            return header, []
+        values = ([result.get_value(row, column) for column in range(len(header))] for row in range(result.ntuples))
         return header, [tuple(value if value is None else value.decode() for value in row) for row in values]
 
     def describe(self, query: Statement) -> list[tuple[str, str]]:
         cursor = self._run(f"SELECT * FROM (\n{self.checked_text(query)}\n) AS described LIMIT 0")
         assert cursor.pgresult is not None
         columns = cursor.description or []
-        sizes = [cursor.pgresult.fmod(n) for n in range(len(columns))]
+        sizes = [cursor.pgresult.fmod(position) for position in range(len(columns))]
         types = self.fetch(_TYPE_NAMES, [[column.type_code for column in columns], sizes])
         return [(column.name, kind) for column, (kind,) in zip(columns, types, strict=True)]
 
@@ -129,7 +129,7 @@ class Postgres(Warehouse):
         return bool(self.fetch("SELECT to_regclass(%s) IS NOT NULL", [self.text(table)])[0][0])
 
     def create_table(self, table: exp.Table, rows: exp.Expr) -> int:
-        written = self.change(sql.create("TABLE", table, sql.as_query(rows), temporary=not table.db))
+        written = super().create_table(table, rows)
         self.execute(f"ANALYZE {self.text(table)}")
         return written
 
@@ -199,7 +199,8 @@ class Postgres(Warehouse):
             # DuckDB gives a zoned time to Python only with a library that is not installed.
             text = exp.DataType.build("text")
             values = [
-                sql.cast(sql.column(n), text.copy()) if "ZONE" in kind else sql.column(n) for n, kind in columns.items()
+                sql.cast(sql.column(name), text.copy()) if "ZONE" in kind else sql.column(name)
+                for name, kind in columns.items()
             ]
             with _translated(), self._db.cursor().copy(f"COPY {self.text(table)} FROM STDIN") as copy:
                 for row in local.fetch(sql.select(values, staged)):
