@@ -22,6 +22,10 @@ T = TypeVar("T")
 OUTCOME = "outcome"
 
 
+class Terminated(BaseException):
+    """The task got SIGTERM. That is no model's failure. Unlike Airflow's own exception, it leaves the retries."""
+
+
 class MeshOperator(BaseOperator):
     """A task that leaves its outcome in an XCom, and its alerts in `events` for a callback to send.
 
@@ -35,6 +39,7 @@ class MeshOperator(BaseOperator):
         self.spec, self.subject = spec, subject
         self.events: list[Event] = []
         self._lineage: list[api.ColumnLineage] = []
+        self._is_working = False
         if self.sends_events:
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
@@ -63,9 +68,11 @@ class MeshOperator(BaseOperator):
     @contextmanager
     def reporting_errors(self, context: Context) -> Iterator[None]:
         """Turns an error into a failed outcome in an XCom, as `report` cannot read this task's log, and fails."""
+        self._is_working = True
         try:
             yield
         except BaseException as error:
+            self._is_working = False
             failure = failure_of(self.subject, error)
             self.push(context, OUTCOME, Outcome(model=self.subject, failures=(failure,)))
             if not isinstance(error, Exception):
@@ -73,6 +80,13 @@ class MeshOperator(BaseOperator):
             if not isinstance(error, MeshError):
                 self.log.error("%s", failure.traceback)
             raise AirflowException(failure.cause) from None
+        finally:
+            self._is_working = False
+
+    def on_kill(self) -> None:
+        """Ends the work as Ctrl-C would, which cancels its queries. Airflow calls this from its SIGTERM handler."""
+        if self._is_working:
+            raise Terminated("the task was told to stop")
 
     def collect_lineage(self, run: "api.RunContext", outcomes: Iterable[Outcome]) -> None:
         """Gathers lineage while the warehouse is open, if anyone listens. It never fails the task."""

@@ -9,9 +9,12 @@ import pytest
 
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.state.store import Store
-from tests.conformance.player import MESH
-from tests.engine.harness import IN_BATCH, by_time, date
+from airflow_provider_mesh.operators.base import Terminated
+from airflow_provider_mesh.operators.project import MeshProjectOperator
+from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
+from tests.engine.harness import IN_BATCH, Shop, by_time, date
 from tests.postgres.player import PostgresPlayer
+from tests.warehouse.conftest import on_postgres
 
 PLAN = f"plan --auto-apply --execution-time {date(4)}"
 
@@ -98,6 +101,39 @@ def test_before_all_sets_up_every_connection(project, monkeypatch):
     assert project.rows("SELECT * FROM s.a UNION ALL SELECT * FROM s.b") == [[7, "Asia/Tokyo"]] * 2
 
 
+@pytest.mark.slow
+def test_set_config_in_before_all_reaches_every_connection(tmp_path, postgres, monkeypatch):
+    project = on_postgres(tmp_path, postgres, monkeypatch)
+    project.write({"config.yaml": DEFAULT_CONFIG + "before_all:\n  - SELECT set_config('app.tenant', 'acme', false)\n"})
+    models(project, **dict.fromkeys("ab", "SELECT current_setting('app.tenant', true) AS v"))
+    meeting(monkeypatch, 2)
+    project.run(PLAN)
+    assert project.rows("SELECT * FROM s.a UNION ALL SELECT * FROM s.b") == [["acme"]] * 2
+
+
+def test_python_models_run_on_the_main_thread(project):
+    model = """
+import threading
+from sqlmesh import model
+
+@model("s.{}", kind="FULL", columns={{"v": "boolean"}})
+def execute(context, **kwargs):
+    return f"SELECT {{threading.current_thread() is threading.main_thread()}} AS v"
+"""
+    project.write({f"models/{name}.py": model.format(name) for name in "ab"})
+    models(project, c="SELECT 1 AS v", d="SELECT 1 AS v")
+    project.run(f"{PLAN} --threads 4")
+    assert project.rows("SELECT * FROM s.a UNION ALL SELECT * FROM s.b") == [[True]] * 2
+
+
+def test_a_run_goes_on_when_no_further_connection_can_be_opened(tmp_path):
+    project = Player(tmp_path)
+    project.write({"config.yaml": DEFAULT_CONFIG + "before_all: [SET lock_configuration = true]\n"})
+    models(project, a="SELECT 1 AS v", b="SELECT 2 AS v", c="SELECT 3 AS v; ANALYZE")
+    project.run(f"{PLAN} --threads 4")
+    assert project.rows("FROM s.a, s.b, s.c") == [[1, 2, 3]]
+
+
 def test_statements_and_macros_that_create_the_same_thing_do_not_collide(project):
     macro = """
 from sqlmesh import macro
@@ -182,3 +218,25 @@ def test_a_signal_cancels_every_running_query(project, number):
     if isinstance(project, PostgresPlayer):
         assert project.rows("SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'CREATE%'") == []
     assert project.rows("SELECT table_name FROM information_schema.tables WHERE table_schema = 'mesh__s'") == []
+
+
+def test_a_task_that_airflow_stops_builds_nothing_more(tmp_path, monkeypatch):
+    shop = Shop(tmp_path)
+    shop.write({"config.yaml": DEFAULT_CONFIG.replace("connection: {", "connection: {concurrent_tasks: 2, ")})
+    for name in "ab":
+        shop.model(name, "SELECT SUM(a.n * b.n % 7) AS v FROM range(999999) AS a(n), range(999999) AS b(n)")
+    run, load, tasks = shop.start(2, mode="single"), Writer.load, []
+    barrier = threading.Barrier(2, lambda: os.kill(os.getpid(), signal.SIGTERM), timeout=60)
+    execute = MeshProjectOperator.execute
+    monkeypatch.setattr(
+        MeshProjectOperator, "execute", lambda self, context: tasks.append(self) or execute(self, context)
+    )
+    monkeypatch.setattr(Writer, "load", lambda self, span: (barrier.wait(), load(self, span))[1])
+    # The handler that Airflow's task runner installs.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: tasks[0].on_kill())
+    try:
+        with pytest.raises(Terminated):
+            run.execute()
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+    assert not shop.tables()

@@ -84,7 +84,7 @@ def _run_audit(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: e
     digests: tuple[str, ...] = ()
     try:
         offenders = check_for(audit, rendering, rows).offenders
-        text = secrets.mask(offenders.sql(warehouse.dialect, pretty=True))
+        text = as_shown(offenders, warehouse)
         [(count,)] = warehouse.fetch(sql.select([sql.count()], offenders))
         if not count:
             return None
@@ -104,6 +104,11 @@ def _run_audit(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: e
         sample=tuple(sample),
         error=problem,
     )
+
+
+def as_shown(offenders: exp.Query, warehouse: Warehouse) -> str:
+    """Writes an audit's query for a person to read and run."""
+    return secrets.mask(offenders.sql(warehouse.dialect, pretty=True))
 
 
 def _is_repeatable(rendering: Rendering, offenders: exp.Query) -> bool:

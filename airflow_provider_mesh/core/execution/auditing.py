@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
+from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
-from airflow_provider_mesh.core.audits.evaluation import evaluate
+from airflow_provider_mesh.core.audits.evaluation import as_shown, check_for, evaluate
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span
 from airflow_provider_mesh.core.model.definition import Audit, Model
@@ -81,10 +84,24 @@ def run_audits(
     fused: bool = True,
 ) -> list[AuditResult]:
     """Audits the rendering's span of a time-range model, and all rows of any other."""
-    model, warehouse, span = rendering.model, resolver.warehouse, rendering.span
-    rows = resolver.relation(model.name, rendering) or names.table(model.name)
-    if model.kind.time:
-        rows = sql.everything(rows).where(model.kind.time.within([span], warehouse.columns(rows), warehouse.dialect))
+    warehouse, span, rows = resolver.warehouse, rendering.span, _audited_rows(resolver, rendering)
     audited = [(audit, rows) for audit in audits if not (waivers and waivers.skips(audit.key, span))]
     results = evaluate(warehouse, rendering, audited, fused=fused)
     return [result for result in results if not (waivers and waivers.excuses(result, span))]
+
+
+def with_sql_for_table(resolver: GraphResolver, rendering: Rendering, result: AuditResult) -> AuditResult:
+    """Gives a result the SQL that audits the model's own table, in place of a working table that is soon dropped."""
+    audit = next(audit for audit in rendering.model.audits if audit.label == result.audit)
+    with suppress(MeshError):
+        offenders = check_for(audit, rendering, _audited_rows(resolver, rendering)).offenders
+        return replace(result, sql=as_shown(offenders, resolver.warehouse))
+    return result
+
+
+def _audited_rows(resolver: GraphResolver, rendering: Rendering) -> exp.Expr:
+    model, warehouse = rendering.model, resolver.warehouse
+    rows = resolver.relation(model.name, rendering) or names.table(model.name)
+    if not (column := model.kind.time):
+        return rows
+    return sql.everything(rows).where(column.within([rendering.span], warehouse.columns(rows), warehouse.dialect))

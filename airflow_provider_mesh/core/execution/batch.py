@@ -12,7 +12,7 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.execution.session import Session
-from airflow_provider_mesh.core.sql import references
+from airflow_provider_mesh.core.sql import names, references
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.state import State
 from airflow_provider_mesh.core.warehouse.schema_diff import SchemaDiff
@@ -37,6 +37,9 @@ class Batch:
         self.model, self.table = graph.model(name), graph.table(name)
         self.scratch = Scratch(session.warehouse, self.table)
         self._layout = Layout([sql.parse(text, self.model.dialect) for text in self.model.partitioned_by])
+
+    def start_span(self) -> None:
+        """Marks that what follows loads another span, and has to see all that was done so far."""
 
     def rows(self) -> exp.Expr:
         """Returns the table as it would be after the batch."""
@@ -69,9 +72,13 @@ class Batch:
     @contextmanager
     def commit(self) -> Iterator[State]:
         """Publishes the batch, with the records that are put into the state inside this."""
+        receipt = None
         if not self._session.commits_with_state(self.model.name):
-            self._warehouse.commit()
-        with self._session.store.update() as state:
+            if self._warehouse.in_transaction and self.model.kind.stores_rows:
+                receipt = names.receipt(self._graph.table_key(self.model.name))
+            else:
+                self._warehouse.commit()
+        with self._session.store.update(receipt) as state:
             yield state
 
     def restore(self) -> None:
@@ -107,6 +114,12 @@ class StagedBatch(Batch):
         self._is_clone = False
         self._writes: list[Write] = []
         self._afterwards: list[exp.Expr] = []
+        self._put_off: list[exp.Expr] = []
+        self._has_rows = False
+
+    def start_span(self) -> None:
+        self._catch_up()
+        self._has_rows = False
 
     def rows(self) -> exp.Expr:
         if not self._working or self._is_clone:
@@ -123,6 +136,7 @@ class StagedBatch(Batch):
             self._warehouse.alter_table(self._working, diff)
 
     def write(self, write: Write) -> int:
+        self._has_rows = True
         if isinstance(write, ReplaceTable):
             rows, self._working, self._is_clone = self._redirected(write.rows), self.scratch.new_name(), True
             return self._warehouse.create_table(self._working, rows)
@@ -144,17 +158,25 @@ class StagedBatch(Batch):
     def run(self, statement: exp.Expr) -> None:
         target = references.written_table(statement)
         if target and self._is_own(target):
+            self._catch_up()
             self._work_on_clone()
         elif self.table.name in self._warehouse.text(statement) and not (target or isinstance(statement, exp.Query)):
             # An index, a grant or a property is meant for the table itself.
             self._afterwards.append(statement)
+            return
+        elif target and self._is_read_by_audit(target):
+            self._catch_up()
+        elif self._has_rows:
+            # It may empty an inbox or move a watermark, which would lose the rows of a batch that is then held.
+            self._put_off.append(statement)
             return
         super().run(self._redirected(statement))
 
     @contextmanager
     def commit(self) -> Iterator[State]:
         warehouse, write = self._warehouse, self._as_one_write()
-        has_ddl = self._is_clone or bool(self._afterwards)
+        statements = [*self._afterwards, *self._put_off]
+        has_ddl = self._is_clone or bool(statements)
         needs_checkpoint = has_ddl or bool(write and not self._session.commits_with_state(self.model.name))
         if needs_checkpoint:
             self._note_checkpoint(warehouse.checkpoint(self.table))
@@ -164,7 +186,7 @@ class StagedBatch(Batch):
             with warehouse.transaction(with_ddl=has_ddl) if needs_checkpoint else nullcontext():
                 if write:
                     super().write(write)
-                for statement in self._afterwards:
+                for statement in statements:
                     super().run(statement)
         except MeshError:
             with suppress(MeshError):
@@ -175,6 +197,14 @@ class StagedBatch(Batch):
             self._graph.amend(self.model.name, partial(structs.replace, unrecorded=""))
         if needs_checkpoint:
             warehouse.drop_checkpoint(self.table)
+
+    def _catch_up(self) -> None:
+        while self._put_off:
+            super().run(self._redirected(self._put_off.pop(0)))
+
+    def _is_read_by_audit(self, table: exp.Table) -> bool:
+        texts = [audit.query.text if audit.query else " ".join(audit.arguments.values()) for audit in self.model.audits]
+        return any(table.name.lower() in text.lower() for text in texts)
 
     def _as_one_write(self) -> Write | None:
         if not self._working or self._is_clone:
@@ -218,19 +248,15 @@ class StagedBatch(Batch):
 
 
 @contextmanager
-def open_batch(
-    session: Session, graph: ModelGraph, name: str, *, writes: int = 1, is_compared: bool = False
-) -> Iterator[Batch]:
+def open_batch(session: Session, graph: ModelGraph, name: str, *, writes: int = 1) -> Iterator[Batch]:
     """Opens the sort of batch that keeps the promises on this warehouse. What is not committed inside is undone.
 
-    `writes` is how many there will be. `is_compared` says that readers rely on seeing which rows they change.
+    `writes` is how many there will be.
     """
     warehouse, model = session.warehouse, graph.model(name)
     has_ddl_after_rows = writes > 1 or model.kind.replaces_table or bool(model.before or model.after)
-    is_beyond_rollback = {"ddl": False, "dml": has_ddl_after_rows, "none": True}[warehouse.transactions]
-    # Rows that commit before their record would be written again after a kill.
-    must_not_repeat = not session.commits_with_state(name) and (is_compared or not model.can_replay)
-    is_staged = model.kind.stores_rows and (is_beyond_rollback or must_not_repeat)
+    is_beyond_dml = has_ddl_after_rows or not session.commits_with_state(name)
+    is_staged = model.kind.stores_rows and {"ddl": False, "dml": is_beyond_dml, "none": True}[warehouse.transactions]
     batch = (StagedBatch if is_staged else TransactionalBatch)(session, graph, name)
     batch.restore()
     if model.kind.has_relation and not graph.table_state(name).created:

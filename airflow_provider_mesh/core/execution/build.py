@@ -12,7 +12,7 @@ from airflow_provider_mesh.core.common.errors import MeshError, located
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.common.retrying import patiently
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, Spans, describe, hull, intersect, subtract, union
-from airflow_provider_mesh.core.execution.auditing import Waivers, run_audits
+from airflow_provider_mesh.core.execution.auditing import Waivers, run_audits, with_sql_for_table
 from airflow_provider_mesh.core.execution.batch import Batch, open_batch
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.expiry import ReloadGuard, beginnings_for, check_rebuild
@@ -214,9 +214,7 @@ class _Builder:
         waivers, before, tracker = Waivers(graph, name, graph.run.id), graph.table_state(name), self._tracker()
         beginnings = beginnings_for(context, name, span.start) if before.reset or not before.loaded else None
         empties, gates = before.reset and before.created, intervals.gates(model, graph.snapshots[name])
-        with open_batch(
-            context.session, graph, name, writes=len(parts) + empties, is_compared=bool(tracker.columns)
-        ) as batch:
+        with open_batch(context.session, graph, name, writes=len(parts) + empties) as batch:
             guard, writer = ReloadGuard(context, batch, span), Writer(context, batch, tracker)
             if empties:
                 writer.empty()
@@ -264,11 +262,15 @@ class _Builder:
         context = self._context.seeing(batch)
         try:
             rendering = context.render(self._name, span, self._graph.now, "auditing")
-            return run_audits(context, rendering, gates, waivers, fused=fused)
+            failed = run_audits(context, rendering, gates, waivers, fused=fused)
         except MeshError:
             if fused:
                 raise _SharedScanFailed from None
             raise
+        if failed and batch.rows() != batch.table:
+            rendering = self._context.render(self._name, span, self._graph.now, "auditing")
+            return [with_sql_for_table(self._context, rendering, result) for result in failed]
+        return failed
 
     def _hold(self, span: Span, results: list[AuditResult]) -> None:
         graph, name = self._graph, self._name

@@ -160,7 +160,7 @@ def _switch(context: RunContext, changed: set[str], withheld: dict[str, str], ou
     runs_code = any(
         name in graph.with_own_code or graph.model(name).on_publish for name in changed & graph.snapshots.keys()
     )
-    with context.session.another(for_users_code=True) if runs_code else nullcontext(context.session) as session:
+    with context.session.for_users_code() if runs_code else nullcontext(context.session) as session:
         publish = partial(switch, context.on(session), snapshots, withheld.keys())
         try:
             patiently(publish, is_busy, seconds=PATIENCE_SECONDS, waiting_for="a query that reads one of the views")

@@ -100,8 +100,13 @@ class _Workers:
             together = [name for name in self._waiting if not self._must_be_alone(name)]
             if not self._running and (len(together) < 2 or self._limit == 1):
                 return self._build_here(self._waiting.pop(0))
-            for name in together[: max(self._limit - len(self._running), 0)]:
+            # Python models stay on this thread, where they can set signal handlers. They take turns anyway.
+            python = [name for name in together if self._context.graph.model(name).function]
+            for name in [name for name in together if name not in python][: max(self._limit - len(self._running), 0)]:
                 self._start(name)
+            if python and len(self._running) < self._limit:
+                self._waiting.remove(python[0])
+                return self._build_here(python[0])
             name, result = self._results.get()
             del self._running[name]
             if isinstance(result, Outcome):
@@ -135,7 +140,9 @@ class _Workers:
         if not self._runs_users_code(name):
             return _build_and_audit(self._context, name)
         self._has_started = True
-        with self._context.session.another(for_users_code=True) as session:
+        if idle := self._idle.pop() if self._idle else None:
+            idle[1].close()
+        with self._context.session.for_users_code() as session:
             return _build_and_audit(self._context.on(session), name)
 
     def _start(self, name: str) -> None:

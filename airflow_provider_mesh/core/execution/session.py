@@ -14,7 +14,7 @@ from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state import migrations
 from airflow_provider_mesh.core.state.resolver import WarehouseSchemas
 from airflow_provider_mesh.core.state.store import Store
-from airflow_provider_mesh.core.warehouse.base import Warehouse
+from airflow_provider_mesh.core.warehouse.base import Warehouse, WarehouseError
 
 Announce = Callable[[EventKind, str], None]
 
@@ -39,6 +39,17 @@ class Session:
             if self.store.warehouse is not self.warehouse:
                 for_state = opened.enter_context(self.store.warehouse.another())
             yield Session(self.config, warehouse, Store(for_state, self.store.project, first=self.store))
+
+    @contextmanager
+    def for_users_code(self) -> Iterator["Session"]:
+        """Gives a session whose settings end with the block, or this one if the database allows no other."""
+        with ExitStack() as opened:
+            try:
+                session = opened.enter_context(self.another(for_users_code=True))
+            except WarehouseError as error:
+                log.warning("Statements run on the run's own connection, as no other can be opened: %s", error)
+                session = self
+            yield session
 
     def cancel(self) -> None:
         """Ends the running statement, from another thread, and refuses any later one."""
@@ -94,7 +105,8 @@ _SETS_UP_A_SESSION = ("SET", "LOAD", "INSTALL", "ATTACH", "PRAGMA", "CREATE SECR
 
 def sets_up_a_session(statement: str) -> bool:
     """Tells whether a statement's effect ends with the connection, so that each task has to repeat it."""
-    return statement.upper().replace("OR REPLACE ", "").startswith(_SETS_UP_A_SESSION)
+    text = statement.upper().replace("OR REPLACE ", "")
+    return text.startswith(_SETS_UP_A_SESSION) or (text.startswith("SELECT") and "SET_CONFIG(" in text)
 
 
 def _migrate(warehouse: Warehouse, summary: str, announce: Announce) -> None:

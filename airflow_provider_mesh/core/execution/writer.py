@@ -44,6 +44,7 @@ class Writer:
         model, is_new = self._model, not self._exists
         if not model.kind.has_relation:
             return 0
+        self._batch.start_span()
         rendering = self._context.render(self._name, span, self.now)
         self._prepare(rendering)
         rows, columns = self._rows(rendering)

@@ -156,7 +156,9 @@ def _behind_whole_tables(graph: ModelGraph, schemas: SchemaResolver, name: str, 
     reached = {table for table in candidates if holds_up(deeper.get(table, ()), graph.model(table))}
     whole = filter(is_whole, {*filtered, *reached})
     opaque = [table for table in whole if not (deeper and graph.model(table).has_sql)]
-    return tuple(sorted(reached | {table for table in above(opaque) if graph.model(table).windowed}))
+    # A whole table above Python may be a mere dimension. A model that cannot redo an interval does not count on that.
+    can_redo = graph.model(name).can_replay
+    return tuple(sorted(reached | {table for table in above(opaque) if graph.model(table).windowed or not can_redo}))
 
 
 def sources_of(graph: ModelGraph, name: str) -> set[str]:

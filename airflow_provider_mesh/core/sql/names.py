@@ -92,6 +92,12 @@ def checkpoint(key: str) -> str:
     return join(catalog, schema, _fit(name, "__checkpoint"))
 
 
+def receipt(key: str) -> str:
+    """Returns the key of the table that proves a commit to a table outside the state's catalog."""
+    catalog, schema, name = split(key)
+    return join(catalog, schema, _fit(name, "__receipt"))
+
+
 def one_per_schema(keys: Iterable[str]) -> Iterable[str]:
     """Returns one of the keys for each schema among them."""
     return {split(key)[:2]: key for key in keys}.values()

@@ -1,23 +1,34 @@
 """The state in a warehouse: its locks, and the commit of changes to it."""
 
 import threading
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import msgspec
+from sqlglot import exp
 
 from airflow_provider_mesh.core import sql
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.memory import Edits, Key
 from airflow_provider_mesh.core.state.records import TABLES, Environment
 from airflow_provider_mesh.core.state.state import State, StateChanges
 from airflow_provider_mesh.core.state.tables import Cache, SqlRecords, state_table
 from airflow_provider_mesh.core.state.view import StateView
-from airflow_provider_mesh.core.warehouse.base import Warehouse, WarehouseError
+from airflow_provider_mesh.core.warehouse.base import Busy, Warehouse, WarehouseError
 
 _PARKED = ("", "parked changes")
 _OF_MODELS = ("versions", "ledgers", "readers", "environments")
+
+
+class _Parked(msgspec.Struct):
+    """Changes that are decided and not yet written. With a `receipt`, they count only if that table holds `token`."""
+
+    records: list[tuple[str, Key, msgspec.Raw]]
+    receipt: str = ""
+    token: str = ""
 
 
 class _Process:
@@ -95,13 +106,16 @@ class Store:
                 self._is_locked = False
 
     @contextmanager
-    def update(self) -> Iterator[State]:
-        """Locks the state, and commits what is put into it, with any transaction that is open on this connection."""
+    def update(self, receipt: str | None = None) -> Iterator[State]:
+        """Locks the state, and commits what is put into it, with any transaction that is open on this connection.
+
+        If that transaction writes another catalog, `receipt` is the key of a table that may be created there.
+        """
         with self.locked():
             self._allow_edits(True)
             try:
                 yield self.state
-                self._commit(self.state.changes)
+                self._commit(self.state.changes, receipt)
             finally:
                 self._allow_edits(False)
                 for edits in self.state.edits.values():
@@ -123,9 +137,11 @@ class Store:
         """Returns the changes that a process left in a note when it was killed inside `_commit`, to be written now."""
         if not self.warehouse.is_embedded or not (note := self.state.notes.get(*_PARKED)):
             return {}
+        parked = msgspec.json.decode(note, type=_Parked)
         changes: StateChanges = defaultdict(dict, notes={_PARKED: None})
-        for name, key, body in msgspec.json.decode(note, type=list[tuple[str, Key, msgspec.Raw]]):
-            changes[name][key] = msgspec.json.decode(body, type=TABLES[name].record | None)
+        if not parked.receipt or self._has_receipt(parked.receipt, parked.token):
+            for name, key, body in parked.records:
+                changes[name][key] = msgspec.json.decode(body, type=TABLES[name].record | None)
         return changes
 
     def views_of_other_projects(self, environment: str) -> dict[str, str]:
@@ -135,26 +151,52 @@ class Store:
         rows = self.warehouse.fetch(query) if "environments" in self._tables else []
         return {view: project for project, body in rows for view in msgspec.json.decode(body, type=Environment).views}
 
-    def _commit(self, changes: StateChanges) -> None:
+    def _commit(self, changes: StateChanges, receipt: str | None) -> None:
         warehouse, process = self.warehouse, self._process
         keys = [(name, key) for name, records in changes.items() for key in records]
         if not (keys or warehouse.in_transaction):
             return
         if process.has_parked:
             raise WarehouseError("an earlier write of the state did not finish. The next run completes it.")
-        if warehouse.in_transaction and any(process.written_in.get(key, 0) > self._seen for key in keys):
-            # Another thread has replaced one of these records since this transaction began, and DuckDB lets no
-            # transaction do so again. So the changes commit with the rows as one note, and move in the next one.
-            note = msgspec.json.encode([(name, key, changes[name][key]) for name, key in keys]).decode()
-            self._tables["notes"].write({_PARKED: note}, are_new=True)
-            warehouse.commit()
-            self._remember(changes := changes | {"notes": changes.get("notes", {}) | {_PARKED: None}})
-            process.has_parked = True
-            self._write_and_commit(changes)
-            process.has_parked = False
-        else:
+        is_replaced = warehouse.in_transaction and any(process.written_in.get(key, 0) > self._seen for key in keys)
+        if not (receipt or is_replaced):
             self._write_and_commit(changes)
             self._remember(changes)
+            return
+        # DuckDB lets no transaction write two catalogs, or a record that another has replaced since it began.
+        # So the changes are parked in one note that counts once the rows have committed, and move afterwards.
+        records = [(name, key, msgspec.Raw(msgspec.json.encode(changes[name][key]))) for name, key in keys]
+        if receipt:
+            self._commit_with_receipt(_Parked(records, receipt, uuid.uuid4().hex))
+        else:
+            self._tables["notes"].write({_PARKED: msgspec.json.encode(_Parked(records)).decode()}, are_new=True)
+            warehouse.commit()
+        process.has_parked = True
+        self._remember(changes := changes | {"notes": changes.get("notes", {}) | {_PARKED: None}})
+        self._write_and_commit(changes)
+        process.has_parked = False
+        if receipt:
+            warehouse.execute(sql.drop("TABLE", names.table(receipt)))
+
+    def _commit_with_receipt(self, parked: _Parked) -> None:
+        """Commits the note on another connection, and then the open transaction, with the note's token in it."""
+        token = exp.select(exp.convert(parked.token).as_("token"))
+        self.warehouse.execute(sql.create("TABLE", names.table(parked.receipt), token, replace=True))
+        with closing(self.warehouse.connect()) as other:
+            other.execute(exp.Use(this=exp.table_(other.catalog, quoted=True)))
+            aside = Store(other, self.project)
+            aside._write_and_commit({"notes": {_PARKED: msgspec.json.encode(parked).decode()}})
+            self._process.has_parked = True
+            try:
+                self.warehouse.commit()
+            except Busy:
+                aside._write_and_commit({"notes": {_PARKED: None}})
+                self._process.has_parked = False
+                raise
+
+    def _has_receipt(self, receipt: str, token: str) -> bool:
+        table = names.table(receipt)
+        return self.warehouse.has_table(table) and self.warehouse.fetch(sql.everything(table)) == [(token,)]
 
     def _write_and_commit(self, changes: StateChanges) -> None:
         with self.warehouse.transaction():

@@ -214,8 +214,8 @@ class Postgres(Warehouse):
     def create_schema_of(self, key: str) -> None:
         _, schema, _ = names.split(key)
         if schema not in self._schemas and not self.fetch("SELECT FROM pg_namespace WHERE nspname = %s", [schema]):
-            # On a connection of its own: inside a batch's transaction it would hold up the schema's other models.
-            with closing(self.connect()) as other, other.lock("schemas"):
+            # Not inside a transaction, where it would hold up the schema's other models.
+            with closing(self.connect()) if self.in_transaction else nullcontext(self) as other, other.lock("schemas"):
                 Warehouse.create_schema_of(other, key)
         self._schemas.add(schema)
 
