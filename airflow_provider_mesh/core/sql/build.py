@@ -10,6 +10,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 
 from airflow_provider_mesh.core.common.errors import Diagnosis, Location, MeshError, did_you_mean
+from airflow_provider_mesh.core.sql import as_written
 
 Columns = dict[str, str]
 """Each column's type, as the warehouse spells it."""
@@ -45,7 +46,7 @@ def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.E
 @lru_cache(maxsize=1024)
 def _parsed(text: str, dialect: str) -> list[exp.Expr]:
     """Parses with a cache: loading, checking and building meet the same text, and a copy costs a quarter as much."""
-    return [statement for statement in sqlglot.parse(text, read=dialect) if statement is not None]
+    return as_written.statements(text, dialect)
 
 
 def data_type(text: str, dialect: str) -> exp.DataType:

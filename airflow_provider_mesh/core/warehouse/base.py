@@ -124,10 +124,12 @@ class Warehouse(ABC):
     # Statements
 
     def text(self, statement: Statement) -> str:
-        """Writes a statement in the database's dialect. Raises if a part of it has no translation."""
+        """Writes a statement in the database's dialect. Raises if a part of it would be lost."""
         if isinstance(statement, str):
             return statement
         try:
+            if part := sql.as_written.untranslatable(statement, self.dialect):
+                raise UnsupportedError(f"{part} has no translation")
             return statement.sql(self.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
         except UnsupportedError as error:
             cause = str(error).partition("\n")[0].rstrip(".")
