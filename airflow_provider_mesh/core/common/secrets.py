@@ -5,13 +5,13 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 
 MASK = "***"
 # Masking "a" or "123" would shred every message, and show the secret by where the holes are.
 _SHORTEST = 4
-# A shorter value may be an ordinary word, such as the password `postgres`.
-_SHORTEST_UNNAMED = 12
+# Such as the password `postgres`: it is masked only once the project has asked for it.
+_ORDINARY = re.compile(r"[A-Za-z_-]{,11}|[0-9.]{,11}")
 _SECRET_NAME = re.compile(
     r"passw|passphrase|secret|token|credential|(api|access|private|account)_?key|(^|_)(pwd?|pass)$", re.I
 )
@@ -50,17 +50,22 @@ def remember(secret: str | None) -> None:
 
 def notice(name: str, value: str) -> None:
     """Remembers a setting whose name says that it is secret, or the password inside an address."""
-    if is_secret_setting(name):
-        remember(value)
-    for password in _PASSWORD_IN_ADDRESS.findall(value):
-        remember(password)
+    for secret in _secrets_in(name, value):
+        remember(secret)
 
 
 def notice_environment(named: Collection[str]) -> None:
-    """Remembers the secrets among the named environment variables, and any long secret among the others."""
+    """Remembers the secrets in the environment, except a short word or number whose variable is not named."""
     for name, value in os.environ.copy().items():
-        if name in named or (len(value) >= _SHORTEST_UNNAMED and is_secret_setting(name)):
-            notice(name, value)
+        for secret in _secrets_in(name, value):
+            if name in named or not _ORDINARY.fullmatch(secret):
+                remember(secret)
+
+
+@lru_cache(maxsize=1024)
+def _secrets_in(name: str, value: str) -> list[str]:
+    passwords = _PASSWORD_IN_ADDRESS.findall(value)
+    return [value, *passwords] if is_secret_setting(name) else passwords
 
 
 @contextmanager
@@ -85,6 +90,6 @@ def known() -> frozenset[str]:
 
 def mask(text: str) -> str:
     """Returns the text with `***` in place of each known secret."""
-    for secret in sorted(_secrets, key=len, reverse=True):
+    for secret in sorted(known(), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text

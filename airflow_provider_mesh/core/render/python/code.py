@@ -1,16 +1,16 @@
 """A project's Python files, imported from their stored text and kept apart from the rest of the process."""
 
 import ast
+import builtins
 import importlib
 import importlib.abc
 import importlib.util
 import inspect
 import re
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, wraps
 from importlib.machinery import ModuleSpec
 from pathlib import Path, PurePosixPath
@@ -19,45 +19,18 @@ from typing import Any
 
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.render.python.environment import EVERY_VARIABLE, watch_environment
 from airflow_provider_mesh.core.render.python.registry import Declaration, Registry
 from airflow_provider_mesh.core.render.python.sqlmesh_shim import SqlMeshShim
+from airflow_provider_mesh.core.render.python.turns import Turns
 
 _loaded: dict[tuple[Path, tuple[tuple[str, str], ...]], "Code"] = {}
-
-
-class _ActiveCode(threading.local):
-    """The project code that this thread is running. That changes `sys.modules`, so only one thread may at a time."""
-
-    lock = threading.Lock()
-
-    def __init__(self) -> None:
-        self.code: Code | None = None
-        self._imports = ExitStack()
-
-    @contextmanager
-    def using(self, code: "Code | None") -> Iterator[None]:
-        """Makes the code importable inside the block. With None, other threads may run theirs meanwhile."""
-        earlier = self.code
-        try:
-            self._switch_to(code)
-            yield
-        finally:
-            self._switch_to(earlier)
-
-    def _switch_to(self, code: "Code | None") -> None:
-        self._imports.close()
-        self.code = code
-        if code:
-            self._imports.enter_context(self.lock)
-            self._imports.enter_context(code.importable())
-
-
-_active = _ActiveCode()
+_turns = Turns["Code"]()
 
 
 def waiting_for_warehouse() -> AbstractContextManager[None]:
     """Lets other threads run project Python inside the block, as this one may be waiting for their transaction."""
-    return _active.using(None)
+    return _turns.taking(_turns.code, "waiting")
 
 
 def code_for(root: Path, files: Mapping[str, str], read: Callable[[str], bytes]) -> "Code":
@@ -79,7 +52,11 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, root: Path, sources: Mapping[str, str]) -> None:
         self.root, self.sources = root, sources
         self.registry = Registry()
+        self.variables_read: set[str] = set()
+        """The environment variables that the code has looked up, set or not."""
         self._paths = {module_name(path): path for path in sources}
+        self._files = {str(root / path): path for path in sources}
+        self._tops = {"sqlmesh", *(name.partition(".")[0] for name in self._paths)}
         self._packages = {
             ".".join(parts[:length])
             for parts in (PurePosixPath(path).parts for path in sources)
@@ -103,7 +80,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def load(self, path: str) -> ModuleType:
         """Imports one of the files."""
-        with self.running():
+        with self.running(), _turns.taking(self, "importing"):
             return importlib.import_module(module_name(path))
 
     def declarations(self, path: str) -> list[Declaration]:
@@ -114,12 +91,12 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     @contextmanager
     def running(self) -> Iterator[None]:
         """Lets the project's Python run inside the block, and turns what it raises into a `MeshError` with its line."""
-        if _active.code is self:
+        if _turns.code is self:
             yield
             return
-        secrets.notice_environment(self.constants)
+        watch_environment(_note_read)
         try:
-            with _active.using(self):
+            with self._noticing_secrets(), _turns.taking(self, "running"):
                 yield
         except (Exception, SystemExit) as error:
             raise self._located(error) from error
@@ -128,8 +105,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def importable(self) -> Iterator[None]:
         """Serves imports of `sqlmesh` and of the project's files inside the block."""
         finders: list[Any] = [self, SqlMeshShim(self.registry)]
-        tops = {"sqlmesh", *(name.partition(".")[0] for name in self._paths)}
-        others = _take_modules(tops)
+        others = _take_modules(self._tops)
         sys.modules.update(self._modules)
         # A new list, as another thread may be going through the old one.
         sys.meta_path = [*finders, *sys.meta_path]
@@ -137,7 +113,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             yield
         finally:
             sys.meta_path = [finder for finder in sys.meta_path if finder not in finders]
-            self._modules = _take_modules(tops)
+            self._modules = _take_modules(self._tops)
             sys.modules.update(others)
 
     @cached_property
@@ -189,7 +165,31 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         if path := self._paths.get(module.__name__):
             module.__file__ = str(self.root / path)
+            vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
             exec(compile(self.sources[path], module.__file__, "exec", dont_inherit=True), vars(module))
+
+    def note_read(self, name: str, value: str | None) -> None:
+        """Records that the code has looked up an environment variable, which may hold a secret."""
+        # Libraries copy the environment for all sorts of reasons.
+        if name != EVERY_VARIABLE or _reading_file() in self._files:
+            self.variables_read.add(name)
+        if value:
+            secrets.notice(name, value)
+
+    @contextmanager
+    def _noticing_secrets(self) -> Iterator[None]:
+        """Covers what is read unseen: by a subprocess or from a copy, and perhaps after the code has set it."""
+        secrets.notice_environment(self.constants)
+        try:
+            yield
+        finally:
+            secrets.notice_environment(self.constants)
+
+    def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        """Stands in for `__import__`, as a thread of this code may import while another code has the turn."""
+        is_own = level > 0 or name.partition(".")[0] in self._tops
+        with _turns.taking(self, "importing") if is_own else nullcontext():
+            return builtins.__import__(name, globals, locals, fromlist, level)
 
     def _import_folder(self, folder: str) -> None:
         for path in self.sources:
@@ -213,7 +213,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno))
-        paths = {str(self.root / path): path for path in self.sources}
+        paths = self._files
         at = next((Location(paths[file], line or 1) for file, line in reversed(places) if file in paths), None)
         if isinstance(error, MeshError):
             return MeshError(error.message, error.at or at, error.diagnosis)
@@ -239,6 +239,18 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 for name in {*defined, *(node.name for node in inner if any(map(_registers, node.decorator_list)))}:
                     definitions.setdefault(name, []).append(statement)
         return definitions
+
+
+def _note_read(name: str, value: str | None) -> None:
+    for code in _turns.served():
+        code.note_read(name, value)
+
+
+def _reading_file() -> str | None:
+    """Returns the file of the function that is reading `os.environ`."""
+    passed = (__name__, watch_environment.__module__, "os", "collections.abc", "_collections_abc")
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return next((frame.f_code.co_filename for frame in frames if frame.f_globals.get("__name__") not in passed), None)
 
 
 def _registers(decorator: ast.expr) -> bool:
