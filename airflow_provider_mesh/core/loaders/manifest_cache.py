@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.secrets import names_a_secret
+from airflow_provider_mesh.core.common.secrets import is_secret_setting
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.loaders.manifest import Manifest
 from airflow_provider_mesh.core.loaders.registry import loader_for
+from airflow_provider_mesh.core.render.python.environment import EVERY_VARIABLE
 from airflow_provider_mesh.version import __version__
 
 # Runs that are under way keep the digest of their files, so it stays the same from release to release.
@@ -55,8 +56,10 @@ def _content_digest(root: Path, gateway: str | None) -> str:
     return content.hexdigest()[:20]
 
 
-def _environment_digest(names: Iterable[str]) -> str:
-    return digest([name in os.environ if names_a_secret(name) else os.environ.get(name) for name in names])
+def _environment_digest(names: Sequence[str]) -> str:
+    if EVERY_VARIABLE in names:
+        names = sorted(os.environ)
+    return digest([(name, name in os.environ if is_secret_setting(name) else os.environ.get(name)) for name in names])
 
 
 def _read(file: Path) -> Manifest | None:

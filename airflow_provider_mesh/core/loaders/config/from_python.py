@@ -25,9 +25,10 @@ def read_python_config(root: Path, path: str, reader: ConfigReader) -> Section:
         if not isinstance(config, Config):
             raise MeshError("the file must set a variable named config. Write: config = Config(...)", at)
         document: dict[str, Any] = as_document(config)
-        # Reads of the environment cannot be watched, so guess them from the code's strings and the config's values.
+        # What a library reads from its own copy of the environment is not seen, so guess that from strings and values.
         given = json.dumps(document, default=str, skipkeys=True)
         used = {name for name, value in os.environ.items() if len(value) > 3 and json.dumps(value) in given}
-        for name in used | {name for name in code.constants if name.isupper() or name in os.environ}:
+        named = {name for name in code.constants if name.isupper() or name in os.environ}
+        for name in code.variables_read | used | named:
             reader.variable(name)
     return Section(document, at)
