@@ -318,3 +318,49 @@ def test_random_upserts_reach_a_reader_by_a_text_or_number_column(shop, seed):
         shop.sql(f"UPDATE raw.orders SET {moved} WHERE id = {draw.randrange(1, 9)}")
         shop.load(today + 1, omits=[f"built s.b: {date(1)} to {date(today)}"])
         assert agrees(shop, today + 1)
+
+
+@pytest.mark.parametrize("kind", [by_time("forward_only true"), "INCREMENTAL_BY_PARTITION, partitioned_by day"])
+@pytest.mark.parametrize("is_rollback", [True, False])
+def test_a_forward_only_reader_redoes_what_it_took_from_a_change_that_is_undone(shop, kind, is_rollback):
+    shop.daily("a", "1", options="lookback 1")
+    shop.model("b", f"SELECT day, v FROM s.a WHERE {IN_BATCH}", kind)
+    shop.plan(4)
+    shop.daily("a", "100", options="lookback 1")
+    shop.plan(4)
+    shop.load(6)
+    assert shop.values("s.b") == [1, 1, 100, 100, 100]
+    if is_rollback:
+        shop.run(f"rollback --auto-apply --execution-time {date(6)}")
+    else:
+        shop.daily("a", "1", options="lookback 1")
+        shop.plan(6)
+    assert shop.values("s.b") == [1] * 5
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"CREATE TEMP TABLE t AS SELECT day, v FROM s.z WHERE {IN_BATCH}; SELECT day, v FROM t; DROP TABLE t",
+        f"SELECT day, 0 AS v FROM raw.events WHERE {IN_BATCH}; "
+        f"UPDATE @this_model AS own SET v = z.v FROM (FROM s.z WHERE {IN_BATCH}) AS z WHERE z.day = own.day",
+    ],
+    ids=["before", "after"],
+)
+def test_a_model_that_only_a_statement_reads_is_a_parent(shop, query):
+    shop.daily("z", "7")
+    shop.model("a", query, by_time())
+    shop.plan(3)
+    shop.load(5, "--threads 1")
+    assert shop.values("s.a") == [7] * 4
+    shop.daily("z", "8")
+    shop.plan(5)
+    assert shop.values("s.a") == [8] * 4
+
+
+def test_a_statement_may_read_a_model_downstream(shop):
+    shop.daily("a")
+    shop.daily("b", source="s.a")
+    shop.plan(3)
+    shop.model("a", f"CREATE TEMP TABLE t AS FROM s.b; SELECT day, v FROM raw.events WHERE {IN_BATCH}", by_time())
+    assert "s.a <- raw.events\n" in shop.run("dag") + "\n"

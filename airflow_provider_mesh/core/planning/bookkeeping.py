@@ -79,6 +79,7 @@ def _with_batch(graph: RunGraph, name: str, table: TableState, spans: Spans) -> 
         stale=() if table.reset else stale,
         provisional=union(subtract(table.provisional, replaced), _provisional(graph, name, whole)),
         partial_until=end if model.windowed and model.unit.floor(end) < end else table.partial_until,
+        loaded_since={left: union(since, spans) for left, since in table.loaded_since.items()},
         outdated=False,
         lagging={} if model.windowed or not model.kind.stores_rows else waiting.lagging(graph, name),
         reset=False,

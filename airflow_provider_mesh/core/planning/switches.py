@@ -1,7 +1,12 @@
 """What a table has to do when a deploy, a revert or a rollback gives its parents other tables."""
 
+from itertools import chain
+
+from msgspec.structs import replace
+
 from airflow_provider_mesh.core.common.time.spans import intersect, subtract, union
 from airflow_provider_mesh.core.planning import inputs, staleness
+from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.resolver import SchemaResolver
 
@@ -30,6 +35,7 @@ def switch_upstream(graph: ModelGraph, name: str, upstream: inputs.Upstream) -> 
     state, version = graph.state, graph.version(name)
     for parent in version.upstream.keys() & set(version.unfollowed) & upstream.inputs.keys():
         _mark_late_rows(graph, name, parent)
+        _mark_rows_of_undone_change(graph, name, parent)
     state.set_upstream(version, upstream.inputs)
     state.set_sources(version, upstream.sources)
     state.update_version(
@@ -40,6 +46,22 @@ def switch_upstream(graph: ModelGraph, name: str, upstream: inputs.Upstream) -> 
         analysed=graph.snapshots[name].fingerprint,
         unfollowed=(),
     )
+
+
+def _mark_rows_of_undone_change(graph: ModelGraph, name: str, parent: str) -> None:
+    """When a parent returns to an earlier table, marks what was loaded from the tables in between.
+
+    A forward-only reader keeps its history through a parent's change, but not the rows of a change that is taken back.
+    """
+    version, model = graph.version(name), graph.model(name)
+    left, entered = names.physical(parent, version.upstream[parent].version), graph.table_key(parent)
+    if left == entered or not (model.windowed and model.can_recompute):
+        return
+    versions = (graph.state.versions.within(above).values() for above in graph.stored_parents(name))
+    stored = {other.table for other in chain(*versions)}
+    since = {table: spans for table, spans in graph.table_state(name).loaded_since.items() if table in stored}
+    staleness.mark_stale(graph.state, version, since.pop(entered, ()))
+    graph.amend(name, lambda old: replace(old, loaded_since={left: ()} | since))
 
 
 def _mark_late_rows(graph: ModelGraph, name: str, parent: str) -> None:

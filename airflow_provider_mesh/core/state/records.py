@@ -141,6 +141,8 @@ class TableState(Record, frozen=True, kw_only=True):
     """For a whole table: the ancestors that were behind at its last refresh, each with how far it was complete."""
     sources_began: dict[str, int] = {}
     """For a keyed model: the time of the first row that it read in each source, by `table.column`."""
+    loaded_since: dict[str, tuple[Span, ...]] = {}
+    """For each parent's table that it has left without being rebuilt, the intervals that it has loaded since."""
     reset: bool = False
     """True if the next batch starts from an empty table."""
     reset_by_name: bool = False

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 from sqlglot import exp
@@ -20,8 +21,15 @@ from airflow_provider_mesh.core.sql.lexer import lexer_for
 _ROWS = "__rows__"
 
 
-def analyse(draft: Model, context: LoadContext) -> Model:
-    """Returns the finished model: the draft with its parents, and the variables, macros and files that it needs."""
+class Analysed(NamedTuple):
+    """A finished model, and the other tables from which its statements may bring rows into it."""
+
+    model: Model
+    read_in_statements: set[str]
+
+
+def analyse(draft: Model, context: LoadContext) -> Analysed:
+    """Finishes a draft with its parents, and the variables, macros and files that it needs."""
     config = context.config
     model = _with_needs(draft, context, set())
     rendering = Rendering(
@@ -30,8 +38,9 @@ def analyse(draft: Model, context: LoadContext) -> Model:
     with located(draft.at):
         read = references.tables(rendering.query) if model.has_sql else []
         starred = references.starred_tables(rendering.query) if model.has_sql else []
-        # Rendered only for their errors and for the trace. This renders the statements before the query too.
-        rendering.statements([*model.after, *model.on_publish])
+        in_statements = _read_in_statements(rendering)
+        # Rendered only for their errors and for the trace.
+        rendering.statements(model.on_publish)
         for key in model.kind.unique_by:
             rendering.parse(key)
         _check_signals(model, context)
@@ -43,13 +52,26 @@ def analyse(draft: Model, context: LoadContext) -> Model:
     audits = tuple(_analyse_audit(audit, rendering) for audit in model.audits)
     if trace.variables & (config.variables.keys() - model.variables.keys()):
         model = _with_needs(draft, context, trace.variables)
-    return replace(
+    model = replace(
         model,
         parents=tuple(sorted(parents)),
         starred=tuple(sorted({*map(rendering.key, starred), *described})),
         uses_window=is_windowed,
         audits=audits,
     )
+    return Analysed(model, in_statements)
+
+
+def _read_in_statements(rendering: Rendering) -> set[str]:
+    """Returns the tables that the pre-statements read, and the post-statements if one changes the model's own rows."""
+
+    def written(statements: list[exp.Expr]) -> set[str]:
+        return set(map(rendering.key, filter(None, map(references.written_table, statements))))
+
+    before, after = rendering.before, rendering.statements(rendering.model.after)
+    feeding = [*before, *after] if rendering.model.name in written(after) else before
+    reading = [statement for statement in feeding if isinstance(statement, exp.DML) or statement.find(exp.Select)]
+    return {rendering.key(table) for statement in reading for table in references.tables(statement)} - written(feeding)
 
 
 def _with_needs(draft: Model, context: LoadContext, also: set[str]) -> Model:

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.errors import Location, MeshError
-from airflow_provider_mesh.core.common.graph import cycles, reverse, traverse
+from airflow_provider_mesh.core.common.graph import cycles, reach, reverse, traverse
 from airflow_provider_mesh.core.loaders import files
 from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.loaders.project import Project
@@ -38,20 +38,23 @@ def read_project(config: Config) -> Project:
     standalone = _read_audits(context)
     found: dict[str, list[Model]] = defaultdict(list)
     problems: dict[str, MeshError] = {}
+    read_in_statements: dict[str, set[str]] = {}
     audit_readers = [(draft.at.path, lambda *_, draft=draft: [draft]) for draft in standalone]
     for path, read in [*_model_files(config), *audit_readers]:
         try:
             with files.blamed(path):
-                models = [analyse(draft, context) for draft in read(context, path)]
+                analysed = [analyse(draft, context) for draft in read(context, path)]
         except MeshError as error:
             name = _guess_name(config, path)
             problems[path if name in problems else name] = _with_likely_cause(error, context)
         else:
-            for model in models:
+            for model, tables in analysed:
                 found[model.name].append(model)
+                read_in_statements[model.name] = tables
     problems |= {str(error.at and error.at.path): error for error in context.problems}
     unique = _without_duplicates(found, problems)
     linked = _without_cycles(_linked(unique, problems), problems)
+    linked = _with_statements_parents(linked, read_in_statements, problems.keys())
     owners = {name: _guess_owner(config, error.at.path) for name, error in problems.items() if error.at}
     return Project(config, context.files, _with_embedded_windows(linked), problems, owners)
 
@@ -175,6 +178,19 @@ def _link(model: Model, resolve: Callable[[str], str]) -> Model:
         batch_size=model.batch_size or (1 if reads_itself else None),
     )
     return replace(model, forward_only=True, disable_restatement=True) if reads_itself and not model.windowed else model
+
+
+def _with_statements_parents(
+    models: dict[str, Model], read: dict[str, set[str]], broken: Collection[str]
+) -> dict[str, Model]:
+    """Makes a parent of each model that another's statements read, unless it is downstream: that is read as it is."""
+    parents = {name: model.parents for name, model in models.items()}
+    for name in models:
+        for other in sorted(read[name] - {*parents[name]}):
+            is_model = other in broken or (other in models and not models[other].kind.is_external)
+            if is_model and name not in reach(parents, [other]):
+                parents[name] = tuple(sorted([*parents[name], other]))
+    return {name: replace(model, parents=parents[name]) for name, model in models.items()}
 
 
 def _with_embedded_windows(models: dict[str, Model]) -> dict[str, Model]:
