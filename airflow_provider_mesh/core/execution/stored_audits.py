@@ -25,7 +25,8 @@ def check_stored_rows(
     audits = [audit for audit in model.audits if audit.label in due]
     found = _failures(context, name, {audit.key: due[audit.label] for audit in audits}, waivers)
     older = _still_failing(context, name, {audit.key: due[audit.label] for audit in audits if not audit.blocking})
-    failing = [_together([*older.get(key, ()), *found.get(key, ())]) for key in {*found, *older}]
+    reported = {key: _as_reported(context, name, results) for key, results in found.items()}
+    failing = [_together([*older.get(key, ()), *reported.get(key, ())]) for key in {*found, *older}]
     keys, blocking = {audit.key for audit in audits}, {audit.key for audit in model.audits if audit.blocking}
     # A blocking audit stays due until it passes. A non-blocking one is done once it has reported.
     still_due = {key: tuple(result.parts[0] for result in found[key]) for key in found.keys() & blocking}
@@ -49,7 +50,7 @@ def check_stored_rows(
         context.audited.add((name, None))
     bad = {*found, *older, *(acceptance.key for acceptance in waivers.used)}
     passed = [audit.label for audit in audits if audit.key not in bad]
-    return [_together(results) for results in found.values()], passed
+    return [result for results in reported.values() for result in results], passed
 
 
 def check_before_reading(
@@ -117,6 +118,16 @@ def _still_failing(
         if kept := [*([replace(result, parts=untouched)] if untouched else []), *again]:
             found[result.key] = kept
     return found
+
+
+def _as_reported(context: RunContext, name: str, results: list[AuditResult]) -> list[AuditResult]:
+    """Merges one audit's failures in several spans, if one query over all of that time finds just those rows."""
+    if len(results) > 1:
+        merged = _together(results)
+        for whole in _failures(context, name, {merged.key: [hull(merged.parts)]}, None).get(merged.key, ()):
+            if (whole.rows, whole.error) == (merged.rows, merged.error):
+                return [replace(merged, sql=whole.sql, sample=whole.sample)]
+    return results
 
 
 def _together(results: list[AuditResult]) -> AuditResult:
