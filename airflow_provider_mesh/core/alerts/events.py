@@ -35,6 +35,8 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The model's name, or the step's, such as `plan`."""
     cause: str
     traceback: str = ""
+    is_expected: bool = False
+    """True if the cause says it all, and the traceback shows only the engine. Webhooks do not get this field."""
     span: Span | None = None
     owner: str | None = None
     tags: tuple[str, ...] = ()

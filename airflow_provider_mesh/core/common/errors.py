@@ -43,6 +43,10 @@ class MeshError(Exception):
         return f"{self.at}: {self.message}" if self.at else self.message
 
 
+class PythonError(MeshError):
+    """An exception in a project's own Python. Its traceback is of use to the user."""
+
+
 @contextmanager
 def located(at: Location) -> Iterator[None]:
     """Gives this location to any `MeshError` that is raised inside without one."""

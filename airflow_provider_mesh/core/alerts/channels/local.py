@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from msgspec import field
+from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.channels.base import Channel, SettingError
 from airflow_provider_mesh.core.alerts.events import Alert
@@ -14,12 +15,15 @@ from airflow_provider_mesh.core.common.secrets import names_a_secret, remember
 
 
 class Console(Channel, frozen=True, kw_only=True):
-    """Prints alerts to standard output."""
+    """Prints alerts to standard output, without the tracebacks of expected errors."""
 
     type = "console"
 
     def send(self, alert: Alert, timeout: float) -> None:
-        sys.stdout.write(compose(alert).text() + "\n")
+        failures = tuple(
+            replace(failure, traceback="") if failure.is_expected else failure for failure in alert.event.failures
+        )
+        sys.stdout.write(compose(replace(alert, event=replace(alert.event, failures=failures))).text() + "\n")
         sys.stdout.flush()
 
 

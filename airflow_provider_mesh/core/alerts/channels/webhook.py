@@ -99,7 +99,8 @@ def payload(alert: Alert) -> dict[str, Any]:
         "reminder": alert.failing_since is not None,
     }
     failures = [asdict(failure) | {"interval": failure.interval} for failure in event.failures]
-    return fields | {"failures": [{key: failure[key] for key in failure if key != "span"} for failure in failures]}
+    hidden = ("span", "is_expected")
+    return fields | {"failures": [{key: failure[key] for key in failure if key not in hidden} for failure in failures]}
 
 
 def _is_credential(header: str) -> bool:

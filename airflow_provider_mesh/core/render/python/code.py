@@ -9,6 +9,7 @@ import inspect
 import re
 import sys
 import traceback
+from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, wraps
@@ -18,7 +19,7 @@ from types import ModuleType
 from typing import Any
 
 from airflow_provider_mesh.core.common import secrets
-from airflow_provider_mesh.core.common.errors import Location, MeshError
+from airflow_provider_mesh.core.common.errors import Location, MeshError, PythonError
 from airflow_provider_mesh.core.render.python.environment import EVERY_VARIABLE, watch_environment
 from airflow_provider_mesh.core.render.python.registry import Declaration, Registry
 from airflow_provider_mesh.core.render.python.sqlmesh_shim import SqlMeshShim
@@ -98,7 +99,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         try:
             with self._noticing_secrets(), _turns.taking(self, "running"):
                 yield
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, CancelledError) as error:
             raise self._located(error) from error
 
     @contextmanager
@@ -217,7 +218,7 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         at = next((Location(paths[file], line or 1) for file, line in reversed(places) if file in paths), None)
         if isinstance(error, MeshError):
             return MeshError(error.message, error.at or at, error.diagnosis)
-        return MeshError(f"{type(error).__name__}: {error}", at)
+        return PythonError(f"{type(error).__name__}: {error}".removesuffix(": "), at)
 
     @cached_property
     def _definitions(self) -> dict[str, list[ast.stmt]]:

@@ -82,6 +82,7 @@ class DuckDB(Warehouse):
         self.catalog = connection.catalog
         self.address = connection.main.path
         self._resources = ExitStack()
+        self._in_use = threading.RLock()
         self._repeat_signal: Callable[[], None] = lambda: None
         try:
             with self._translated():
@@ -146,6 +147,7 @@ class DuckDB(Warehouse):
     def connect(self) -> Self:
         other = copy(self)
         other.in_transaction, other.is_cancelled, other._recorded, other._resources = False, False, None, ExitStack()
+        other._in_use = threading.RLock()
         other._db = other._resources.enter_context(self._db.cursor())
         other._repeat_signal = other._resources.enter_context(interrupting(other._db.interrupt))
         return other
@@ -226,8 +228,9 @@ class DuckDB(Warehouse):
             for name, frame in rows.frames.items():
                 self._db.register(name, frame)
         self.execute(sql.create("TABLE", table, rows.query, temporary=not table.db))
-        for name in rows.frames:
-            self._db.unregister(name)
+        with self._translated():
+            for name in rows.frames:
+                self._db.unregister(name)
 
     def create_schema_of(self, key: str) -> None:
         with _CREATING_SCHEMA:
@@ -262,7 +265,9 @@ class DuckDB(Warehouse):
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
-            yield
+            # A Python model's threads share its connection, where each statement discards the result before it.
+            with self._in_use:
+                yield
         except duckdb.Error as error:
             message = str(error).split("\n\nLINE ")[0].strip()
             is_conflict = isinstance(error, duckdb.TransactionException) and "conflict" in message.lower()
