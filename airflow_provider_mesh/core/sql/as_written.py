@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from sqlglot import Dialect, exp
-from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.tokenizer_core import Token, TokenType
 
 _Arguments = list[list[Token]]
@@ -48,7 +47,7 @@ def statements(text: str, dialect: str) -> list[exp.Expr]:
     """
     reader = Dialect.get_or_raise(dialect)
     tokens = reader.tokenize(text)
-    is_duckdb = isinstance(reader, DuckDB)
+    is_duckdb = reader == "duckdb"
     if is_duckdb:
         _mark_garbled_calls(tokens)
     trees = [tree for tree in reader.parser().parse(tokens, text) if tree is not None]
@@ -60,7 +59,7 @@ def statements(text: str, dialect: str) -> list[exp.Expr]:
             _keep_null_treatment(node)
         elif is_duckdb and node.name.lower() in _GARBLED and exp.SQLGLOT_ANONYMOUS in (node.comments or ()):
             node.pop_comments()
-            node.meta[_ONLY_IN] = DuckDB
+            node.meta[_ONLY_IN] = type(reader)
     return trees
 
 

@@ -9,7 +9,6 @@ import inspect
 import re
 import sys
 import traceback
-from asyncio import CancelledError
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, wraps
@@ -99,7 +98,10 @@ class Code(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         try:
             with self._noticing_secrets(), _turns.taking(self, "running"):
                 yield
-        except (Exception, SystemExit, CancelledError) as error:
+        except BaseException as error:
+            # By name, as importing asyncio would slow every command.
+            if not (isinstance(error, Exception | SystemExit) or type(error).__name__ == "CancelledError"):
+                raise
             raise self._located(error) from error
 
     @contextmanager
