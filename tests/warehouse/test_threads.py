@@ -4,11 +4,14 @@ import os
 import signal
 import subprocess
 import threading
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.state.store import Store
+from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
 from airflow_provider_mesh.operators.base import Terminated
 from airflow_provider_mesh.operators.project import MeshProjectOperator
 from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
@@ -114,6 +117,8 @@ def test_set_config_in_before_all_reaches_every_connection(tmp_path, postgres, m
 def test_python_models_run_on_the_main_thread(project):
     model = """
 import threading
+from contextlib import closing
+from pathlib import Path
 from sqlmesh import model
 
 @model("s.{}", kind="FULL", columns={{"v": "boolean"}})
@@ -240,3 +245,20 @@ def test_a_task_that_airflow_stops_builds_nothing_more(tmp_path, monkeypatch):
     finally:
         signal.signal(signal.SIGTERM, earlier)
     assert not shop.tables()
+
+
+def test_a_late_interruption_spares_the_rollback(monkeypatch):
+    with closing(IN_MEMORY.open(Path())) as warehouse:
+        late, send, was_waiting = threading.Thread(target=warehouse.interrupt), warehouse.send, []
+
+        def send_while_interrupted(text):
+            late.start()
+            late.join(0.2)
+            was_waiting.append(late.is_alive())
+            return send(text)
+
+        warehouse.begin()
+        monkeypatch.setattr(warehouse, "send", send_while_interrupted)
+        warehouse.rollback()
+        late.join()
+    assert was_waiting == [True]

@@ -83,6 +83,7 @@ class DuckDB(Warehouse):
         self.address = connection.main.path
         self._resources = ExitStack()
         self._in_use = threading.RLock()
+        self._rolling_back = threading.Lock()
         self._repeat_signal: Callable[[], None] = lambda: None
         try:
             with self._translated():
@@ -99,8 +100,9 @@ class DuckDB(Warehouse):
         if (main := catalogs[self.catalog]).is_local_file:
             self._take_turn(Path(main.path))
         self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
-        self._repeat_signal = self._resources.enter_context(interrupting(self._db.interrupt))
-        settings = {"file_search_path": str(root), **connection.connector_config, "TimeZone": "UTC"}
+        self._repeat_signal = self._resources.enter_context(interrupting(self.interrupt))
+        own = {"file_search_path": str(root), "enable_progress_bar": False, "TimeZone": "UTC"}
+        settings = {**own, **connection.connector_config, "TimeZone": "UTC"}
         for extension in connection.extensions:
             self._load_extension(extension)
         for name, value in settings.items():
@@ -111,7 +113,7 @@ class DuckDB(Warehouse):
             if name != "memory":
                 self._attach(name, attachment, read_only and attachment.is_local_file)
         self.execute(use := exp.Use(this=exp.table_(self.catalog, quoted=True)))
-        self._set_up = [_set("file_search_path", str(root)), _set("TimeZone", "UTC"), self.text(use)]
+        self._set_up = [*(_set(*setting) for setting in own.items()), self.text(use)]
         self._is_configured = bool(connection.connector_config)
 
     def _take_turn(self, path: Path) -> None:
@@ -148,8 +150,9 @@ class DuckDB(Warehouse):
         other = copy(self)
         other.in_transaction, other.is_cancelled, other._recorded, other._resources = False, False, None, ExitStack()
         other._in_use = threading.RLock()
+        other._rolling_back = threading.Lock()
         other._db = other._resources.enter_context(self._db.cursor())
-        other._repeat_signal = other._resources.enter_context(interrupting(other._db.interrupt))
+        other._repeat_signal = other._resources.enter_context(interrupting(other.interrupt))
         return other
 
     def set_up(self, statements: Sequence[str]) -> None:
@@ -180,8 +183,13 @@ class DuckDB(Warehouse):
         return dict(self.fetch("SELECT name, value FROM duckdb_settings()"))
 
     def interrupt(self) -> None:
-        with suppress(duckdb.ConnectionException):
+        with self._rolling_back, suppress(duckdb.ConnectionException):
             self._db.interrupt()
+
+    def rollback(self) -> None:
+        # The interruption that a signal asks for may come only now, when its exception has already ended the query.
+        with self._rolling_back:
+            super().rollback()
 
     def text(self, statement: Statement) -> str:
         """Adds the catalog to a name like `shop.orders`, which DuckDB calls ambiguous in `shop.duckdb`."""
