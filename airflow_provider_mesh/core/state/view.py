@@ -50,7 +50,7 @@ class StateView:
 
     def snapshots(self, snapshots_id: str) -> Snapshots:
         """Returns a stored set of snapshots. An empty id gives none."""
-        return _present(self.snapshot_sets.get("", snapshots_id), "lineup", snapshots_id) if snapshots_id else {}
+        return _present(self.snapshot_sets.get("", snapshots_id), "snapshots", snapshots_id) if snapshots_id else {}
 
     def environment(self, name: str) -> Environment:
         """Returns an environment's record. One that was never planned has revision 0."""
