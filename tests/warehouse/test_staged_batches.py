@@ -43,3 +43,10 @@ def test_statements_keep_their_order_and_audits_see_what_they_wrote(project):
     project.write({"models/a.sql": model, "audits/counted.sql": audit})
     project.run(PLAN)
     assert (project.rows("FROM s.a"), project.rows("FROM raw.counted")) == ([[1, 5]], [[1]])
+
+
+def test_an_audit_of_a_column_named_like_the_inbox_does_not_empty_it(project):
+    block = "MODEL (name s.a, kind INCREMENTAL_UNMANAGED, audits (not_null(columns := (inbox_id))))"
+    project.write({"models/a.sql": f"{block}; SELECT NULL::INT AS inbox_id FROM raw.inbox; DELETE FROM raw.inbox"})
+    project.run(PLAN, ok=False, mentions=["not_null"])
+    assert project.rows("FROM raw.inbox") == [[1, 1]]

@@ -203,8 +203,8 @@ class StagedBatch(Batch):
             super().run(self._redirected(self._put_off.pop(0)))
 
     def _is_read_by_audit(self, table: exp.Table) -> bool:
-        texts = [audit.query.text if audit.query else " ".join(audit.arguments.values()) for audit in self.model.audits]
-        return any(table.name.lower() in text.lower() for text in texts)
+        key = names.key_of(table, self._warehouse.catalog)
+        return any(key in audit.reads for audit in self.model.audits)
 
     def _as_one_write(self) -> Write | None:
         if not self._working or self._is_clone:
