@@ -73,15 +73,15 @@ class MeshDag(DAG):
             environment=environment,
             gateway=gateway,
             conn_id=conn_id,
-            select=_as_tuple(select),
-            exclude=_as_tuple(exclude),
+            select=select,
+            exclude=exclude,
             auto_apply=auto_apply,
-            operator_args=operator_args or {},
-            model_args=model_args or {},
+            operator_args=operator_args,
+            model_args=model_args,
             sensor_per_audit=sensor_per_audit,
             group_by_schema=group_by_schema,
             mode=mode,
-            assets=None if assets is True else _as_tuple(assets or None),
+            assets=assets,
         )
         nodes = spec.nodes
         if "schedule" not in kwargs:
@@ -151,21 +151,32 @@ class MeshTaskGroup(TaskGroup):
             environment=environment,
             gateway=gateway,
             conn_id=conn_id,
-            select=_as_tuple(select),
-            exclude=_as_tuple(exclude),
+            select=select,
+            exclude=exclude,
             auto_apply=auto_apply,
-            operator_args=operator_args or {},
-            model_args=model_args or {},
+            operator_args=operator_args,
+            model_args=model_args,
             sensor_per_audit=sensor_per_audit,
             group_by_schema=group_by_schema,
             mode=mode,
-            assets=None if assets is True else _as_tuple(assets or None),
+            assets=assets,
         )
         _add_tasks(self, spec)
 
 
 def _make_spec(
-    dag_id: str, group: TaskGroup | None, folder: Path, *, environment: str, gateway: str | None, **arguments: Any
+    dag_id: str,
+    group: TaskGroup | None,
+    folder: Path,
+    *,
+    environment: str,
+    gateway: str | None,
+    select: Selectors | None,
+    exclude: Selectors | None,
+    operator_args: Mapping[str, Any] | None,
+    model_args: Mapping[str, Mapping[str, Any]] | None,
+    assets: bool | Selectors,
+    **arguments: Any,
 ) -> ProjectSpec:
     if not re.fullmatch(r"[\w-]{1,40}", environment):
         raise ValueError(f"{environment!r} cannot name an environment. Use 1 to 40 letters, digits and underscores.")
@@ -185,6 +196,11 @@ def _make_spec(
         manifest=manifest,
         environment=read_environment(environment),
         gateway=gateway,
+        select=_as_tuple(select),
+        exclude=_as_tuple(exclude),
+        operator_args=operator_args or {},
+        model_args=model_args or {},
+        assets=None if assets is True else _as_tuple(assets or None),
         **arguments,
     )
 

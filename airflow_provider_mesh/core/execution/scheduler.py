@@ -101,12 +101,12 @@ class _Workers:
             if not self._running and (len(together) < 2 or self._limit == 1):
                 return self._build_here(self._waiting.pop(0))
             # Python models stay on this thread, where they can set signal handlers. They take turns anyway.
-            python = [name for name in together if self._context.graph.model(name).function]
-            for name in [name for name in together if name not in python][: max(self._limit - len(self._running), 0)]:
-                self._start(name)
-            if python and len(self._running) < self._limit:
-                self._waiting.remove(python[0])
-                return self._build_here(python[0])
+            for name in together:
+                if self._has_room() and not self._is_python(name):
+                    self._start(name)
+            if self._has_room() and (python := next(filter(self._is_python, together), None)):
+                self._waiting.remove(python)
+                return self._build_here(python)
             name, result = self._results.get()
             del self._running[name]
             if isinstance(result, Outcome):
@@ -130,6 +130,12 @@ class _Workers:
         if self._has_started:
             self._context.session.store.refresh()
 
+    def _has_room(self) -> bool:
+        return len(self._running) < self._limit
+
+    def _is_python(self, name: str) -> bool:
+        return bool(self._context.graph.model(name).function)
+
     def _must_be_alone(self, name: str) -> bool:
         return self._context.warehouse.is_embedded and self._runs_users_code(name)
 
@@ -140,8 +146,8 @@ class _Workers:
         if not self._runs_users_code(name):
             return _build_and_audit(self._context, name)
         self._has_started = True
-        if idle := self._idle.pop() if self._idle else None:
-            idle[1].close()
+        if self._idle:
+            self._idle.pop()[1].close()
         with self._context.session.for_users_code() as session:
             return _build_and_audit(self._context.on(session), name)
 
