@@ -14,8 +14,9 @@ from airflow_provider_mesh.core.alerts.events import Event, EventKind
 from airflow_provider_mesh.core.alerts.store import FileStore
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD
+from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.report import Reporter, tally
-from airflow_provider_mesh.core.execution.results import Outcome, failure_of
+from airflow_provider_mesh.core.execution.results import Outcome
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api

@@ -10,7 +10,8 @@ from airflow.sdk import BaseOperator, Context
 from airflow_provider_mesh.compat import AirflowException, AirflowSkipException, has_lineage_listener
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.execution.results import Outcome, failure_of
+from airflow_provider_mesh.core.execution.causes import failure_of
+from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 

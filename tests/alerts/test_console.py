@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_provider_mesh.core.execution.results import failure_of
+from airflow_provider_mesh.core.execution.causes import failure_of
 from tests.alerts.support import event, router
 from tests.engine.harness import Shop
 

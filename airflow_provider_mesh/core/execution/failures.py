@@ -9,8 +9,8 @@ from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.checks.types.typecheck import explain_failure
 from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, Spans
+from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.context import RunContext
-from airflow_provider_mesh.core.execution.results import failure_of
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.planning import intervals
 from airflow_provider_mesh.core.planning.acceptance import blockers

@@ -1,13 +1,9 @@
 """What became of one model in one step, as plain data that fits into an XCom."""
 
-import traceback
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Failure
-from airflow_provider_mesh.core.common import secrets
-from airflow_provider_mesh.core.common.errors import MeshError, PythonError
 from airflow_provider_mesh.core.common.time.spans import Spans
 
 
@@ -33,18 +29,3 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     def with_log_url(self, url: str) -> "Outcome":
         """Returns the outcome with a link to the task's log in each failure."""
         return replace(self, failures=tuple(replace(failure, log_url=url) for failure in self.failures))
-
-
-def failure_of(subject: str, error: BaseException) -> Failure:
-    """Describes an exception as a failure, with secrets masked."""
-    cause = str(error) if isinstance(error, MeshError) else f"{type(error).__name__}: {error}"
-    trace = "".join(traceback.format_exception(error))
-    return Failure(
-        subject=subject, cause=secrets.mask(cause), traceback=secrets.mask(trace), is_expected=_is_expected(error)
-    )
-
-
-def _is_expected(error: BaseException) -> bool:
-    if not isinstance(error, MeshError) or isinstance(error, PythonError):
-        return False
-    return not isinstance(error.__cause__, MeshError) or _is_expected(error.__cause__)
