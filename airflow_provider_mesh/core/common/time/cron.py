@@ -1,5 +1,6 @@
 """When a cron ticks."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import pairwise
@@ -15,14 +16,16 @@ from airflow_provider_mesh.core.common.time.units import Unit
 @lru_cache(maxsize=1024)
 def latest_tick(cron: str, zone: str, at: int) -> int:
     """Returns the last tick at or before `at`."""
-    tick = int(croniter(cron, datetime.fromtimestamp(at + 1, ZoneInfo(zone))).get_prev(float))
-    return latest_tick(cron, zone, tick - 1) if _is_repeat(cron, zone, tick) else tick
+    # If the clocks have just gone back, that tick may have a later time of day than `at`.
+    offsets = {_offset(zone, at), _offset(zone, at - DAY)}
+    return max(next(tick for tick in _ticks_before(cron, zone, at + 1 + offset) if tick <= at) for offset in offsets)
 
 
 def next_tick(cron: str, zone: str, after: int) -> int:
     """Returns the first tick after `after`."""
-    tick = int(croniter(cron, datetime.fromtimestamp(after, ZoneInfo(zone))).get_next(float))
-    return next_tick(cron, zone, tick) if _is_repeat(cron, zone, tick) else tick
+    # If the clocks are about to go back, that tick may have an earlier time of day than `after`.
+    offsets = {_offset(zone, after), _offset(zone, after + DAY)}
+    return min(next(tick for tick in _ticks_after(cron, zone, after + offset) if tick > after) for offset in offsets)
 
 
 def horizon(cron: str, zone: str, unit: Unit, now: int, *, whole: bool) -> int:
@@ -54,9 +57,37 @@ def _utc_midnight_of_date(at: int, zone: str) -> int:
     return int(datetime(local.year, local.month, local.day, tzinfo=UTC).timestamp())
 
 
-def _is_repeat(cron: str, zone: str, tick: int) -> bool:
-    """Tells whether the tick repeats a time of day as the clocks go back. A cron that names its hours skips it."""
-    return bool(datetime.fromtimestamp(tick, ZoneInfo(zone)).fold) and croniter(cron).expanded[1] != ["*"]
+def _offset(zone: str, at: int) -> int:
+    """Returns how many seconds the zone's clocks are ahead of UTC at that instant."""
+    return int(datetime.fromtimestamp(at, ZoneInfo(zone)).replace(tzinfo=UTC).timestamp()) - at
+
+
+def _ticks_before(cron: str, zone: str, wall_time: int) -> Iterator[int]:
+    schedule = croniter(cron, datetime.fromtimestamp(wall_time, UTC))
+    while True:
+        yield from reversed(_ticks_at(schedule, zone, int(schedule.get_prev(float))))
+
+
+def _ticks_after(cron: str, zone: str, wall_time: int) -> Iterator[int]:
+    schedule = croniter(cron, datetime.fromtimestamp(wall_time, UTC))
+    while True:
+        yield from _ticks_at(schedule, zone, int(schedule.get_next(float)))
+
+
+def _ticks_at(schedule: croniter, zone: str, wall_time: int) -> list[int]:
+    """Returns the ticks for a wall time: what the zone's clocks show, counted in seconds as if it were UTC.
+
+    A cron of every hour ticks whenever the clocks show that time, so twice or never as they change. One that names its
+    hours ticks once: the first time, or as soon as the clocks have jumped past it.
+
+    croniter is given no zone, because 6.0, which Airflow 3.1 pins, misplaces the ticks near a change of the clocks.
+    """
+    shown = datetime.fromtimestamp(wall_time, UTC).replace(tzinfo=ZoneInfo(zone))
+    first, second = (int(shown.replace(fold=fold).timestamp()) for fold in (0, 1))
+    is_skipped = first > second
+    if schedule.expanded[1] == ["*"]:
+        return [] if is_skipped else sorted({first, second})
+    return _ticks_at(schedule, zone, wall_time + 60) if is_skipped else [first]
 
 
 @lru_cache(maxsize=256)
