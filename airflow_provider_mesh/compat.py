@@ -6,15 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import (
-    AirflowException,
-    AirflowFailException,
-    AirflowSkipException,
-    AirflowTaskTimeout,
-    SkipMixin,
-    conf,
-    redact,
-)
+import airflow
+from airflow.sdk._shared.secrets_masker import redact
+
+# Airflow 3.2 moved these to the task SDK. The common-compat provider that 3.1 pins is too old to bridge that.
+if TYPE_CHECKING or not airflow.__version__.startswith("3.1."):
+    from airflow.sdk.bases.skipmixin import SkipMixin
+    from airflow.sdk.configuration import conf
+    from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+else:
+    from airflow.configuration import conf
+    from airflow.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+    from airflow.providers.standard.utils.skipmixin import SkipMixin
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseOperator, Context, TaskGroup
