@@ -1,12 +1,16 @@
 PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 VENV ?= .venv
-SERVERS ?= .servers
+LOWEST_VENV ?= .venv-lowest
+export SERVERS ?= .servers
 BIN := $(abspath $(VENV))/bin
-PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+PARALLEL := -n 2 --dist loadgroup
+PYTEST := $(BIN)/pytest $(PARALLEL)
+LOWEST_TESTS ?= tests/airflow/test_first_run.py tests/conformance/test_scenarios.py::test_scenario \
+	tests/engine/test_time.py tests/project/test_own_dialect.py tests/project/test_window_use.py airflow_provider_mesh/core
 
-export PATH := $(BIN):$(PATH)
+export PATH := $(BIN):$(PATH):$(abspath $(SERVERS))/chromium/bin
 
-.PHONY: help demo demo-break demo-fix test test-distributed quick lint bench
+.PHONY: help demo demo-break demo-fix test test-lowest test-distributed programs quick lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-17s %s\n", $$1, $$2}' Makefile
@@ -20,11 +24,19 @@ demo-break: $(VENV)/.installed-demo ## Send a bad batch to the running demo
 demo-fix: $(VENV)/.installed-demo ## Repair the source and clear the red sensor
 	@$(BIN)/python -u -m demo fix
 
-test: lint ## Run every check and every test
+test: lint programs ## Run every check and every test
 	$(PYTEST)
 
-test-distributed: $(VENV)/.installed-dev-distributed $(SERVERS)/.installed ## Test Trino, Celery workers and the compose file
-	PATH="$$PATH:$(abspath $(SERVERS))/bin" $(PYTEST) tests/distributed
+test-lowest: $(LOWEST_VENV)/.installed ## Run the scenarios and a real DAG on the lowest supported versions
+	$(LOWEST_VENV)/bin/python -m tests.install.bounds
+	$(LOWEST_VENV)/bin/pytest $(PARALLEL) $(LOWEST_TESTS)
+
+test-distributed: $(VENV)/.installed-dev-distributed programs ## Test Trino, Celery workers and the compose file
+	@$(BIN)/python -m tests.programs distributed
+	PATH="$$PATH:$(abspath $(SERVERS))/distributed/bin" $(PYTEST) tests/distributed
+
+programs: $(VENV)/.installed-dev ## Find Postgres and Chromium, or install them into .servers
+	@$(BIN)/python -m tests.programs postgres chromium
 
 quick: $(VENV)/.installed-dev ## Run the conformance scenarios and the doctests
 	$(PYTEST) -m "not slow" tests/conformance airflow_provider_mesh/core
@@ -38,10 +50,15 @@ lint: $(VENV)/.installed-dev ## Check style, types and layers
 bench: $(VENV)/.installed-dev ## Measure it beside its peers; BENCH="cli parse" picks groups
 	@$(BIN)/python -m benchmarks $(BENCH)
 
-$(SERVERS)/.installed:
-	@echo "Installing Trino, Redis and Compose into $(SERVERS)..."
-	@micromamba create --yes --quiet --prefix $(abspath $(SERVERS)) --override-channels --channel conda-forge \
-		trino-server=434 redis-server docker-compose
+# The libraries that are not ours to bound are those of the day after Airflow 3.1.0, which later ones have broken.
+LOWEST_INSTALL = $(BIN)/uv pip install --quiet --python $(LOWEST_VENV) --exclude-newer 2025-09-26 \
+	--exclude-newer-package duckdb=false --exclude-newer-package sqlglot=false
+
+$(LOWEST_VENV)/.installed: pyproject.toml | $(VENV)/bin/uv
+	@echo "Installing the lowest versions into $(LOWEST_VENV)..."
+	@$(BIN)/uv venv --quiet --clear --python 3.11 $(LOWEST_VENV)
+	@$(LOWEST_INSTALL) --resolution lowest-direct --editable ".[apprise,demo,openlineage,pandas,postgres,trino]"
+	@$(LOWEST_INSTALL) --editable ".[test]"
 	@touch $@
 
 $(VENV)/bin/python:

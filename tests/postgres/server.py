@@ -1,4 +1,4 @@
-"""A real Postgres on loopback, from Debian's binaries or from those on the PATH."""
+"""A real Postgres on loopback, from the programs that `tests/programs.py` finds."""
 
 import os
 import shutil
@@ -11,14 +11,18 @@ from uuid import uuid4
 import psycopg
 
 from demo.airflow import LOOPBACK, free_port
+from tests.programs import find_postgres
 
 PASSWORD = "pa$$w#rd: 1"
+# Postgres refuses to run as root.
+USER = "nobody" if os.geteuid() == 0 else None
 
 
 class PostgresServer:
     def __init__(self, folder):
         self._folder, self.port = folder, free_port()
-        self._bin = Path(shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))).parent
+        self._bin = find_postgres()
+        assert self._bin, "Postgres is not installed. Run: make programs"
 
     def create(self):
         (self._folder / "password").write_text(PASSWORD)
@@ -49,18 +53,16 @@ class PostgresServer:
         return name
 
     def _run(self, program, *arguments):
-        # Postgres refuses to run as root.
-        user = "postgres" if os.geteuid() == 0 else None
         subprocess.run(
-            [self._bin / program, *arguments], cwd=self._folder, user=user, check=True, stdout=subprocess.DEVNULL
+            [self._bin / program, *arguments], cwd=self._folder, user=USER, check=True, stdout=subprocess.DEVNULL
         )
 
 
 @contextmanager
 def running_postgres():
     with tempfile.TemporaryDirectory() as folder:
-        if os.geteuid() == 0:
-            shutil.chown(folder, "postgres")
+        if USER:
+            shutil.chown(folder, USER)
         server = PostgresServer(Path(folder))
         server.create()
         server.control("start")
