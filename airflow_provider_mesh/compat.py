@@ -13,10 +13,24 @@ from airflow.sdk._shared.secrets_masker import redact
 if TYPE_CHECKING or not airflow.__version__.startswith("3.1."):
     from airflow.sdk.bases.skipmixin import SkipMixin
     from airflow.sdk.configuration import conf
-    from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+    from airflow.sdk.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowRescheduleException,
+        AirflowSensorTimeout,
+        AirflowSkipException,
+        AirflowTaskTimeout,
+    )
 else:
     from airflow.configuration import conf
-    from airflow.exceptions import AirflowException, AirflowFailException, AirflowSkipException, AirflowTaskTimeout
+    from airflow.exceptions import (
+        AirflowException,
+        AirflowFailException,
+        AirflowRescheduleException,
+        AirflowSensorTimeout,
+        AirflowSkipException,
+        AirflowTaskTimeout,
+    )
     from airflow.providers.standard.utils.skipmixin import SkipMixin
 
 if TYPE_CHECKING:
@@ -41,6 +55,14 @@ def timetable_setting(timetable: object, name: str) -> object:
 def attempt_of(context: "Context") -> int:
     """Returns a number that rises when a person clears the task. A retry raises the try number, but not max_tries."""
     return int((context["ti"].max_tries or 0) - (context["task"].retries or 0))
+
+
+def fails_for_good(error: BaseException, context: "Context") -> bool:
+    """Tells whether an error leaves the running task red, and not skipped, rescheduled or up for a retry."""
+    if isinstance(error, AirflowSkipException | AirflowRescheduleException):
+        return False
+    ti = context["ti"]
+    return isinstance(error, AirflowFailException | AirflowSensorTimeout) or ti.try_number > (ti.max_tries or 0)
 
 
 def set_upstream(task: "BaseOperator", upstream: Sequence["BaseOperator"]) -> None:

@@ -20,8 +20,12 @@ from airflow_provider_mesh.timetable import MeshTimetable
 Selectors = str | Sequence[str]
 _TRIGGER_FORM = {
     "start": ("Start", "Recompute from this day or time, such as 2024-01-31."),
-    "end": ("End", "Recompute up to and including this day."),
-    "select": ("Models", "What to recompute, such as shop.orders or tag:finance. What reads them follows."),
+    "end": ("End", "Recompute up to and including this day, or this hour."),
+    "select": (
+        "Models",
+        "What to recompute, such as shop.orders or tag:finance. What reads them follows. In a backfill, also tick "
+        "'Override parameters on existing runs': without it Airflow drops these fields, and every model is recomputed.",
+    ),
     "accept": ("Accept", "Publish the held batches of these models as they are."),
 }
 

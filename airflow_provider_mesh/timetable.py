@@ -10,7 +10,7 @@ from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 
 from airflow_provider_mesh.core.common.time.cron import catch_up_tick, latest_tick, next_tick
-from airflow_provider_mesh.core.common.time.spans import DAY
+from airflow_provider_mesh.core.common.time.spans import DAY, Span
 from airflow_provider_mesh.core.common.time.units import Unit
 
 _HOUR = 3600
@@ -44,7 +44,12 @@ class MeshTimetable(Timetable):
             raise AirflowTimetableInvalid("A MeshTimetable needs at least one cron.")
 
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
-        return self._ending_at(self._latest(int(run_after.timestamp())))
+        return _as_interval(self.last_interval(int(run_after.timestamp())))
+
+    def last_interval(self, at: int) -> Span:
+        """Returns the time between the last two ticks up to that moment."""
+        tick = self._latest(at)
+        return Span(self._latest(tick - 1), tick)
 
     def next_dagrun_info(
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
@@ -59,22 +64,21 @@ class MeshTimetable(Timetable):
             tick = max(tick, self._next(earliest - 1))
         if latest is not None and tick > latest:
             return None
-        return DagRunInfo.interval(*self._ending_at(tick))
+        start = self._latest(tick - 1)
+        if last_automated_data_interval and not last_automated_data_interval.end.microsecond:
+            # After a change of crons, an earlier run may have that logical date, and Airflow would drop this one.
+            start = max(start, int(last_automated_data_interval.end.timestamp()))
+        return DagRunInfo.interval(*_as_interval(Span(start, tick)))
 
-    def _backfill(self, start: int, last: int) -> DagRunInfo | None:
-        """Returns one run for the whole range. `last` is inclusive: a date means its day, and a time its hour."""
-        first_midnights, last_midnights = _midnights_of(start), _midnights_of(last)
-        start = min([start, *(day.int_timestamp for day in first_midnights)])
-        end = max([last // _HOUR * _HOUR + _HOUR, *(day.add(days=1).int_timestamp for day in last_midnights)])
+    def _backfill(self, first: int, last: int) -> DagRunInfo | None:
+        """Returns one run for the whole range."""
+        start, end = named_by_date(first, last)
         end = min(end, self._latest(int(time.time())))
         if start >= end:
             return None
         # Airflow reuses a run with the same start, and refuses one with the same end.
         unique = pendulum.duration(microseconds=time.time_ns() // 1000 % 499_999 + 1)
         return DagRunInfo.interval(pendulum.from_timestamp(start) + unique, pendulum.from_timestamp(end) - unique)
-
-    def _ending_at(self, tick: int) -> DataInterval:
-        return DataInterval(pendulum.from_timestamp(self._latest(tick - 1)), pendulum.from_timestamp(tick))
 
     def _latest(self, at: int) -> int:
         ticks = [latest_tick(cron, zone, at) for cron, zone in self.crons]
@@ -89,6 +93,17 @@ class MeshTimetable(Timetable):
         return [
             catch_up_tick(cron, zone, Unit(unit), latest_tick(cron, zone, at)) for cron, zone, unit in self.windowed
         ]
+
+
+def named_by_date(first: int, last: int) -> Span:
+    """Returns the time that two of Airflow's dates name, both included: a midnight means its day, a time its hour."""
+    start = min([first, *(day.int_timestamp for day in _midnights_of(first))])
+    end = max([last // _HOUR * _HOUR + _HOUR, *(day.add(days=1).int_timestamp for day in _midnights_of(last))])
+    return Span(start, end)
+
+
+def _as_interval(span: Span) -> DataInterval:
+    return DataInterval(pendulum.from_timestamp(span.start), pendulum.from_timestamp(span.end))
 
 
 def _midnights_of(at: int) -> list[pendulum.DateTime]:

@@ -24,6 +24,7 @@ from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.promote import Promotion, promote, run
 from airflow_provider_mesh.core.execution.session import Announce, Session, open_session
+from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.loaders.config.config import Config, load_config, read_document
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader
 from airflow_provider_mesh.core.loaders.project import Project
@@ -33,7 +34,7 @@ from airflow_provider_mesh.core.planning.plan import Plan
 from airflow_provider_mesh.core.planning.request import Request
 from airflow_provider_mesh.core.planning.review import Review, review
 from airflow_provider_mesh.core.planning.summary import as_data, summary_lines
-from airflow_provider_mesh.core.reports.asset_updates import close_run, note_warnings
+from airflow_provider_mesh.core.reports.asset_updates import close_run, give_back, note_warnings
 from airflow_provider_mesh.core.reports.column_lineage import ColumnLineage, column_lineage
 from airflow_provider_mesh.core.reports.completeness import why_incomplete
 from airflow_provider_mesh.core.reports.dependencies import as_page, dependencies

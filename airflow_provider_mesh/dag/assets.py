@@ -38,6 +38,9 @@ def extras_of(spec: "ProjectSpec", run: "api.RunContext", updates: Mapping[str, 
 
 def emit(context: Context, spec: "ProjectSpec", extras: Extras) -> None:
     """Adds an asset event for each model. Airflow records them only if the task succeeds."""
+    if extras and spec.alias not in (outlets := context["task"].outlets):
+        # A task that stands in for `promote`. In place: on Airflow 3.1 the outlets are read from a copy of the task.
+        outlets.append(spec.alias)
     events = context["outlet_events"][spec.alias]
     for name, extra in extras.items():
         events.add(model_asset(spec.manifest.project, name, spec.environment), extra)

@@ -47,9 +47,9 @@ class TaskBuilder:
         report = self._step(MeshReportOperator, "report", trigger_rule="all_done", retries=0)
         for task in self._tasks:
             set_upstream(task, [] if task.upstream_task_ids else [plan])
-        # Directly, as a skipped task does not pass on the wait for what is above it.
+        # Directly, as a task that is skipped, or not cleared with the others, does not wait for what is above it.
         set_upstream(promote, [plan, *self._tasks])
-        set_upstream(report, [promote])
+        set_upstream(report, [plan, *self._tasks, promote])
 
     def _add_models_on_demand(self) -> bool:
         """Adds only the tasks that are looked up, if this process runs a model's task. Returns whether it does.

@@ -1,5 +1,6 @@
 """Turns a DAG run's type, interval and trigger form into a request to the planner."""
 
+import difflib
 import math
 import re
 import time
@@ -12,20 +13,30 @@ from airflow.sdk import Context
 
 from airflow_provider_mesh.compat import attempt_of, timetable_setting
 from airflow_provider_mesh.core.common.environments import Policy
-from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.errors import did_you_mean
 from airflow_provider_mesh.core.common.time.cron import latest_tick
-from airflow_provider_mesh.core.common.time.moments import read_window
+from airflow_provider_mesh.core.common.time.moments import read_inclusive_window
 from airflow_provider_mesh.core.common.time.spans import Span
-from airflow_provider_mesh.core.planning.request import Deploy, RepeatLatest, Request, Restatement
+from airflow_provider_mesh.core.planning.request import (
+    Deploy,
+    RepeatLatest,
+    Request,
+    RequestError,
+    Restatement,
+    blamed_on_request,
+)
 from airflow_provider_mesh.dag.spec import ProjectSpec
+from airflow_provider_mesh.timetable import MeshTimetable, named_by_date
+
+_FIELDS = ("start", "end", "select", "accept")
+# The form's logical date is the moment when it was opened.
+_STILL_NOW = 3600
 
 
 def request_of(context: Context, spec: ProjectSpec) -> Request:
     """Returns what the DAG run asks for: the intervals that are due, a restatement, or the latest interval again."""
     run, clock = context["dag_run"], int(time.time())
-    form = ((run.conf or {}).get(spec.group_id) or {}) if spec.group_id else context["params"]
-    if not isinstance(form, Mapping):
-        raise MeshError(f"the trigger's '{spec.group_id}' must be an object with start, end, select or accept.")
+    form = _form(context, spec)
     until = min(interval_of(context).end, clock)
     request = Request(
         run_id=spec.run_key(run.run_id),
@@ -41,16 +52,18 @@ def request_of(context: Context, spec: ProjectSpec) -> Request:
         select=spec.select,
         exclude=spec.exclude,
         accept=_selectors(form, "accept"),
+        accept_as_of=_seconds(run.run_after),
     )
     if run.run_type == "scheduled":
         return request
-    window = read_window(_text(form, "start"), _text(form, "end"), clock)
-    if run.run_type == "backfill":
-        window = window or _backfilled(context, until)
-    if window:
-        return restating(request, Restatement(window, _selectors(form, "select")), clock)
-    moment = clock if run.run_type == "backfill" else min(_seconds(run.logical_date or run.run_after), clock)
-    repeated = None if request.accept else RepeatLatest(_selectors(form, "select"))
+    with blamed_on_request():
+        window = read_inclusive_window(_text(form, "start"), _text(form, "end"), clock)
+    select, is_backfill = _selectors(form, "select"), run.run_type == "backfill"
+    if span := window or (_backfilled(context, until) if is_backfill else _named_by_trigger(context, until)):
+        is_one_tick = is_backfill and not window and not isinstance(context["dag"].timetable, MeshTimetable)
+        return restating(request, Restatement(span, select, may_miss=is_one_tick), clock)
+    moment = clock if is_backfill else min(_seconds(run.logical_date or run.run_after), clock)
+    repeated = RepeatLatest(select) if select or not request.accept else None
     return replace(request, now=max(moment, until), restatement=repeated)
 
 
@@ -82,17 +95,49 @@ def _backfilled(context: Context, until: int) -> Span | None:
     return Span(until - int(delta.total_seconds()), until) if isinstance(delta, timedelta) else None
 
 
+def _named_by_trigger(context: Context, until: int) -> Span | None:
+    """Returns the past that a person has named by a data interval or a logical date. None if they mean "now"."""
+    run, timetable, interval = context["dag_run"], context["dag"].timetable, interval_of(context)
+    if not run.logical_date:
+        return None
+    date, asked_at = int(run.logical_date.timestamp()), int(run.run_after.timestamp())
+    if isinstance(timetable, MeshTimetable):
+        is_given, of_run = interval not in map(timetable.last_interval, (date, asked_at)), None
+    else:
+        # An interval that Airflow has inferred for now is the latest of its length.
+        is_given, of_run = asked_at - interval.end >= interval.end - interval.start, _backfilled(context, until)
+    if is_given and interval.start < interval.end:
+        return interval
+    named = named_by_date(date, date)
+    return (of_run or named) if named.end <= asked_at and asked_at - date > _STILL_NOW else None
+
+
+def _form(context: Context, spec: ProjectSpec) -> Mapping[str, Any]:
+    """Returns the trigger's fields. They come from the conf, as Airflow can be set not to copy that into `params`."""
+    conf = context["dag_run"].conf or {}
+    given = (conf.get(spec.group_id) or {}) if spec.group_id else conf
+    if not isinstance(given, Mapping):
+        raise RequestError(f"the trigger's '{spec.group_id}' must be an object with start, end, select or accept.")
+    for key in given.keys() - {*_FIELDS, *(() if spec.group_id else context["dag"].params)}:
+        # Left out in silence, a misspelt `select` would recompute every model.
+        if spec.group_id or difflib.get_close_matches(key.lower(), (*_FIELDS, "models"), cutoff=0.8):
+            raise RequestError(f"the trigger has no field '{key}'. {did_you_mean(key, _FIELDS)}")
+    return given if spec.group_id else {name: given.get(name, context["params"].get(name)) for name in _FIELDS}
+
+
 def _seconds(moment: datetime) -> int:
     return math.ceil(moment.timestamp())
 
 
 def _text(form: Mapping[str, Any], name: str) -> str | None:
     if not isinstance(value := form.get(name), str | None):
-        raise MeshError(f"the trigger's '{name}' must be text, such as 2024-01-31.")
-    return value
+        raise RequestError(f"the trigger's '{name}' must be text, such as 2024-01-31.")
+    return value and value.strip()
 
 
 def _selectors(form: Mapping[str, Any], name: str) -> tuple[str, ...]:
     given = form.get(name) or ()
+    if not isinstance(given, str | list | tuple):
+        raise RequestError(f"the trigger's '{name}' must be a model's name, or a list of them.")
     pieces = re.split(r"[,\n]", given) if isinstance(given, str) else given
     return tuple(filter(None, (str(piece).strip() for piece in pieces)))

@@ -99,6 +99,10 @@ class ProjectSpec:
         together = [audit for audit in node.audits if audit not in alone]
         return ({"-audits": together} if together else {}) | {f"-audit-{audit.label}": [audit] for audit in alone}
 
+    def is_sensor(self, task_id: str) -> bool:
+        """Tells whether one of the tasks in `models` stands for audits, and is not the model's own."""
+        return task_id != self.prefix + task_id_of(self.models[task_id])
+
     def matching(self, select: Sequence[str], exclude: Sequence[str] = ()) -> list[Node]:
         """Returns what the selectors choose, or nothing if they are wrong: a DAG that does not parse cannot alert."""
         try:
@@ -107,16 +111,18 @@ class ProjectSpec:
             return []
         return [node for node in self.manifest.nodes if node.name in chosen]
 
-    def selector_errors(self) -> list[str]:
-        """Returns what is wrong with the selectors among the arguments."""
-        errors = set()
-        others = [([selector], ()) for selector in (*self.model_args, *(self.assets or ()))]
-        for select, exclude in [(self.select, self.exclude), *others]:
+    def check_selectors(self) -> None:
+        """Raises if a selector among the arguments cannot be read, or matches no model."""
+        arguments = [
+            ("select", self.select, self.exclude),
+            *(("model_args", (selector,), ()) for selector in self.model_args),
+            ("assets", self.assets or (), ()),
+        ]
+        for argument, select, exclude in arguments:
             try:
                 self._choose(select, exclude)
             except MeshError as error:
-                errors.add(str(error))
-        return sorted(errors)
+                raise MeshError(f"the argument `{argument}` of the DAG {self.name}: {error}") from None
 
     def hook(self) -> MeshHook:
         """Returns a hook on the project."""

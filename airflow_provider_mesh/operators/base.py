@@ -2,25 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-import msgspec
 from airflow.sdk import BaseOperator, Context
 
-from airflow_provider_mesh.compat import AirflowException, AirflowSkipException, has_lineage_listener
+from airflow_provider_mesh.compat import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    has_lineage_listener,
+)
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.planning.request import RequestError
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
+from airflow_provider_mesh.operators import xcoms
+from airflow_provider_mesh.operators.run_tasks import STOPPED_BY_HAND, failed_outcome, task_states
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
-
-T = TypeVar("T")
-
-OUTCOME = "outcome"
 
 
 class Terminated(BaseException):
@@ -45,44 +48,45 @@ class MeshOperator(BaseOperator):
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
 
-    def push(self, context: Context, key: str, value: object) -> None:
-        """Stores a value in an XCom, as JSON."""
-        context["ti"].xcom_push(key, msgspec.json.decode(msgspec.json.encode(value)))
-
-    def pull(self, context: Context, task_id: str, key: str, kind: type[T]) -> T | None:
-        """Returns a task's XCom as the given type, or None if it left none."""
-        value = context["ti"].xcom_pull(task_ids=task_id, key=key)
-        return None if value is None else msgspec.convert(value, kind)
-
-    def states(self, context: Context, *task_ids: str) -> dict[str, str | None]:
-        """Returns the states of these tasks in this DAG run, or of all its tasks if none is named."""
-        run_id = context["run_id"]
-        found = context["ti"].get_task_states(self.dag_id, task_ids=list(task_ids) or None, run_ids=[run_id])
-        return dict(found.get(run_id, {}))
-
     def skip_if_host_skipped_plan(self, context: Context) -> None:
         """Skips this task if the DAG around its task group has skipped `plan`, as a branch may."""
         plan = self.spec.steps["plan"]
-        if self.spec.group_id and self.states(context, plan).get(plan) == "skipped":
+        if self.spec.group_id and task_states(context, plan).get(plan) == "skipped":
             raise AirflowSkipException("The plan was skipped.")
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Lets SIGTERM interrupt the block."""
+        self._is_working = True
+        try:
+            yield
+        finally:
+            self._is_working = False
 
     @contextmanager
     def reporting_errors(self, context: Context) -> Iterator[None]:
         """Turns an error into a failed outcome in an XCom, as `report` cannot read this task's log, and fails."""
-        self._is_working = True
         try:
-            yield
+            with self.working():
+                yield
+        except Terminated:
+            is_by_hand = task_states(context, self.task_id).get(self.task_id) != "running"
+            cause = STOPPED_BY_HAND if is_by_hand else "The task was told to stop, as when its worker shuts down."
+            self.log.error("%s The batch that was under way is rolled back.", cause)
+            xcoms.push(context, xcoms.OUTCOME, failed_outcome(self.subject, cause))
+            raise
+        except RequestError as error:
+            failure = Failure(subject=self.subject, cause=str(error), next_step="Trigger it again.", is_mistake=True)
+            xcoms.push(context, xcoms.OUTCOME, Outcome(model=self.subject, failures=(failure,)))
+            raise AirflowFailException(failure.cause) from None
         except BaseException as error:
-            self._is_working = False
             failure = failure_of(self.subject, error)
-            self.push(context, OUTCOME, Outcome(model=self.subject, failures=(failure,)))
+            xcoms.push(context, xcoms.OUTCOME, Outcome(model=self.subject, failures=(failure,)))
             if not isinstance(error, Exception):
                 raise
             if not isinstance(error, MeshError):
                 self.log.error("%s", failure.traceback)
             raise AirflowException(failure.cause) from None
-        finally:
-            self._is_working = False
 
     def on_kill(self) -> None:
         """Ends the work as Ctrl-C would, which cancels its queries. Airflow calls this from its SIGTERM handler."""
@@ -108,7 +112,15 @@ class MeshOperator(BaseOperator):
 
         return operator_lineage(self._lineage)
 
-    def log_failure(self, failure: Failure) -> None:
-        """Logs a failure with its interval, SQL and next step: as an error if it blocks, otherwise as a warning."""
-        details = [failure.cause, failure.interval and f"Interval: {failure.interval}", failure.sql, failure.next_step]
-        (self.log.error if failure.blocking else self.log.warning)("%s", "\n".join(filter(None, details)))
+    def log_outcome(self, outcome: Outcome) -> None:
+        """Logs what was accepted, and each failure with its interval, SQL and next step."""
+        for accepted in outcome.accepted:
+            self.log.warning("The audit %s of %s has failed. %s.", accepted.audit, accepted.model, accepted)
+        for failure in outcome.failures:
+            details = [
+                failure.cause,
+                failure.interval and f"Interval: {failure.interval}",
+                failure.sql,
+                failure.next_step,
+            ]
+            (self.log.error if failure.blocking else self.log.warning)("%s", "\n".join(filter(None, details)))

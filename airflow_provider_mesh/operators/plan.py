@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from airflow.sdk import Context
-from msgspec import Struct
 
 from airflow_provider_mesh.compat import SkipMixin
 from airflow_provider_mesh.core.alerts.events import EventKind
@@ -15,23 +14,12 @@ from airflow_provider_mesh.dag.run_request import request_of
 from airflow_provider_mesh.hooks.file_guard import require_same_file
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.notifications.settings import save_alert_settings
+from airflow_provider_mesh.operators import xcoms
 from airflow_provider_mesh.operators.base import MeshOperator
-from airflow_provider_mesh.sensors.audit import MeshAuditSensor
+from airflow_provider_mesh.operators.run_end import ending_run_if_last
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
-
-PLANNED = "planned"
-
-
-class Planned(Struct, kw_only=True):
-    """The XCom that `plan` leaves for `promote` and `report`."""
-
-    changes: tuple[str, ...]
-    files: str
-    """The digest of the project's files when this ran."""
-    has_targets: bool
-    """Whether the config has notification targets."""
 
 
 class MeshPlanOperator(MeshOperator, SkipMixin):
@@ -40,9 +28,10 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
     ui_color = "#dbeafe"
 
     def execute(self, context: Context) -> None:
-        plan = self.make_plan(context)
-        idle = [self.dag.get_task(task_id) for task_id in self._idle_tasks(plan)]
-        self.skip(context["ti"], idle)
+        idle: list[str] = []
+        with ending_run_if_last(self, context, skipping=idle):
+            idle += self._idle_tasks(self.make_plan(context))
+        self.skip(context["ti"], [self.dag.get_task(task_id) for task_id in idle])
 
     def make_plan(self, context: Context) -> "api.Plan":
         """Plans the run and applies the plan."""
@@ -53,13 +42,12 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
         def announce(kind: EventKind, summary: str) -> None:
             self.events.append(reporter.migration(kind, summary))
 
-        for error in spec.selector_errors():
-            self.log.error("In the DAG's arguments: %s", error)
         with self.reporting_errors(context):
-            request, has_targets = request_of(context, spec), not hook.config.alerts.is_empty
-            if has_targets:
+            if has_targets := not hook.config.alerts.is_empty:
                 save_alert_settings(spec)
+            request = request_of(context, spec)
             project = api.load_project(hook.config) if spec.auto_apply else None
+            spec.check_selectors()
             with hook.session(announce=announce) as session:
                 self.log.info("Warehouse: %s", session.warehouse.address)
                 require_same_file(session, spec.name, context)
@@ -69,8 +57,9 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
                 self.log.info("%s", "\n".join(line for _, line in api.summary_lines(checked.plan)))
                 plan = api.apply(session, checked)
         changes = tuple(change.model for change in plan.model_changes)
-        self.push(context, PLANNED, Planned(changes=changes, files=spec.manifest.content, has_targets=has_targets))
-        self.events.append(reporter.event("run_start"))
+        planned = xcoms.Planned(changes=changes, files=spec.manifest.content, has_targets=has_targets)
+        xcoms.push(context, xcoms.PLANNED, planned)
+        self.events.append(reporter.event("run_start", passed=("plan",)))
         if changes:
             self.events.append(reporter.event("apply_start", f"{len(changes)} model(s) changed"))
         return plan
@@ -104,7 +93,7 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
             if name in forecast.may_build
             or (
                 name in forecast.audits
-                if isinstance(tasks[task_id], MeshAuditSensor)
+                if self.spec.is_sensor(task_id)
                 else name in forecast.builds or name in plan.run.refused
             )
         ]

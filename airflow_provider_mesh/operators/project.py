@@ -9,11 +9,14 @@ from airflow_provider_mesh.compat import (
     AirflowSkipException,
     AirflowTaskTimeout,
 )
+from airflow_provider_mesh.core.execution.report import failures_of
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.dag import assets
-from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
-from airflow_provider_mesh.operators.plan import PLANNED, MeshPlanOperator, Planned
-from airflow_provider_mesh.operators.run_end import record_builds, report_promotion, report_run
+from airflow_provider_mesh.operators import xcoms
+from airflow_provider_mesh.operators.base import MeshOperator
+from airflow_provider_mesh.operators.plan import MeshPlanOperator
+from airflow_provider_mesh.operators.promotion import log_promotion, record_builds
+from airflow_provider_mesh.operators.run_end import report_run
 
 _UNSENT = "assets"
 
@@ -31,21 +34,20 @@ class MeshProjectOperator(MeshPlanOperator):
             with self.reporting_errors(context), self.spec.hook().session() as session:
                 outcomes, promotion = api.run(session, plan.run.id, lambda _: None)
                 promotion = replace(promotion, outcomes=tuple(outcomes))
-                promoted = report_promotion(self, context, session, promotion)
+                promoted = log_promotion(self, context, session, promotion)
                 extras = record_builds(self, context, session, promotion)
         except (AirflowException, AirflowTaskTimeout):
-            if not (failed := self.pull(context, self.task_id, OUTCOME, Outcome)):
+            if not (failed := xcoms.pull(context, self.task_id, xcoms.OUTCOME, Outcome)):
                 raise
             own_outcome, promoted = failed, None
         ti = context["ti"]
-        has_failed = any(outcome.failed for outcome in (own_outcome, *(promoted.outcomes if promoted else ())))
-        if has_failed and ti.try_number <= (ti.max_tries or 0):
+        failures = failures_of([own_outcome, *(promoted.outcomes if promoted else ())])
+        if any(not failure.is_mistake for failure in failures) and ti.try_number <= (ti.max_tries or 0):
             raise AirflowException("Something failed. The next try resumes where this one stopped.")
-        try:
-            report_run(self, context, [own_outcome], self.pull(context, self.task_id, PLANNED, Planned), promoted)
-        except AirflowFailException:
-            self.push(context, _UNSENT, extras)
-            raise
+        planned = xcoms.pull(context, self.task_id, xcoms.PLANNED, xcoms.Planned)
+        if subjects := report_run(self, context, [own_outcome], planned, promoted):
+            xcoms.push(context, _UNSENT, extras)
+            raise AirflowFailException(f"Failed: {', '.join(subjects)}")
         assets.emit(context, self.spec, extras)
         self.skip(ti, [self.dag.get_task(self.spec.steps["assets"])])
 
@@ -57,6 +59,6 @@ class MeshAssetsOperator(MeshOperator):
     sends_events = False
 
     def execute(self, context: Context) -> None:
-        if not (extras := self.pull(context, self.spec.steps["run"], _UNSENT, assets.Extras)):
+        if not (extras := xcoms.pull(context, self.spec.steps["run"], _UNSENT, assets.Extras)):
             raise AirflowSkipException("No model has new rows to tell of.")
         assets.emit(context, self.spec, extras)

@@ -1,104 +1,93 @@
-"""How a DAG run ends, whether `promote` and `report` are tasks of their own or parts of the single `run` task."""
+"""How a DAG run ends: its alerts and its result.
 
-import time
-from typing import TYPE_CHECKING
+As a rule `promote` and `report` each do their part once. But Airflow lets a person run any task again without them, so
+whichever task comes last does what they would have done. All of it follows from the state, and can be repeated.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from airflow.sdk import Context
-from msgspec import Struct
 
-from airflow_provider_mesh.compat import AirflowFailException
-from airflow_provider_mesh.core.alerts.events import OpenFailures
-from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.compat import AirflowException, AirflowTaskTimeout, fails_for_good
+from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.report import failures_of, run_endings
 from airflow_provider_mesh.core.execution.results import Outcome
-from airflow_provider_mesh.dag.assets import Extras, extras_of
-from airflow_provider_mesh.notifications.callbacks import reporter_for
+from airflow_provider_mesh.notifications.callbacks import reporter_for, send_events
 from airflow_provider_mesh.operators.base import MeshOperator
-from airflow_provider_mesh.operators.plan import Planned
+from airflow_provider_mesh.operators.promotion import Emits, give_back_assets, promote_run
+from airflow_provider_mesh.operators.run_tasks import RunTasks, times_cleared
+from airflow_provider_mesh.operators.xcoms import PROMOTED, Planned, Promoted, pull
 from airflow_provider_mesh.plugin import store
 
-if TYPE_CHECKING:
-    from airflow_provider_mesh.core import api
 
-PROMOTED = "promoted"
-
-
-class Promoted(Struct, kw_only=True):
-    """The XCom that `promote` leaves for `report`."""
-
-    published: tuple[str, ...]
-    withheld: tuple[str, ...]
-    built: tuple[str, ...]
-    outcomes: tuple[Outcome, ...]
-    """Of the builds and audits that ran in this task, and not in a model's own."""
-    open: OpenFailures = OpenFailures()
-
-
-def report_promotion(
-    task: MeshOperator, context: Context, session: "api.Session", promotion: "api.Promotion"
-) -> Promoted:
-    """Logs a promotion, queues the alerts of its audits, and runs the janitor if that is due."""
-    from airflow_provider_mesh.core import api
-
-    if promotion.stale:
-        task.log.warning("Nothing is published: the files or the environment have changed since this run's plan.")
-    task.log.info("Published: %s.", ", ".join(promotion.published) or "no change")
-    for name, why in promotion.withheld.items():
-        task.log.warning("The change to %s is not published: %s.", name, why)
-    for name, reason in promotion.waiting.items():
-        task.log.warning("%s waits for %s.", name, reason)
-    reporter = reporter_for(task.spec, context)
-    outcomes = tuple(outcome.with_log_url(f"{reporter.url}/tasks/{task.task_id}") for outcome in promotion.outcomes)
-    for outcome in outcomes:
-        task.events += reporter.audits(outcome)
-        for failure in outcome.failures:
-            task.log_failure(failure)
-    run = session.state.runs.get("", task.spec.run_key(context["run_id"]))
-    built = api.totals(api.batches_of(session.state, run)) if run else {}
-    for table, why in api.janitor.sweep_if_due(session, int(time.time())).stuck.items():
-        task.log.warning("The janitor cannot drop %s: %s", table, why)
-    return Promoted(
-        published=promotion.published,
-        withheld=tuple(promotion.withheld),
-        built=tuple(sorted(built)),
-        outcomes=outcomes,
-        open=promotion.open,
-    )
+def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits) -> list[str]:
+    """Reports how the run stands, after promoting it again if a task has changed since. Returns what has failed."""
+    if not tasks.has_plan:
+        return report_run(task, context, tasks.failure_of_step("plan"), tasks.planned, None)
+    if tasks.state_of("promote") == "failed":
+        give_back_assets(task, context)
+        return report_run(
+            task, context, [*tasks.failures(None), *tasks.failure_of_step("promote")], tasks.planned, None
+        )
+    promoted = pull(context, task.spec.steps["promote"], PROMOTED, Promoted)
+    if not promoted or promoted.stamp != tasks.stamp:
+        task.log.info("Tasks were cleared or marked, and `promote` has not run since. Doing its work here.")
+        try:
+            with task.working():
+                promoted = promote_run(task, context, tasks, emits)
+        except Exception as error:
+            failed = Outcome(model="promote", failures=(failure_of("promote", error),))
+            failed = failed.with_log_url(f"{reporter_for(task.spec, context).url}/tasks/{task.task_id}")
+            return report_run(task, context, [*tasks.failures(None), failed], tasks.planned, None)
+    return report_run(task, context, [Outcome(model="promote")], tasks.planned, promoted)
 
 
-def record_builds(task: MeshOperator, context: Context, session: "api.Session", promotion: "api.Promotion") -> Extras:
-    """Records what the run built, for the Models page and for lineage. Returns the asset events that are due."""
-    from airflow_provider_mesh.core import api
-
-    run_key = task.spec.run_key(context["run_id"])
-    run = api.RunContext.open(session, run_key, published_only=True)
-    # Only a clear raises max_tries, so the tries in between emit the same events.
-    emitter = digest([run_key, context["ti"].max_tries])
-    built_here = {outcome.model for outcome in promotion.outcomes if outcome.built}
-    with session.store.update():
-        last_builds, updates = api.close_run(run.graph, built_here, emitter)
-    store.save_run_state(task.spec, run, last_builds, promotion.withheld)
-    task.collect_lineage(run, promotion.outcomes)
-    return extras_of(task.spec, run, updates)
+@contextmanager
+def ending_run_if_last(task: MeshOperator, context: Context, skipping: Collection[str] = ()) -> Iterator[None]:
+    """Ends the run after the block, if this task was run again and `report` was not. It is about to skip `skipping`."""
+    try:
+        yield
+    except (AirflowException, AirflowTaskTimeout) as error:
+        if fails_for_good(error, context):
+            _end_if_last(task, context, "failed", skipping)
+        raise
+    _end_if_last(task, context, "success", skipping)
 
 
 def report_run(
-    task: MeshOperator, context: Context, outcomes: list[Outcome], planned: Planned | None, promoted: Promoted | None
-) -> None:
-    """Queues the alerts that end the run, saves its failures for the Models page, and fails the task if it had any."""
-    outcomes = [*outcomes, *(promoted.outcomes if promoted else ())]
+    task: MeshOperator,
+    context: Context,
+    outcomes: Sequence[Outcome],
+    planned: Planned | None,
+    promoted: Promoted | None,
+) -> list[str]:
+    """Queues the alerts that end the run, and saves its failures for the Models page. Returns what has failed."""
+    tried_models, promoted = planned is not None, promoted or Promoted(withheld=planned.changes if planned else ())
+    outcomes = [*outcomes, *promoted.standing, *promoted.outcomes]
     reporter, failures = reporter_for(task.spec, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
-    summary = f"{len(promoted.built) if promoted else 0} built" + (f", {len(failed)} failed" if failed else "")
-    still_open = promoted.open if promoted else OpenFailures()
+    summary = f"{len(promoted.built)} built" + (f", {len(failed)} failed" if failed else "")
     if not planned or planned.has_targets:
-        withheld = bool(planned and planned.changes and (not promoted or promoted.withheld))
-        published = len(promoted.published) if promoted else 0
-        task.events += run_endings(reporter, outcomes, summary, still_open, published=published, withheld=withheld)
-    store.save_failures(task.spec, failures, tried_models=planned is not None)
+        withheld = bool(planned and planned.changes and promoted.withheld)
+        published = len(promoted.published)
+        task.events += run_endings(reporter, outcomes, summary, promoted.open, published=published, withheld=withheld)
+    if not any(failure.is_mistake for failure in failures):
+        store.save_failures(task.spec, failures, tried_models=tried_models)
     task.log.info("%s.", summary)
     for failure in failures:
-        blocked = f"\nIt blocked {', '.join(failure.blocked)}." if failure.blocked else ""
-        task.log.error("%s: %s%s", failure.subject, failure.cause, blocked)
-    if failed:
-        raise AirflowFailException(f"Failed: {', '.join(failed)}")
+        blocked = f"It blocked {', '.join(failure.blocked)}." if failure.blocked and not failure.is_mistake else ""
+        lines = [f"{failure.subject}: {failure.cause}", failure.interval, blocked, failure.next_step]
+        task.log.error("%s", "\n".join(filter(None, lines)))
+    return failed
+
+
+def _end_if_last(task: MeshOperator, context: Context, state: str, skipping: Collection[str]) -> None:
+    if not times_cleared(context) and task.subject != "promote":
+        return
+    tasks = RunTasks(task.spec, context)
+    tasks.states[task.task_id] = state
+    if tasks.comes_last(task.task_id, skipping):
+        task.log.info("`report` was not cleared with this task, so the run is ended here. Its colour stays as it was.")
+        end_run(task, context, tasks, "always" if state == "success" else "never")
+        send_events(context)

@@ -3,11 +3,14 @@
 from typing import Any
 
 from airflow.sdk import BaseSensorOperator, Context
+from msgspec.structs import replace
 
 from airflow_provider_mesh.compat import AirflowException, AirflowFailException
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.notifications.callbacks import reporter_for, send_events
-from airflow_provider_mesh.operators.base import OUTCOME, MeshOperator
+from airflow_provider_mesh.operators import xcoms
+from airflow_provider_mesh.operators.base import MeshOperator
+from airflow_provider_mesh.operators.run_end import ending_run_if_last
 
 
 class MeshAuditSensor(MeshOperator, BaseSensorOperator):
@@ -31,19 +34,27 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         super().__init__(timeout=timeout, mode=mode if timeout else "poke", **kwargs)
         self.audits, self.model_task_id = audits, model_task_id
 
+    def execute(self, context: Context) -> None:
+        with ending_run_if_last(self, context):
+            super().execute(context)
+
     def poke(self, context: Context) -> bool:
-        built = self.pull(context, self.model_task_id, OUTCOME, Outcome) if self.model_task_id else None
-        if built and not built.awaits_audit:
-            self.log.info("Passed before the rows were committed: %s.", ", ".join(self.audits))
+        built = xcoms.pull(context, self.model_task_id, xcoms.OUTCOME, Outcome) if self.model_task_id else None
+        if built and not (built.awaits_audit or built.failures):
+            self.log_outcome(
+                replace(built, accepted=tuple(each for each in built.accepted if each.audit in self.audits))
+            )
+            passed = ", ".join(label for label in built.passed_audits if label in self.audits)
+            self.log.info("%s.", f"Passed before the rows were committed: {passed}" if passed else "No batch is held")
             return True
         outcome = self._audit(context)
-        self.push(context, OUTCOME, outcome)
+        xcoms.push(context, xcoms.OUTCOME, outcome)
         reporter = reporter_for(self.spec, context)
         self.events[:] = reporter.audits(outcome.with_log_url(f"{reporter.url}/tasks/{self.task_id}"))
-        for failure in outcome.failures:
-            self.log_failure(failure)
+        self.log_outcome(outcome)
         if not outcome.failed:
-            self.log.info("Passed: %s.", ", ".join(outcome.passed_audits) or "no blocking audit failed")
+            passed = ", ".join(outcome.passed_audits)
+            self.log.info("%s.", f"Passed: {passed}" if passed else "No batch is held")
             return True
         cause = "; ".join(failure.cause for failure in outcome.failures if failure.blocking)
         if not any(failure.audit for failure in outcome.failures):

@@ -57,6 +57,5 @@ class MeshModelSensor(BaseSensorOperator):
                 return f"nothing is published in {environment} yet"
             session.store.preload()
             graph, span = api.ModelGraph(session.state, snapshots, environment), interval_of(context)
-            if not (chosen := sorted(graph.select([self.model]))):
-                raise MeshError(f"no model matches {self.model}.")
+            chosen = sorted(graph.select([self.model]))
             return next(filter(None, (api.why_incomplete(graph, name, span) for name in chosen)), "")

@@ -40,20 +40,14 @@ def _airflow_home(folder):
 # Importing Airflow reads its config from its home, and makes folders there.
 _IMPORT_HOME = tempfile.TemporaryDirectory(prefix="airflow-")
 with _airflow_home(_IMPORT_HOME.name):
-    from airflow.exceptions import AirflowRescheduleException
-    from airflow.providers.common.compat.sdk import (
-        AirflowFailException,
-        AirflowSensorTimeout,
-        AirflowSkipException,
-        AirflowTaskTimeout,
-        DownstreamTasksSkipped,
-    )
+    from airflow.exceptions import AirflowRescheduleException, AirflowSensorTimeout, DownstreamTasksSkipped
     from airflow.sdk import BaseOperator, Variable
     from airflow.sdk.bases.operator import ExecutorSafeguard
     from airflow.sdk.execution_time.context import OutletEventAccessors
     from airflow.timetables.base import TimeRestriction
 
     from airflow_provider_mesh import MeshDag
+    from airflow_provider_mesh.compat import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 
 FAILED = {"failed", "upstream_failed"}
 FINISHED = {"success", "skipped", "removed", *FAILED}
@@ -118,11 +112,14 @@ class Scheduler:
     def __init__(self, folder, run_class=None):
         self._run_class = run_class or Run
         self.folder, self.variables = Path(folder).resolve(), Variables()
+        self.runs = {}
         self._home = tempfile.TemporaryDirectory(prefix="airflow-")
 
     def start(self, now, run_type="scheduled", conf=None, interval=None, dag_id="x", run_id=None, **arguments):
         """Creates a run and executes nothing. `interval` is a start and an end, which a backfill must be given."""
-        return self._run_class(self, now, run_type, conf or {}, interval, run_id, {"dag_id": dag_id, **arguments})
+        run = self._run_class(self, now, run_type, conf or {}, interval, run_id, {"dag_id": dag_id, **arguments})
+        self.runs[dag_id, run.run_id] = run
+        return run
 
     def parse(self, **arguments):
         with _airflow_home(self._home.name):
@@ -131,7 +128,9 @@ class Scheduler:
     @contextmanager
     def worker(self, now):
         """The surroundings in which a task runs."""
-        with _airflow_home(self._home.name), self.variables.installed(), clock(now):
+        # No task here is still running when it is marked, so there is no heartbeat to wait for.
+        at_once = mock.patch.dict(os.environ, AIRFLOW__WORKERS__MIN_HEARTBEAT_INTERVAL="0")
+        with _airflow_home(self._home.name), at_once, self.variables.installed(), clock(now):
             yield
 
 
@@ -161,6 +160,9 @@ class TaskInstance:
     def get_task_states(self, dag_id, task_ids=None, run_ids=None):
         states = self.run.states
         return {self.run.run_id: {task_id: states[task_id] for task_id in task_ids or states if task_id in states}}
+
+    def get_dagrun_state(self, dag_id, run_id):
+        return self.run.scheduler.runs[dag_id, run_id].state
 
     def get_first_reschedule_date(self, context):
         # A sensor measures its wait against the real time.
@@ -201,6 +203,10 @@ class Run:
         return all(self.instances[task_id].state in ("success", "skipped") for task_id in leaves)
 
     @property
+    def state(self):
+        return "running" if not self._has_ended else "success" if self.ok else "failed"
+
+    @property
     def log(self):
         return "\n".join(self._log.lines)
 
@@ -223,17 +229,36 @@ class Run:
             self._end_if_finished(dag)
         return self
 
-    def clear(self, *task_ids, now=None):
+    def clear(self, *task_ids, now=None, downstream=True, only_failed=False):
         """Resets these tasks and what is downstream, or all tasks, for the next `execute`."""
         self.now = self.now if now is None else now
         self._read_shape()
-        for task_id in self._with_downstream(task_ids or self._order):
+        chosen = self._with_downstream(task_ids or self._order) if downstream else task_ids
+        self._reset([task_id for task_id in chosen if not only_failed or self.instances[task_id].state in FAILED])
+        return self
+
+    def mark(self, task_id, state):
+        """Sets a task's state. As in Airflow, that clears the failed tasks below it."""
+        self.instances[task_id].state = state
+        below = self._with_downstream([task_id]) - {task_id}
+        self._reset([other for other in below if self.instances[other].state in FAILED])
+        return self
+
+    def mark_failed(self):
+        """Ends the run by hand, which skips the tasks that have not run and calls no callback."""
+        for instance in self.instances.values():
+            instance.state = instance.state if instance.state in FINISHED else "skipped"
+        self._has_ended = True
+        return self
+
+    def _reset(self, task_ids):
+        for task_id in task_ids:
             instance = self.instances[task_id]
             instance.state, instance.first_poke = None, None
             instance.max_tries = instance.try_number + self.dag.get_task(task_id).retries
-        self.clear_number += 1
-        self._has_ended = False
-        return self
+        if task_ids:
+            self.clear_number += 1
+            self._has_ended = False
 
     def retry(self, task_id, now=None):
         """Tries a task again at once. The tasks that its failure had stopped are left for the next `execute`."""

@@ -51,6 +51,7 @@ class Shop(Player):
         twin = copy.copy(self)
         twin.folder = shutil.copytree(self.folder, folder, dirs_exist_ok=True)
         twin.scheduler = Scheduler(folder, ShopRun)
+        twin.scheduler.runs.update(self.scheduler.runs)
         twin.scheduler.variables.update(self.scheduler.variables)
         return twin
 

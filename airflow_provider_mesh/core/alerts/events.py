@@ -1,7 +1,7 @@
 """What happened in a run, as plain data. Tasks and the command line build these and hand them to the router."""
 
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct, field
 
@@ -19,10 +19,13 @@ EventKind = Literal[
     "migration_failure",
     "audit_failure",
     "recovered",
+    "accepted",
     "digest",
 ]
 KINDS: tuple[EventKind, ...] = get_args(EventKind)
 FAILURE_KINDS = frozenset(kind for kind in KINDS if kind.endswith("_failure"))
+STEPS = frozenset({"plan", "promote", "run", "apply", "migration"})
+"""The subjects of the failures that belong to no model."""
 
 
 class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -37,6 +40,8 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     traceback: str = ""
     is_expected: bool = False
     """True if the cause says it all, and the traceback shows only the engine. Webhooks do not get this field."""
+    is_mistake: bool = False
+    """True for a mistake in the form that started the run. Whoever made it sees it, and nobody is alerted."""
     span: Span | None = None
     owner: str | None = None
     tags: tuple[str, ...] = ()
@@ -53,6 +58,8 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sql: str = ""
     sample: tuple[dict[str, str | None], ...] = ()
     """Offending rows. Empty unless the project opts in."""
+    resolution: str = ""
+    """How it has ended, if not by passing. Webhooks get this in the message alone."""
 
     @property
     def interval(self) -> str:
@@ -65,6 +72,23 @@ class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return bool(stopped and self.owed) and not intersect(self.owed, [Span(stopped[0].start, stopped[0].start + 1)])
 
 
+class Accepted(NamedTuple):
+    """A person's decision on a failed audit, once it has taken effect."""
+
+    model: str
+    audit: str
+    span: Span
+    by: str
+    rows: int
+    withdrew: bool
+
+    def __str__(self) -> str:
+        if self.withdrew:
+            return f"Withdrawn by {self.by}: the stored rows stay"
+        rows = f", with {self.rows:,} failing {'row' if self.rows == 1 else 'rows'}" if self.rows else ""
+        return f"Accepted by {self.by}{rows}"
+
+
 class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the state shows to be still wrong. It keeps a failure open even if the model's task has passed."""
 
@@ -72,10 +96,18 @@ class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Each model's missing intervals. `ALWAYS` for a table that is refreshed in full and is behind."""
     audits: tuple[tuple[str, str], ...] = ()
     """Each (model, audit) that holds a batch, or that stored rows fail."""
-    accepted: tuple[tuple[str, str, Span], ...] = ()
-    """Each (model, audit, span) that a person has accepted. That ends a failure, but is no recovery."""
+    accepted: tuple[Accepted, ...] = ()
+    """These end a failure, but are no recovery."""
     changes: tuple[str, ...] = ()
     """The models with a change that was planned, and is neither published nor given up."""
+    models: dict[str, tuple[str, ...]] | None = None
+    """Each model that is published or planned, with its audits. A failure of any other is over. None if not known."""
+
+    def knows(self, failure: Failure) -> bool:
+        """Tells whether what has failed still exists, as far as is known."""
+        if self.models is None or failure.subject in STEPS:
+            return True
+        return failure.subject in self.models and failure.audit in (None, *self.models[failure.subject])
 
 
 class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.alerts.events import Event, EventKind, Failure, OpenFailures
 from airflow_provider_mesh.core.alerts.store import AlertRecords
 from airflow_provider_mesh.core.alerts.text import clip, one_line
 from airflow_provider_mesh.core.common.digests import short_hash
@@ -29,7 +29,7 @@ _PLURAL = re.compile(
 )
 
 
-class Incident(Struct, kw_only=True):
+class Incident(Struct, kw_only=True, omit_defaults=True):
     """A failure that has not ended, with when it was first and last seen."""
 
     failure: Failure
@@ -39,6 +39,8 @@ class Incident(Struct, kw_only=True):
     """The event that ends it, for a failure whose subject no run lists as passed."""
     sent_at: dict[str, datetime] = field(default_factory=dict, name="told")
     """When it was last sent, by `CHANNEL.EVENT`."""
+    end: EventKind = "recovered"
+    """The event that tells of its end."""
 
     def was_sent_to(self, channel: str) -> bool:
         """Tells whether the channel with this key was notified of it."""
@@ -93,26 +95,22 @@ class Incidents:
         return {key: incident for key, incident in stored.items() if incident and key not in self._over}
 
     def close(self, event: Event, failing: Sequence[Failure]) -> list[Incident]:
-        """Ends the incidents that `event` shows to be over, and returns those that count as recoveries."""
-        if not (event.passed or event.passed_audits or event.open.accepted or event.kind.endswith("_end")):
+        """Ends the incidents that `event` shows to be over, and returns them as they have ended."""
+        if not (event.passed or event.passed_audits or event.open != OpenFailures() or event.kind.endswith("_end")):
             return []
         passed: set[tuple[str, str | None]] = {*((name, None) for name in event.passed), *event.passed_audits}
         still_failing = {(failure.subject, failure.audit) for failure in failing} | set(event.open.audits)
-        recovered = []
+        ended = []
         for key, incident in self.open().items():
             failure = incident.failure
             identity = failure.subject, failure.audit
-            missing = event.open.missing.get(failure.subject, ())
-            is_missing = intersect([failure.span], missing) if failure.span else ALWAYS in missing
             goes_on = identity in still_failing or (failure.is_of_change and failure.subject in event.open.changes)
-            if not goes_on and _was_accepted(failure, event):
-                self._over.add(key)
-            elif not goes_on and not is_missing and (identity in passed or incident.ends_with == event.kind):
-                recovered.append(incident)
+            if not goes_on and (over := _ended(incident, event, has_passed=identity in passed)):
+                ended.append(over)
                 self._over.add(key)
             elif event.at - incident.seen > FORGOTTEN_AFTER:
                 self._over.add(key)
-        return recovered
+        return ended
 
     def save(self) -> None:
         """Writes the changes to the store."""
@@ -132,11 +130,18 @@ class Incidents:
         return _key(failure, f"a change to {failure.subject}") if is_own else published
 
 
-def _was_accepted(failure: Failure, event: Event) -> bool:
-    return any(
-        (model, audit) == (failure.subject, failure.audit) and span.overlaps(failure.span or ALWAYS)
-        for model, audit, span in event.open.accepted
-    )
+def _ended(incident: Incident, event: Event, *, has_passed: bool) -> Incident | None:
+    """Returns the incident as it has ended, or None if it goes on."""
+    failure = incident.failure
+    for accepted in reversed(event.open.accepted):
+        is_named = (accepted.model, accepted.audit) == (failure.subject, failure.audit)
+        if is_named and accepted.span.overlaps(failure.span or ALWAYS):
+            return replace(incident, failure=replace(failure, resolution=f"{accepted}."), end="accepted")
+    if not event.open.knows(failure):
+        return replace(incident, failure=replace(failure, resolution="It is no longer in the project."))
+    missing = event.open.missing.get(failure.subject, ())
+    is_missing = intersect([failure.span], missing) if failure.span else ALWAYS in missing
+    return incident if not is_missing and (has_passed or incident.ends_with == event.kind) else None
 
 
 def _key(failure: Failure, subject: str) -> str:

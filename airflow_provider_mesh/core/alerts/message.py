@@ -70,7 +70,7 @@ def compose(alert: Alert) -> Message:
         title=clip(one_line(title), 150),
         is_bad=event.kind in FAILURE_KINDS,
         lead=f"{reminder} {event.summary}".strip(),
-        parts=tuple(_part(failure, recovered=event.kind == "recovered") for failure in event.failures),
+        parts=tuple(_part(failure, is_over=event.kind in ("recovered", "accepted")) for failure in event.failures),
         footer=f"Run {event.run_id}, {format_time(event.at)}",
         url=event.url,
     )
@@ -86,7 +86,7 @@ def _headline(event: Event) -> str:
         return "Daily digest"
     step, _, outcome = event.kind.partition("_")
     words = f"{step.capitalize()} {_VERBS.get(outcome, '')}".strip()
-    names = [_name(failure) if step == "audit" else failure.subject for failure in event.failures]
+    names = [_name(failure) if step in ("audit", "accepted") else failure.subject for failure in event.failures]
     return f"{words}: {_listed(list(dict.fromkeys(names)), 2)}" if names else words
 
 
@@ -98,9 +98,11 @@ def _listed(names: list[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _part(failure: Failure, *, recovered: bool) -> Part:
+def _part(failure: Failure, *, is_over: bool) -> Part:
     heading = one_line(f"Audit {_name(failure)}" if failure.audit else failure.subject)
-    if recovered:
+    if failure.resolution:
+        return Part(heading, f"{failure.resolution}\nIt was: {failure.cause}", {}, {}, None)
+    if is_over:
         return Part(f"{heading} passes again", f"It was: {failure.cause}", {}, {}, None)
     facts = {
         "Interval": failure.interval,

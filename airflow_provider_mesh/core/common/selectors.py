@@ -37,10 +37,21 @@ class Selectable(Protocol):
 def choose(
     wanted: Collection[str], unwanted: Collection[str], models: Mapping[str, Selectable], others: Iterable[str] = ()
 ) -> set[str]:
-    """Returns all models, or those that are wanted, less those that are not. `others` may be named as well."""
+    """Returns all models, or those that are wanted, less those that are not. `others` may be named as well.
+
+    Raises if a wanted selector matches nothing, or if nothing is left.
+    """
     parents: Graph = {**dict.fromkeys(others, ()), **{name: model.parents for name, model in models.items()}}
     tags = {name: model.tags for name, model in models.items()}
-    return (select(wanted, parents, tags) if wanted else set(parents)) - select(unwanted, parents, tags)
+    chosen = set() if wanted else set(parents)
+    for selector in wanted:
+        if not (matches := select([selector], parents, tags)):
+            known = {f"tag:{tag}" for own in tags.values() for tag in own} if "tag:" in selector else parents
+            raise MeshError(f"no model matches '{selector}'. {did_you_mean(selector, known)}".rstrip())
+        chosen |= matches
+    if chosen and not (chosen := chosen - select(unwanted, parents, tags)):
+        raise MeshError(f"no model is left once {', '.join(unwanted)} is excluded.")
+    return chosen
 
 
 class _Selector:

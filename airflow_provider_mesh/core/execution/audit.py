@@ -12,10 +12,11 @@ from airflow_provider_mesh.core.execution.build import build
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.execution.standing import accepted_of
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.execution.stored_audits import check_stored_rows
 from airflow_provider_mesh.core.planning import intervals
-from airflow_provider_mesh.core.state.records import HeldBatch
+from airflow_provider_mesh.core.state.batches import batches_of
 from airflow_provider_mesh.core.state.resolver import GraphResolver
 
 
@@ -26,10 +27,8 @@ def audit(context: RunContext, name: str, labels: Collection[str] | None = None)
         return Outcome(model=name)
     model = graph.model(name)
     labels = {audit.label for audit in model.audits} - graph.snapshots[name].late.keys() if labels is None else labels
-    hold = _hold(graph, name, labels)
-    # A held batch is tried again only once this sensor has reported it.
-    retries = hold and all(result.audit in hold.reported for result in hold.results if result.audit in labels)
-    outcome = build(context, name) if retries or not model.kind.has_relation else Outcome(model=name)
+    builds = not model.kind.has_relation or _resumes(graph, name, labels)
+    outcome = build(context, name) if builds else Outcome(model=name)
     if outcome.failures:
         return outcome
     try:
@@ -42,7 +41,13 @@ def audit(context: RunContext, name: str, labels: Collection[str] | None = None)
         return replace(outcome, failures=(model_failure(context, name, error),))
     failures = tuple(audit_failure(context, name, result) for result in results + failed)
     passed_audits = {*outcome.passed_audits, *passed} - {result.audit for result in results}
-    return replace(outcome, failures=failures, passed_audits=tuple(sorted(passed_audits)), awaits_audit=False)
+    return replace(
+        outcome,
+        failures=failures,
+        passed_audits=tuple(sorted(passed_audits)),
+        accepted=tuple(each for each in accepted_of(graph, name, graph.run.id) if each.audit in labels),
+        awaits_audit=False,
+    )
 
 
 def audit_all(resolver: GraphResolver, name: str, window: Span | None, now: int) -> list[AuditResult]:
@@ -54,18 +59,17 @@ def audit_all(resolver: GraphResolver, name: str, window: Span | None, now: int)
     return run_audits(resolver, resolver.render(name, hull(spans), now, "auditing"), model.audits, None)
 
 
-def _hold(graph: StartedRun, name: str, labels: Collection[str]) -> HeldBatch | None:
-    """Returns the oldest batch that one of these audits holds, of those that this run has to load."""
-    if not graph.may_write(name) or not graph.table_state(name).holds:
-        return None
-    due = graph.due(name) if graph.model(name).windowed else (ALWAYS,)
-    own = [hold for hold in graph.table_state(name).holds if graph.environment in hold.environments]
-    holds = [hold for hold in own if hold.run == graph.run.id or intersect([hold.span], due)]
-    return next((hold for hold in holds if any(result.audit in labels for result in hold.results)), None)
+def _resumes(graph: StartedRun, name: str, labels: Collection[str]) -> bool:
+    """Tells whether to go on with a build that a hold has stopped: once it was reported, or another run ended it."""
+    if hold := graph.held_batch(name, labels):
+        return all(result.audit in hold.reported for result in hold.results if result.audit in labels)
+    if graph.held_batch(name) or not graph.has_more_to_load(name):
+        return False
+    return any((batch.model, batch.result) == (name, "held") for batch in batches_of(graph.state, graph.run))
 
 
 def _report_hold(context: RunContext, name: str, labels: Collection[str]) -> list[AuditResult]:
-    if not (hold := _hold(context.graph, name, labels)):
+    if not (hold := context.graph.held_batch(name, labels)):
         return []
     results = [result for result in hold.results if result.audit in labels]
     reported = replace(hold, reported=tuple(sorted({*hold.reported, *(result.audit for result in results)})))

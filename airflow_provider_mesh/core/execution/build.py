@@ -20,6 +20,7 @@ from airflow_provider_mesh.core.execution.failures import audit_failure, model_f
 from airflow_provider_mesh.core.execution.parent_switch import mark_switched_parents
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.execution.row_changes import ChangeTracker
+from airflow_provider_mesh.core.execution.standing import accepted_of
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.execution.stored_audits import check_before_reading
 from airflow_provider_mesh.core.execution.writer import Writer
@@ -50,6 +51,7 @@ def build(context: RunContext, name: str, *, attempt: int = 0, trust_sensors: bo
             outcome.failures = (model_failure(context, name, error, builder.span),)
         else:
             table = graph.table_state(name)
+            outcome.accepted = accepted_of(graph, name, graph.run.id)
             outcome.awaits_audit = bool(table.holds or intervals.unchecked(graph.model(name), table))
         outcome.seconds = round(time.perf_counter() - began, 3)
     return outcome
@@ -280,7 +282,11 @@ class _Builder:
             others = [other for other in old.holds if windowed and not other.span.overlaps(span)]
             met_in = {where for earlier in old.holds if earlier not in others for where in earlier.environments}
             environments = tuple(sorted({*met_in, graph.environment}))
-            hold = HeldBatch(span=span, results=tuple(results), run=graph.run.id, environments=environments)
+            same = [earlier.since for earlier in old.holds if earlier.fails_as(span if windowed else None, results)]
+            since = min(same, default=int(time.time()))
+            hold = HeldBatch(
+                span=span, results=tuple(results), run=graph.run.id, environments=environments, since=since
+            )
             # An acceptance that did not cover this failure must not wait for a later one that it would cover.
             accepted = [
                 acceptance

@@ -1,10 +1,8 @@
-"""Describes failures for alerts: whose each is, what to do next, and which are still open when a run ends."""
-
-import time
+"""Describes failures for alerts: whose each is, and what to do next."""
 
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
+from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.checks.types.typecheck import explain_failure
 from airflow_provider_mesh.core.common.environments import Policy
@@ -13,14 +11,15 @@ from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.planning import intervals
-from airflow_provider_mesh.core.planning.acceptance import blockers
 
 
 def model_failure(context: RunContext, name: str, error: Exception, span: Span | None = None) -> Failure:
     """Describes an error that stopped a model's build."""
     graph = context.graph
     model = graph.model(name) if name in graph.snapshots else None
-    fix = "Fix the cause and clear the task. An edit to a file takes effect in the next run."
+    fix = "Fix the cause and clear the red task. An edit to a file takes effect in the next run."
+    if graph.run.files and name not in graph.run.files and name in graph.live and name not in graph.run.refused:
+        fix = "Its file is gone, but it runs until it is removed. Run `mesh plan` to remove it, or put the file back."
     return replace(
         failure_of(name, explain_failure(context.binder(), name, error)),
         span=span if model and model.windowed else None,
@@ -103,31 +102,4 @@ def _choices_for_expired_source(graph: StartedRun, name: str) -> str:
     return (
         f"Prod still has those rows. To keep them, {keep}. To accept the loss, run `mesh accept {name}`{form}. "
         "Or put the source's rows back and run again."
-    )
-
-
-def open_failures(graph: StartedRun) -> OpenFailures:
-    """Returns what is still missing, failing or unpublished, from the state. An alert ends only once its cause has."""
-    missing, failing, accepted = {}, [], []
-    for name in sorted(graph.snapshots.keys() & graph.wanted.keys()):
-        model, table = graph.model(name), graph.table_state(name)
-        if model.windowed:
-            ended = Span(graph.span(name).start, model.unit.floor(max(int(time.time()), graph.now)))
-            spans = intervals.gaps(table, ended)
-        else:
-            spans = (ALWAYS,) if model.kind.stores_rows and graph.due(name) else ()
-        if spans:
-            missing[name] = spans
-        own = {audit.key for audit in model.audits}
-        results = [*blockers(graph, name), *(result for result in table.failing if result.key in own)]
-        failing += [(name, result.audit) for result in results]
-        accepted += [(name, acceptance.audit, acceptance.span) for acceptance in table.accepted if acceptance.spent]
-    live, runs = graph.state.published(graph.environment), [graph.run, graph.state.unfinished_apply(graph.environment)]
-    planned = [graph.state.snapshots(run.snapshots_id) for run in runs if run and run.snapshots_id != run.base]
-    changes = {name for snapshots in planned for name, snapshot in snapshots.items() if snapshot != live.get(name)}
-    return OpenFailures(
-        missing=missing,
-        audits=tuple(dict.fromkeys(failing)),
-        accepted=tuple(accepted),
-        changes=tuple(sorted({*changes, *graph.run.refused})),
     )

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Failure, OpenFailures
 from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.retrying import patiently
 from airflow_provider_mesh.core.execution.context import RunContext
 from airflow_provider_mesh.core.execution.expiry import check_rebuild
-from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure, open_failures
+from airflow_provider_mesh.core.execution.failures import audit_failure, model_failure
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.execution.scheduler import Listener, build_models
 from airflow_provider_mesh.core.execution.session import Session
+from airflow_provider_mesh.core.execution.standing import open_failures, passing
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.execution.switch import Unpublishable, restore_views, switch, undo_unfinished_switch
 from airflow_provider_mesh.core.execution.trial import to_try, try_on_copies
@@ -43,6 +45,8 @@ class Promotion(Struct, kw_only=True, omit_defaults=True):
     waiting: dict[str, str] = {}
     """What each published model waits for, where no failure is the cause."""
     open: OpenFailures = OpenFailures()
+    passed: tuple[Outcome, ...] = ()
+    """The run's models that the state shows to be finished, whoever built them."""
 
 
 def run(session: Session, run_id: str, listen: Listener) -> tuple[list[Outcome], Promotion]:
@@ -72,12 +76,12 @@ def promote(
 ) -> Promotion:
     """Publishes the run's changes that passed, and builds what its tasks left undone.
 
-    `failed` names the models whose own task or sensor failed, and `untasked` those for which the DAG has no task.
+    `failed` names the models not to try again, and `untasked` those for which the DAG has no task. What is left to do
+    for the others comes from the state, so this may be called again, whatever has become of their tasks.
     """
     context = RunContext.open(session, run_id)
     graph = context.graph
-    unbuilt = {name for name in graph.snapshots if _was_overtaken(graph, name, failed)}
-    unbuilt.update(filter(graph.includes, untasked))
+    unbuilt = {*_unfinished_for_change(graph, failed), *filter(graph.includes, untasked)}
     outcomes = build_models(context, graph.downstream(unbuilt), failed=failed, listen=listen) if unbuilt else []
     failed = {*failed, *(outcome.model for outcome in outcomes if outcome.failed)}
     with session.store.lock(f"environment {graph.environment} of {session.state.project}"):
@@ -94,17 +98,22 @@ def promote(
     stopped = published.held_up_by(failed)
     writable = [name for name in published.order if published.includes(name) and published.may_write(name)]
     reasons = {name: reason for name in writable if (reason := waiting.reason(published, name)) and name not in stopped}
-    return replace(promotion, outcomes=tuple(outcomes), waiting=reasons, open=open_failures(published))
+    going = [name for name in published.order if published.includes(name) and name not in stopped]
+    finished = [name for name in going if not (name in reasons or published.why_unfinished(name))]
+    return replace(
+        promotion,
+        outcomes=tuple(outcomes),
+        waiting=reasons,
+        open=open_failures(published),
+        passed=passing(published, finished),
+    )
 
 
-def _was_overtaken(graph: StartedRun, name: str, failed: Collection[str]) -> bool:
-    """Tells whether a new version still has work that it could do, as its task was skipped or came too early."""
-    if graph.is_live(name) or name in failed or name in graph.refused:
-        return False
-    if not (graph.includes(name) and graph.may_write(name)):
-        return False
-    table = graph.table_state(name)
-    return bool(table.loaded and not table.holds) and graph.has_more_to_load(name)
+def _unfinished_for_change(graph: StartedRun, failed: Collection[str]) -> set[str]:
+    """Returns the new versions, and the models above them, that still have work: a task was skipped, or came early."""
+    new = [name for name in graph.snapshots if not graph.is_live(name)]
+    needed = reach(graph.waits_for, new) - graph.held_up_by(failed) - graph.refused.keys()
+    return set(filter(graph.why_unfinished, needed))
 
 
 def _publish_what_passed(
@@ -207,16 +216,9 @@ def _catch_up(session: Session, run: Run, failed: set[str], listen: Listener) ->
     tried = {name for name, snapshot in graph.snapshots.items() if snapshot == planned.get(name)}
     tried -= {*run.refused, *run.deferred}
     untried = graph.downstream(graph.snapshots.keys() - tried)
-    overtaken = {
-        name
-        for name in filter(graph.includes, tried - untried)
-        if graph.may_write(name)
-        and graph.model(name).kind.stores_rows
-        and not graph.table_state(name).holds
-        and graph.has_more_to_load(name)
-    }
-    behind = set(filter(graph.includes, graph.downstream(untried | overtaken)))
-    behind -= graph.held_up_by(failed & tried)
+    stopped = graph.held_up_by(failed & tried)
+    unfinished = set(filter(graph.why_unfinished, tried - untried - stopped))
+    behind = set(filter(graph.includes, graph.downstream(untried | unfinished))) - stopped
     if not behind:
         return []
     with session.store.update():

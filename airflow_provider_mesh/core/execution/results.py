@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from airflow_provider_mesh.core.alerts.events import Failure
+from airflow_provider_mesh.core.alerts.events import Accepted, Failure
 from airflow_provider_mesh.core.common.time.spans import Spans
 
 
@@ -17,6 +17,8 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     seconds: float = 0
     failures: tuple[Failure, ...] = ()
     passed_audits: tuple[str, ...] = ()
+    accepted: tuple[Accepted, ...] = ()
+    """The failures that it let through in this run."""
     awaits_audit: bool = False
     """True if a batch is held, or an audit has yet to run."""
     blocked_by: tuple[str, ...] = ()

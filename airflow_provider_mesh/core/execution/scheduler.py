@@ -206,4 +206,5 @@ def _build_and_audit(context: RunContext, name: str) -> Outcome:
         audited = audit(context, name)
         outcome.failures, outcome.awaits_audit = audited.failures, False
         outcome.passed_audits += audited.passed_audits
+        outcome.accepted = tuple(dict.fromkeys(outcome.accepted + audited.accepted))
     return outcome

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.graph import reach
-from airflow_provider_mesh.core.common.time.spans import Spans, intersect, subtract
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, Spans, describe, intersect, subtract
 from airflow_provider_mesh.core.planning import intervals, waiting
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.switches import switched_parents
-from airflow_provider_mesh.core.state.records import TableState
+from airflow_provider_mesh.core.state.records import HeldBatch, TableState
 from airflow_provider_mesh.core.state.state import State
 
 
@@ -79,6 +79,36 @@ class StartedRun(RunGraph):
         """Tells whether a model that has had its turn has more to build, apart from what its signals refused."""
         unsignalled = self.table_state(name).unsignalled
         return self.has_unmarked_changes(name) or bool(subtract(self.missing_intervals(name), unsignalled))
+
+    def held_batch(self, name: str, labels: Collection[str] | None = None) -> HeldBatch | None:
+        """Returns the oldest held batch that this run has to load, of those that one of these audits holds."""
+        if not self.may_write(name) or not self.table_state(name).holds:
+            return None
+        due = self.due(name) if self.model(name).windowed else (ALWAYS,)
+        own = [hold for hold in self.table_state(name).holds if self.environment in hold.environments]
+        holds = [hold for hold in own if hold.run == self.run.id or intersect([hold.span], due)]
+        return next(
+            (hold for hold in holds if labels is None or any(result.audit in labels for result in hold.results)), None
+        )
+
+    def why_unfinished(self, name: str) -> str:
+        """Returns what the run has yet to do for the model, apart from what has to wait. Empty if there is nothing."""
+        if name in self.refused:
+            return "its change is refused"
+        if not self.includes(name):
+            return ""
+        model, table = self.model(name), self.table_state(name)
+        if hold := self.held_batch(name):
+            return f"the batch of {hold.span} is still held" if model.windowed else "its batch is still held"
+        if table.is_held_for_expiry and not self.is_live(name):
+            return "its new table still lacks rows that prod's has"
+        if model.kind.has_relation and self.may_write(name):
+            if not table.created:
+                return "it is not built"
+            if self.has_more_to_load(name):
+                missing = self.missing_intervals(name) if model.windowed else ()
+                return f"it still lacks {describe(missing)}" if missing else "it is not up to date"
+        return "an audit has not passed" if intervals.unchecked(model, table) else ""
 
     def why_unpublishable(self, name: str) -> str:
         """Returns why this version cannot be published yet. Empty if it can."""

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.time.spans import ALWAYS
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST
+from airflow_provider_mesh.core.planning.request import Request, RequestError, blamed_on_request
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Acceptance, Run, Snapshot, Snapshots, TableState
 from airflow_provider_mesh.core.state.state import State
@@ -57,18 +58,39 @@ def held_models(state: State, environment: str) -> dict[str, HeldModel]:
 
 def accept(graph: ModelGraph, selectors: Sequence[str], user: str, at: int) -> dict[str, tuple[AuditResult, ...]]:
     """Accepts the failures that hold the selected models or their trial copies, and returns them by model."""
-    chosen, accepted = sorted(graph.select(selectors)), {}
+    if not (accepted := _accept(graph, sorted(graph.select(selectors)), user, at, LATEST)):
+        raise MeshError(f"{', '.join(selectors)} has no held batch to accept.")
+    return accepted
+
+
+def accept_as_asked(graph: ModelGraph, request: Request) -> list[str]:
+    """Accepts what was held when a run was asked for, and returns notes for its plan. Asking twice does no harm."""
+    with blamed_on_request():
+        chosen = sorted(graph.select(request.accept))
+    earlier = [(name, acceptance) for name in chosen for acceptance in graph.table_state(name).accepted[-1:]]
+    if accepted := _accept(graph, chosen, request.user, int(request.clock), request.accept_as_of):
+        return [f"{request.user} accepts that in {name} {result}." for name in accepted for result in accepted[name]]
+    if earlier:
+        return [
+            f"Nothing more is accepted of {name}: {acceptance.by} has already decided." for name, acceptance in earlier
+        ]
+    raise RequestError(f"{', '.join(request.accept)} had no held batch to accept when this run was triggered.")
+
+
+def _accept(
+    graph: ModelGraph, chosen: Sequence[str], user: str, at: int, as_of: int
+) -> dict[str, tuple[AuditResult, ...]]:
+    accepted = {}
     for snapshots in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
         candidate = ModelGraph(graph.state, snapshots, graph.environment)
-        for name in chosen:
-            if name in snapshots and (results := blockers(candidate, name)):
-                accepting = partial(
-                    _with_accepted, results=results, user=user, at=at, environment=candidate.environment
-                )
+        for name in filter(snapshots.__contains__, chosen):
+            unseen = [
+                result for hold in candidate.table_state(name).holds if hold.since > as_of for result in hold.results
+            ]
+            if results := tuple(result for result in blockers(candidate, name) if result not in unseen):
+                accepting = partial(_with_accepted, results=results, user=user, at=at, environment=graph.environment)
                 candidate.amend(name, accepting)
                 accepted[name] = results
-    if selectors and not accepted:
-        raise MeshError(f"{', '.join(selectors)} has no held batch to accept.")
     return accepted
 
 

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.common import selectors
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import PROD, Policy
-from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.graph import reach
 from airflow_provider_mesh.core.common.time.spans import EARLIEST
 from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.planning import restatement
-from airflow_provider_mesh.core.planning.acceptance import accept, blockers
+from airflow_provider_mesh.core.planning.acceptance import accept_as_asked, blockers
 from airflow_provider_mesh.core.planning.forecast import Forecast, look_back_and_forecast
 from airflow_provider_mesh.core.planning.horizons import wanted_spans
 from airflow_provider_mesh.core.planning.inputs import EVERYTHING
@@ -72,11 +71,13 @@ def plan(project: Project | None, state: StateView, schemas: SchemaResolver, req
     graph = RunGraph(planned, snapshots, run, run.wanted, run.deferred)
     recheck_previews(graph)
     retry_losses(graph)
+    # On the first try only: by the time that a run is cleared, a failure that nobody saw may be held.
+    notes = accept_as_asked(graph, request) if request.accept and not planned.runs.get("", run.id) else []
     left_alone = _mark_stale(graph, request, chosen)
     forecast = look_back_and_forecast(graph, chosen)
 
     edited = [change.model for change in changes if change.how in ("added", "direct")]
-    notes = [*_held_notes(graph, held), *_reading_notes(graph, edited)]
+    notes += [*_held_notes(graph, held), *_reading_notes(graph, edited)]
     if is_restatement := isinstance(request.restatement, Restatement):
         left_alone = (left_alone | forecast.left_alone) & snapshots.keys()
         notes += [_why_left_alone(graph, name) for name in sorted(left_alone)]
@@ -130,6 +131,7 @@ def _new_run(graph: ModelGraph, request: Request, project: Project | None, rollo
         is_apply=is_manual and request.change is not None,
         attempt=request.attempt,
         generation=generation,
+        announced=earlier.announced if earlier and earlier.generation == generation else {},
     )
     return replace(run, wanted=wanted_spans(graph, run))
 
@@ -181,25 +183,22 @@ def _differs_from_prod(graph: ModelGraph, name: str) -> bool:
 
 
 def _mark_stale(graph: RunGraph, request: Request, chosen: set[str]) -> set[str]:
-    """Records the request's acceptances and marks what it recomputes. Returns the models that cannot be recomputed."""
+    """Marks what the request recomputes. Returns the models that cannot be recomputed."""
     state, asked = graph.state, request.restatement
-    if not (earlier := state.runs.get("", request.run_id)):
-        # Accept on the first try only: by the time that a run is cleared, a failure that nobody saw may be held.
-        accept(graph, request.accept, request.user, int(request.clock))
-    elif earlier.generation == graph.run.generation:
-        return set()
-    else:
+    if earlier := state.runs.get("", request.run_id):
+        if earlier.generation == graph.run.generation:
+            return set()
         for name, done in totals(batches_of(state, earlier)).items():
             if name in graph.snapshots and graph.model(name).can_recompute and not graph.is_shared_with_prod(name):
                 mark_stale(state, graph.version(name), done.built)
     if request.scheduled:
         restatement.auto_restate(graph, chosen)
-    if isinstance(asked, RepeatLatest):
-        restatement.repeat_latest(graph, graph.select(asked.select) or chosen)
-    if not isinstance(asked, Restatement):
+    if not asked:
         return set()
-    if not (named := graph.select(asked.select, sources=True) if asked.select else chosen):
-        raise MeshError(f"no model matches {', '.join(asked.select)}.")
+    named = restatement.named_by(graph, asked, chosen)
+    if isinstance(asked, RepeatLatest):
+        restatement.repeat_latest(graph, named)
+        return set()
     return restatement.recompute(graph, named, asked.span, from_nothing=asked.from_nothing)
 
 

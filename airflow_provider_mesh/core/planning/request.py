@@ -1,9 +1,25 @@
 """What a person or a schedule asks for."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from airflow_provider_mesh.core.common.environments import PROD, Policy
-from airflow_provider_mesh.core.common.time.spans import Span
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import LATEST, Span
+
+
+class RequestError(MeshError):
+    """A mistake in what a person has asked of one run. Nothing is wrong with the project, so nobody is alerted."""
+
+
+@contextmanager
+def blamed_on_request() -> Iterator[None]:
+    """Turns any `MeshError` inside into a `RequestError`."""
+    try:
+        yield
+    except MeshError as error:
+        raise RequestError(error.message) from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +48,8 @@ class Restatement:
     """By default every model of the run."""
     from_nothing: bool = False
     """True if the kinds that have no time column are emptied first."""
+    may_miss: bool = False
+    """True if the span is one of many, as in a backfill with a run for each tick, and may lie before any history."""
 
 
 @dataclass(frozen=True)
@@ -77,5 +95,7 @@ class Request:
     include_unmodified: bool = False
 
     accept: tuple[str, ...] = ()
+    accept_as_of: int = LATEST
+    """When the person asked. A batch that was held only later is not what they saw."""
     allow_destructive: tuple[str, ...] = ()
     allow_additive: tuple[str, ...] = ()

@@ -5,13 +5,46 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.environments import PROD
-from airflow_provider_mesh.core.common.graph import reverse
+from airflow_provider_mesh.core.common.graph import reach, reverse
 from airflow_provider_mesh.core.common.time import cron
-from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, hull, instant, intersect, union
 from airflow_provider_mesh.core.model.definition import Model
-from airflow_provider_mesh.core.planning.horizons import horizon, never_changes
+from airflow_provider_mesh.core.planning.horizons import end_of, horizon, never_changes
+from airflow_provider_mesh.core.planning.request import RepeatLatest, RequestError, Restatement, blamed_on_request
 from airflow_provider_mesh.core.planning.run_graph import RunGraph
 from airflow_provider_mesh.core.planning.staleness import mark_stale, mark_unpublished
+
+
+def named_by(graph: RunGraph, asked: Restatement | RepeatLatest, chosen: set[str]) -> set[str]:
+    """Returns the models and sources that a person has named, or else those of the run that can have changed.
+
+    Raises `RequestError` if none of the run's models, `chosen`, would be recomputed.
+    """
+    with blamed_on_request():
+        named = graph.select(asked.select, sources=isinstance(asked, Restatement))
+    children = reverse({name: graph.model(name).parents for name in graph.snapshots})
+    affected = reach(children, named or chosen) & chosen
+    if named and not affected:
+        raise RequestError(f"{', '.join(asked.select)} is neither in this run's selection, nor read by what is.")
+    if isinstance(asked, Restatement) and not asked.may_miss:
+        _require_history(graph, affected, asked.span)
+    # A seed's rows change only with its file. Loading it again would redo intervals outside the window.
+    return named or {name for name in chosen if not graph.model(name).seed}
+
+
+def _require_history(graph: RunGraph, models: Iterable[str], window: Span) -> None:
+    """Raises if the window lies outside the time of every model that has intervals."""
+    lives: list[Span] = []
+    for name in models:
+        if (model := graph.model(name)).windowed:
+            due = Span(graph.wanted[name].start, min(graph.now, end_of(model, graph.now)))
+            lives += union([due], graph.table_state(name).loaded)
+    if lives and not intersect(lives, [window]):
+        start, end = hull(union(lives))
+        raise RequestError(
+            "there is nothing to recompute in that window. "
+            f"The models have intervals from {instant(start).date()} to {instant(end - 1).date()}."
+        )
 
 
 def recompute(graph: RunGraph, chosen: Iterable[str], window: Span, *, from_nothing: bool) -> set[str]:

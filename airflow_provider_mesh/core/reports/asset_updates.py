@@ -1,6 +1,7 @@
 """Works out from a run's batches which asset events its DAG has yet to emit."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -23,17 +24,38 @@ def note_warnings(state: State, run: Run, changed: Iterable[str], warnings: Mapp
 
 
 def close_run(
-    graph: StartedRun, late: Collection[str], emitter: str
+    graph: StartedRun, late: Collection[str], emitter: str | None, abandoned: Collection[str] = ()
 ) -> tuple[dict[str, LastBuild], dict[str, AssetUpdate]]:
     """Records what a promoted run built. Returns each model's last build, and the updates that are now audited.
 
     `graph` has the published versions, and `late` the models that no task of their own built. The same `emitter` gets
-    the same updates again, as its first try may have died.
+    the same updates again, as its first try may have died; with none, they are left for a later run. `abandoned` names
+    other runs that ended without being promoted, whose batches are recorded too.
     """
     state, scope = graph.state, _scope(graph.run)
     before, planned = state.last_builds.within(scope), state.snapshots(graph.run.snapshots_id)
     builds = {name: last for name, last in before.items() if name in planned or name in graph.snapshots}
-    _record_batches(graph, builds, late, emitter)
+    closed = (*abandoned, graph.run.id)
+    for run in filter(None, (state.runs.get("", run_id) for run_id in closed)):
+        _record_batches(graph, run, builds, late, emitter)
+    if (noted := state.runs_beside(graph.run)).open:
+        state.note_runs(graph.run, replace(noted, open=tuple(run_id for run_id in noted.open if run_id not in closed)))
+    due = _take_audited(graph, builds, emitter) if emitter else {}
+    for name in before.keys() | builds.keys():
+        if builds.get(name) != before.get(name):
+            state.last_builds.put(scope, name, builds.get(name))
+    return builds, {name: update for name, update in due.items() if graph.model(name).kind.has_relation}
+
+
+def give_back(state: State, run: Run, emitters: str) -> None:
+    """Makes the updates due again that were handed to an emitter that then failed, given by its name's start."""
+    for name, last in state.last_builds.within(_scope(run)).items():
+        if last.update and last.update.emitted_by.startswith(emitters):
+            state.last_builds.put(_scope(run), name, replace(last, update=replace(last.update, emitted_by="")))
+
+
+def _take_audited(graph: StartedRun, builds: dict[str, LastBuild], emitter: str) -> dict[str, AssetUpdate]:
+    """Returns the pending updates that are audited, with those of the views over them, and notes who emits them."""
     due: dict[str, AssetUpdate] = {}
     for name in graph.order if any(_pending_update(last, emitter) for last in builds.values()) else ():
         last = builds.get(name, LastBuild())
@@ -45,33 +67,39 @@ def close_run(
             if is_audited(graph, name):
                 due[name], update = update, replace(update, emitted_by=emitter)
             builds[name] = replace(last, update=update)
-    for name in before.keys() | builds.keys():
-        if builds.get(name) != before.get(name):
-            state.last_builds.put(scope, name, builds.get(name))
-    return builds, {name: update for name, update in due.items() if graph.model(name).kind.has_relation}
+    return due
 
 
-def _record_batches(graph: StartedRun, builds: dict[str, LastBuild], late: Collection[str], emitter: str) -> None:
-    """Updates `builds` with the run's batches, adding their intervals and rows to each pending asset update."""
-    run, state = graph.run, graph.state
-    versions = {name: snapshot.version for name, snapshot in graph.snapshots.items()}
-    built = totals(batch for batch in batches_of(state, run) if batch.version == versions.get(batch.model))
+def _record_batches(
+    graph: StartedRun, run: Run, builds: dict[str, LastBuild], late: Collection[str], emitter: str | None
+) -> None:
+    """Updates `builds` with the run's batches, adding those that it has not counted yet to the pending updates."""
+    state, announced = graph.state, dict(run.announced)
+    committed = defaultdict(list)
+    for batch in batches_of(state, run):
+        if batch.result == "committed":
+            committed[batch.model, batch.version].append(batch)
     planned, base = state.snapshots(run.snapshots_id), state.snapshots(run.base)
-    for name, version in versions.items():
-        is_planned = name in planned and planned[name].version == version
-        is_new_table = is_planned and (name not in base or base[name].version != version)
-        done, last = built.get(name) or (BatchTotals() if is_new_table else None), builds.get(name, LastBuild())
-        if not done or (last.run, last.totals) == (run.id, done):
+    for name, snapshot in graph.snapshots.items():
+        table, batches = graph.table_key(name), committed[name, snapshot.version]
+        was_planned, was_live = (name in found and found[name].version == snapshot.version for found in (planned, base))
+        is_new_table = was_planned and not was_live and table not in announced
+        if not (new := totals(batches[announced.get(table, 0) :]).get(name)) and not is_new_table:
             continue
-        spans = graph.table_state(name).loaded if is_new_table else done.built
-        update = AssetUpdate(spans=spans if graph.model(name).windowed else (), rows=done.rows)
-        if earlier := _pending_update(last, emitter):
-            # The totals of a run include what was recorded of it before.
-            update += earlier if last.run != run.id else replace(earlier, rows=max(earlier.rows - last.totals.rows, 0))
-        builds[name] = replace(last, run=run.id, at=int(time.time()), totals=done, is_late=name in late, update=update)
+        announced[table], new = len(batches), new or BatchTotals()
+        done, last = totals(batches).get(name, new), builds.get(name, LastBuild())
+        if (last.run, last.totals) != (run.id, done):
+            spans = graph.table_state(name).loaded if is_new_table else new.built
+            update = AssetUpdate(spans=spans if graph.model(name).windowed else (), rows=new.rows)
+            update += _pending_update(last, emitter) or AssetUpdate()
+            builds[name] = replace(
+                last, run=run.id, at=int(time.time()), totals=done, is_late=name in late, update=update
+            )
+    if announced != run.announced:
+        state.runs.put("", run.id, replace(run, announced=announced))
 
 
-def _pending_update(last: LastBuild, emitter: str) -> AssetUpdate | None:
+def _pending_update(last: LastBuild, emitter: str | None) -> AssetUpdate | None:
     """Returns the model's asset update, unless another emitter has emitted it."""
     return last.update if last.update and last.update.emitted_by in ("", emitter) else None
 

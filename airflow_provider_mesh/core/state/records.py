@@ -4,6 +4,7 @@ A "whole table" is a model that is not loaded by interval, such as a FULL one. A
 another. A table is "live" while its environment shows it.
 """
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -90,11 +91,18 @@ class HeldBatch(Record, frozen=True, kw_only=True):
     environments: tuple[str, ...] = (PROD,)
     """The environments that have tried it. They may share a version that none of them has published."""
     reported: tuple[str, ...] = ()
+    since: int = 0
+    """When it first failed in just this way. Nobody can have meant to accept it before then."""
 
     @property
     def is_for_expiry(self) -> bool:
         """Tells whether it is held because it would lose rows that its source no longer has."""
         return any(result.key == EXPIRY for result in self.results)
+
+    def fails_as(self, span: Span | None, results: Iterable[AuditResult]) -> bool:
+        """Tells whether these are its failures over again. A whole table gives no span."""
+        before, now = ({(result.key, result.rows) for result in found} for found in (self.results, results))
+        return before == now and span in (None, self.span)
 
 
 class Acceptance(Record, frozen=True, kw_only=True):
@@ -294,6 +302,8 @@ class Run(Record, frozen=True, kw_only=True):
     attempt: int = 0
     generation: int = 0
     """Rises when the run is cleared and planned again. Only the batches of its latest generation count as its own."""
+    announced: dict[str, int] = {}
+    """By physical table, how many of those batches have gone into an asset update."""
 
     @property
     def policy(self) -> Policy:
@@ -308,6 +318,17 @@ class Run(Record, frozen=True, kw_only=True):
     def includes(self, name: str) -> bool:
         """Tells whether the model is selected for this run."""
         return name in self.wanted and (self.selected is None or name in self.selected)
+
+
+class DagRuns(Record, frozen=True, kw_only=True):
+    """The runs of one DAG that its other runs have to know of, by id."""
+
+    latest: str = ""
+    """The one that was planned last."""
+    furthest: str = ""
+    """The one that makes the latest intervals due."""
+    open: tuple[str, ...] = ()
+    """Those that have not been promoted since they were planned."""
 
 
 BatchResult = Literal["committed", "held", "failed", "tried", "cleared"]

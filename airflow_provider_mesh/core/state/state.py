@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.digests import digest
@@ -14,6 +15,7 @@ from airflow_provider_mesh.core.state.memory import Edits, Key, Watched
 from airflow_provider_mesh.core.state.records import (
     TABLES,
     BatchRecord,
+    DagRuns,
     Environment,
     Input,
     LastBuild,
@@ -23,7 +25,7 @@ from airflow_provider_mesh.core.state.records import (
     Version,
     snapshots_id,
 )
-from airflow_provider_mesh.core.state.view import LATEST_APPLY, StateView, files_note
+from airflow_provider_mesh.core.state.view import LATEST_APPLY, StateView, files_note, runs_note
 
 StateChanges = dict[str, dict[Key, Any]]
 """The records to write, by table. None deletes one."""
@@ -83,6 +85,15 @@ class State(StateView):
         self.note_apply(run)
         if run.files:
             self.notes.put(run.environment, files_note(run), digest(run.files))
+        if run.dag:
+            noted = self.runs_beside(run)
+            furthest = max(filter(None, [run, self.runs.get("", noted.furthest)]), key=lambda run: run.due_until)
+            still_open = tuple(dict.fromkeys([*noted.open, run.id]))
+            self.note_runs(run, DagRuns(latest=run.id, furthest=furthest.id, open=still_open))
+
+    def note_runs(self, run: Run, noted: DagRuns) -> None:
+        """Replaces what is noted of the runs of this run's DAG."""
+        self.notes.put(run.environment, runs_note(run), msgspec.json.encode(noted).decode())
 
     def note_apply(self, run: Run) -> None:
         """Notes a plan that a person has applied as its environment's latest. It replaces any earlier one."""

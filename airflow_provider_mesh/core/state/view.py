@@ -5,12 +5,15 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+import msgspec
+
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.model.definition import Model
 from airflow_provider_mesh.core.state.memory import Records
 from airflow_provider_mesh.core.state.records import (
     BatchRecord,
+    DagRuns,
     Environment,
     LastBuild,
     Run,
@@ -71,6 +74,10 @@ class StateView:
         is_open = run and not self.is_superseded(run) and run.snapshots_id != self.environment(environment).snapshots_id
         return run if is_open else None
 
+    def runs_beside(self, run: Run) -> DagRuns:
+        """Returns what is noted of the runs of this run's DAG. Nothing is for the command line."""
+        return msgspec.json.decode(self.notes.get(run.environment, runs_note(run)) or "{}", type=DagRuns)
+
     def is_superseded(self, run: Run) -> bool:
         """Tells whether another plan has changed the run's environment, or its DAG has since planned other files."""
         environment = self.environment(run.environment)
@@ -97,6 +104,11 @@ class StateView:
 def files_note(run: Run) -> str:
     """Returns the name of the note that holds the digest of the files which the run's DAG last planned."""
     return f"files of {run.dag}"
+
+
+def runs_note(run: Run) -> str:
+    """Returns the name of the note that holds the `DagRuns` of the run's DAG."""
+    return f"runs of {run.dag}"
 
 
 def _present(record: T | None, kind: str, name: str) -> T:

@@ -45,6 +45,20 @@ def read_window(start: str | None, end: str | None, now: int) -> Span | None:
     return window
 
 
+def read_inclusive_window(start: str | None, end: str | None, now: int) -> Span | None:
+    """Returns the window of Airflow's forms, where an end with a time includes its whole hour.
+
+    >>> read_inclusive_window("1970-01-01 08:00", "1970-01-01 08:00", 0)
+    Span(start=28800, end=32400)
+    """
+    if end and not (found := _read(end, now))[1]:
+        # It was rounded to the second, and 08:59:59.999 is still in the hour of 08:00.
+        at = found[0] - bool(re.search(r"59:59\.\d", end))
+        if not start or read_start(start, now) <= at:
+            end = instant(at // _SECONDS["h"] * _SECONDS["h"] + _SECONDS["h"]).isoformat()
+    return read_window(start, end, now)
+
+
 def _read(text: str, now: int) -> tuple[int, bool]:
     """Returns the time, and whether the text names a whole day."""
     words = text.strip().lower()
