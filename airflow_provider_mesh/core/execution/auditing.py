@@ -71,8 +71,8 @@ class Waivers:
 
 
 def _lasts(spent: Acceptance, model: Model, run_id: str) -> bool:
-    """Tells whether a used acceptance still applies: to a view for the rest of its run, to SCD2 rows for good."""
-    return bool(spent.digests) if model.kind.keeps_history else not model.kind.stores_rows and spent.run == run_id
+    """Tells whether a used acceptance still applies: to SCD2 rows for good, to others in its run, also once cleared."""
+    return bool(spent.digests) if model.kind.keeps_history else spent.run == run_id
 
 
 def run_audits(
