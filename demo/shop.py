@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import signal
+import sys
 from pathlib import Path
 
 import duckdb
@@ -18,7 +19,9 @@ ROOT = Path(__file__).resolve().parents[1]
 STATE = ROOT / ".demo"
 ALERTS = STATE / "alerts"
 LOGIN = STATE / "login.json"
-WAREHOUSE = STATE / "warehouse.duckdb"
+PROJECT = ROOT / "dags" / "shop"
+# Where the config has it by default, so that the `mesh` commands in the alerts find it.
+WAREHOUSE = PROJECT / "warehouse.duckdb"
 
 WELCOME = """
   Airflow    {url}/dags/shop
@@ -26,6 +29,7 @@ WELCOME = """
   Login      {user} / {password}
   Alerts     {alerts} (mails as .eml, webhook posts as .json)
   Warehouse  {warehouse}
+  Commands   cd {project} && {mesh} status
 """
 NEXT_STEPS = """
 In another terminal:
@@ -71,7 +75,8 @@ def serve() -> None:
 
         airflow.wait_for_dag(DAG_ID)
         airflow.unpause(DAG_ID)
-        print(WELCOME.format(**login, user=airflow.user, alerts=ALERTS, warehouse=WAREHOUSE))
+        places = {"alerts": ALERTS, "warehouse": WAREHOUSE, "project": PROJECT}
+        print(WELCOME.format(**login, **places, user=airflow.user, mesh=Path(sys.executable).with_name("mesh")))
         _follow(airflow, airflow.wait_for_scheduled_run(DAG_ID))
         print(NEXT_STEPS)
         signal.pause()

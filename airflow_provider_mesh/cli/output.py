@@ -53,6 +53,8 @@ def show_outcome(outcome: Outcome) -> None:
         audits = f"{len(outcome.passed_audits)} audit(s) passed" if outcome.passed_audits else ""
         details = ["" if outcome.whole else describe(outcome.built), rows, audits, f"{outcome.seconds:.2f} s"]
         say(f"built {outcome.model}: {', '.join(filter(None, details))}")
+    for accepted in outcome.accepted:
+        say(f"audit {accepted.audit} of {accepted.model} fails. {accepted}.", "warning")
     for failure in outcome.failures:
         show_failure(failure)
     if outcome.blocked_by:

@@ -1,5 +1,7 @@
 """A run's colour, rows, asset events and alerts are true whichever of Airflow's buttons is pressed."""
 
+import re
+
 import pendulum
 import pytest
 
@@ -312,6 +314,18 @@ def test_a_run_with_the_shape_of_a_broken_file_does_all_the_work_or_is_red(bare_
     put(shop, 4, -4 if is_bad else 4)
     assert run.execute().ok != is_bad
     assert shop.values("s.x") == ([1, 2] if is_bad else [factor * v for v in (1, 2, 3, 4)])
+
+
+def test_the_commands_in_an_alert_reach_its_gateway_and_environment(shop, server):
+    config = (shop.folder / "config.yaml").read_text()
+    shop.write({"config.yaml": config.replace("gateways:", "gateways:\n  spare: {connection: {type: duckdb}}")})
+    shop.write({"config.yaml": (shop.folder / "config.yaml").read_text().replace("gateway: local", "gateway: spare")})
+    shop.daily("a", "-v", more=POSITIVE)
+    assert not shop.dag(3, environment="dev", gateway="local").ok
+    show, accept = re.findall(r"`mesh (.*?)`", server.posts[0].json["failures"][0]["next_step"])
+    shop.run(show, mentions=["-2"])
+    shop.run(accept, mentions=["Accepted by"])
+    assert (shop.values("s.a"), shop.values("s__dev.a")) == ([1, 2], [-2, -1])
 
 
 class InProcess:

@@ -76,3 +76,17 @@ def test_a_backfill_of_local_dates_covers_those_days(clock, monkeypatch, zone):
     interval = next_run([DAILY], None, first, last, catchup=True)
     assert at("2024-01-31") < interval.start < at("2024-02-01T00:00:01")
     assert at("2024-02-03T23:59:59") < interval.end < at("2024-02-05")
+
+
+@pytest.mark.parametrize(
+    "before, after", [([DAILY, HOURLY], [DAILY]), ([("0 */6 * * *", "UTC")], [("@weekly", "UTC")])]
+)
+def test_a_run_after_a_change_of_crons_has_a_logical_date_of_its_own(clock, before, after):
+    clock("2024-03-10T00:00")
+    earlier = [next_run(before)]
+    for _ in range(3):
+        earlier.append(next_run(before, earlier[-1]))
+    clock(earlier[-1].end.isoformat())
+    run = next_run(after, earlier[-1])
+    assert run.start == earlier[-1].end
+    assert run.end == next_run(after, None, run.start.isoformat()).end

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.checks.types.typecheck import explain_failure
-from airflow_provider_mesh.core.common.environments import Policy
+from airflow_provider_mesh.core.common.environments import PROD, Policy
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST, Span, Spans
 from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.context import RunContext
@@ -19,7 +19,7 @@ def model_failure(context: RunContext, name: str, error: Exception, span: Span |
     model = graph.model(name) if name in graph.snapshots else None
     fix = "Fix the cause and clear the red task. An edit to a file takes effect in the next run."
     if graph.run.files and name not in graph.run.files and name in graph.live and name not in graph.run.refused:
-        fix = "Its file is gone, but it runs until it is removed. Run `mesh plan` to remove it, or put the file back."
+        fix = f"Its file is gone, but it is still published. Run {_command(context, 'plan')} to remove it."
     return replace(
         failure_of(name, explain_failure(context.binder(), name, error)),
         span=span if model and model.windowed else None,
@@ -47,7 +47,7 @@ def audit_failure(context: RunContext, name: str, result: AuditResult) -> Failur
         blocked=tuple(
             sorted(reader for reader in below if graph.includes(reader) and graph.model(reader).kind.has_relation)
         ),
-        next_step=_next_step(graph, name, result),
+        next_step=_next_step(context, name, result),
         is_of_change=_is_of_change(graph, name),
         owed=_missing_intervals(graph, name) if is_held else (),
         audit=result.audit,
@@ -69,7 +69,8 @@ def _missing_intervals(graph: StartedRun, name: str) -> Spans:
     return intervals.gaps(table, ALWAYS) if graph.model(name).windowed else (Span(table.executed_at, LATEST),)
 
 
-def _next_step(graph: StartedRun, name: str, result: AuditResult) -> str:
+def _next_step(context: RunContext, name: str, result: AuditResult) -> str:
+    graph = context.graph
     if result.error and (
         broken := next((audit.at for audit in graph.model(name).audits if audit.key == result.key), None)
     ):
@@ -78,28 +79,38 @@ def _next_step(graph: StartedRun, name: str, result: AuditResult) -> str:
         return ""
     steps = []
     if result.key == EXPIRY:
-        return _choices_for_expired_source(graph, name)
+        return _choices_for_expired_source(context, name)
     if graph.is_trial:
         steps.append("The change was tried on a copy, and prod's table is as it was.")
     elif name in graph.live and not graph.is_live(name):
         steps.append("This is the new version, which is not published.")
     if result.sample and any(result in hold.results for hold in graph.table_state(name).holds):
-        steps.append("The batch was rolled back, so its SQL finds nothing now: `mesh status --show-sample` has rows.")
+        show = _command(context, "status --show-sample")
+        steps.append(f"The batch was rolled back, so its SQL finds nothing now: {show} has rows.")
     steps.append(f"Fix the source and {'clear the red task' if graph.run.policy is Policy.AUTOMATIC else 'run again'}.")
     form = ", or name it in the trigger form" if graph.run.policy is Policy.AUTOMATIC else ""
-    steps.append(f"To publish it as it is, run `mesh accept {name}`{form}.")
+    steps.append(f"To publish it as it is, run {_command(context, f'accept {name}')}{form}.")
     return " ".join(steps)
 
 
-def _choices_for_expired_source(graph: StartedRun, name: str) -> str:
+def _choices_for_expired_source(context: RunContext, name: str) -> str:
+    graph = context.graph
     if graph.is_live(name):
-        keep = f"run `mesh withdraw {name}`"
+        keep = f"run {_command(context, f'withdraw {name}')}"
     elif graph.state.model(graph.live[name].definition).kind.name == graph.model(name).kind.name:
-        keep = "run `mesh plan --forward-only`"
+        keep = f"run {_command(context, 'plan --forward-only')}"
     else:
         keep = "give the model of the new kind another name, as a change of kind cannot keep a table"
     form = ", or name it under Accept in the trigger form" if graph.run.policy is Policy.AUTOMATIC else ""
     return (
-        f"Prod still has those rows. To keep them, {keep}. To accept the loss, run `mesh accept {name}`{form}. "
+        f"Prod still has those rows. To keep them, {keep}. "
+        f"To accept the loss, run {_command(context, f'accept {name}')}{form}. "
         "Or put the source's rows back and run again."
     )
+
+
+def _command(context: RunContext, words: str) -> str:
+    """Returns a `mesh` command that, in the project's folder, reaches this run's gateway and environment."""
+    config, environment = context.session.config, context.environment
+    gateway = f" --gateway {config.gateway}" if config.gateway and len(config.settings["gateways"].items()) > 1 else ""
+    return f"`mesh{gateway} {words}{'' if environment == PROD else f' {environment}'}`"
