@@ -45,6 +45,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     """Parents first."""
     content: str = ""
     """A digest of the files that it was made from."""
+    imports: tuple[str, ...] = ()
+    """The other paths that its Python may import. They need not exist."""
+    expires_at: float | None = None
+    """When to make it again in any case, if it may depend on more than these files and variables."""
     environment_variables: tuple[str, ...] = ()
     environment: str = ""
     """A digest of those variables' values."""

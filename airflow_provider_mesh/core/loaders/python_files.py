@@ -1,7 +1,8 @@
 """Finds the project's files that a Python file imports, without running it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from airflow_provider_mesh.core.common.errors import Location, MeshError
@@ -17,6 +18,19 @@ def with_imports(root: Path, path: str) -> dict[str, str]:
             found[path] = files.read_text(root, path)
             waiting += [imported for imported in _imported_paths(found[path], path) if (root / imported).is_file()]
     return dict(sorted(found.items()))
+
+
+def importable(root: Path, paths: Iterable[str]) -> set[str]:
+    """Returns every path, existing or not, that these files may import, directly or not. Broken ones import nothing."""
+    found: set[str] = set()
+    waiting = list(paths)
+    while waiting:
+        with suppress(MeshError, RecursionError):
+            path = waiting.pop()
+            new = set(_imported_paths(files.read_text(root, path), path)) - found
+            found |= new
+            waiting += new
+    return found
 
 
 def _imported_paths(text: str, path: str) -> Iterator[str]:
