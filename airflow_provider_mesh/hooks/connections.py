@@ -1,8 +1,10 @@
 """Looks up a `conn_id`."""
 
 from airflow.sdk import BaseHook
+from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.connections import AirflowConnection
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.secrets import remember
 
 
@@ -19,3 +21,16 @@ def find_connection(conn_id: str) -> AirflowConnection:
         password=found.password or "",
         extra=found.extra_dejson,
     )
+
+
+def with_iam_token(conn_id: str, connection: AirflowConnection) -> AirflowConnection:
+    """Returns a Postgres connection that sets `iam` with the login that Apache's Postgres provider gets for it."""
+    if connection.type != "postgres" or str(connection.extra.get("iam")).lower() not in ("true", "1"):
+        return connection
+    found = BaseHook.get_connection(conn_id)
+    try:
+        login, token, port = found.get_hook().get_iam_token(found)
+    except Exception as error:
+        raise MeshError(f"it sets iam, and apache-airflow-providers-postgres gave no token: {error}") from None
+    remember(token)
+    return replace(connection, login=login, password=token, port=port)

@@ -6,21 +6,28 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
+import httpx
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
 
+from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.warehouse.base import WarehouseError
 from airflow_provider_mesh.testing import WarehouseSuite
+from tests.distributed import trino_server
 from tests.postgres.server import PASSWORD
+from tests.postgres.stopping import stopped_when
 from tests.postgres.test_postgres import start
+from tests.warehouse.connections import connection_of
 
 pytestmark = pytest.mark.xdist_group("trino")
 
 IN_BATCH = "SELECT id, day, v FROM raw.events WHERE day BETWEEN @start_date AND @end_date"
 LATEST = "SELECT id, MAX_BY(v, day) AS v, MAX(day)::TIMESTAMP AS updated_at FROM raw.events GROUP BY id"
 RUNNING = "SELECT @start_date AS day, COALESCE(MAX(v), 0) + 1 AS v FROM s.running"
+ENDLESS = "SELECT SUM(RANDOM()) AS v FROM " + ", ".join(f"UNNEST(SEQUENCE(1, 2000)) AS {name}(n)" for name in "abc")
 BY_TIME = "INCREMENTAL_BY_TIME_RANGE (time_column day)"
 
 
@@ -207,9 +214,8 @@ def test_a_kill_between_publishing_and_recording(project, postgres, state_in_pos
 
 def test_the_queries_of_an_earlier_try_are_ended(project):
     earlier, later = (load_config(project.folder).connection.open(project.folder)._client for _ in range(2))
-    slow = "SELECT SUM(RANDOM()) FROM " + ", ".join(f"UNNEST(SEQUENCE(1, 2000)) AS {name}(n)" for name in "abc")
     with ThreadPoolExecutor() as pool:
-        query = pool.submit(earlier.run, slow)
+        query = pool.submit(earlier.run, ENDLESS)
         wait_for(
             lambda: project.server.fetch(f"SELECT 1 FROM system.runtime.queries WHERE source LIKE '%{earlier.id}'")
         )
@@ -249,3 +255,78 @@ def execute(context, **kwargs):
     project.write({"models/frame.py": source})
     plan(project, 2)
     assert values(project, "s.frame WHERE v < 0 AND id IS NOT NULL", "id::TEXT") == ["1234567890123456789"]
+
+
+def test_a_login_over_tls_builds_in_the_mapped_locations_and_the_state_is_found(project, tmp_path_factory, monkeypatch):
+    server, bucket = project.server, tmp_path_factory.mktemp("bucket")
+    connection = {"type": "trino", "host": "127.0.0.1", "port": server.tls_port, "catalog": "warehouse"}
+    connection |= {"user": trino_server.USER, "password": "{{ env_var('LAKE_PASSWORD') }}", "verify": server.ca_file}
+    connection["schema_location_mapping"] = {
+        "mesh__": f"{bucket.as_uri()}/@{{schema_name}}",
+        "warehouse[.]mesh_scratch": f"{bucket.as_uri()}/@{{catalog_name}}_@{{schema_name}}",
+    }
+    gateway = {"connection": connection, "state_connection": {"database": "state.duckdb"}}
+    project.write({"config.yaml": json.dumps({"gateways": {"lake": gateway}}, indent=1)})
+    model(project, "m", "FULL", "SELECT SUM(v) AS v, CURRENT_USER AS who FROM raw.events")
+    plan(project, 2, env={"LAKE_PASSWORD": "not-that-one"}, ok=False, mentions=["401"], omits=["not-that-one"])
+
+    monkeypatch.setenv("LAKE_PASSWORD", trino_server.PASSWORD)
+    project.run("--debug plan --auto-apply --execution-time 2024-01-02", omits=[trino_server.PASSWORD])
+    project.query("SELECT * FROM s.m", [[60, trino_server.USER]])
+    assert sorted(path.name for path in bucket.iterdir()) == ["mesh__s", "warehouse_mesh_scratch"]
+    assert list(bucket.glob("mesh__s/m__*/data/*"))
+    state = project.folder / "state.duckdb"
+    project.run("info", mentions=[f"State: format 2, in {state}", "Environments: prod"])
+    project.run("migrate", mentions=[f"{state} has format 2"])
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
+def test_the_logins_and_extras_of_apaches_provider(project, monkeypatch):
+    server, ann = project.server, {"login": trino_server.USER, "password": trino_server.PASSWORD}
+
+    def fetch(extra, query="SELECT CURRENT_USER", **fields):
+        extra = {"catalog": "warehouse", "protocol": "https", "verify": server.ca_file} | extra
+        connection = connection_of("trino", host="127.0.0.1", extra=extra, **{"port": server.tls_port} | fields)
+        with closing(connection.open(project.folder)) as warehouse:
+            return warehouse.fetch(query)
+
+    token, certificate = Path(server.token_file).read_text().strip(), server.client_file
+    assert fetch({"auth": "jwt", "jwt__file": server.token_file}) == [("ann",)]
+    assert secrets.mask(token) == secrets.MASK
+    assert fetch({"auth": "jwt", "jwt__token": token}) == [("ann",)]
+    both = {"certs__client_cert_path": certificate, "certs__client_key_path": certificate}
+    assert fetch({"auth": "certs"} | both) == [("ann",)]
+    for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(variable, raising=False)
+    assert fetch({"verify": "false"}, **ann) == [("ann",)]
+    with pytest.raises(WarehouseError, match="certificate verify failed"):
+        fetch({"verify": "true"}, **ann)
+    with pytest.raises(WarehouseError, match="TLS/SSL is required"):
+        fetch({"protocol": "http"}, port=server.port, **ann)
+    with pytest.raises(WarehouseError, match=r"No such file.*absent"):
+        fetch({"auth": "jwt", "jwt__file": "absent"})
+
+    monkeypatch.setenv("AIRFLOW_CTX_DAG_OWNER", "bob")
+    extra = {"protocol": "http", "impersonate_as_owner": "true", "source": "nightly", "timezone": "Asia/Tokyo"}
+    extra |= {"client_tags": "['etl','large']", "session_properties": '{"query_max_run_time": "7m"}'}
+    asking = "SELECT query_id, CURRENT_TIMEZONE() FROM system.runtime.queries WHERE source LIKE 'nightly-%'"
+    [(query, zone)] = fetch(extra, asking, port=server.port, login="mesh")
+    address = f"http://127.0.0.1:{server.port}/v1/query/{query}"
+    session = httpx.get(address, headers={"X-Trino-User": "mesh"}, trust_env=False).json()["session"]
+    assert (session["user"], sorted(session["clientTags"]), zone) == ("bob", ["etl", "large"], "UTC")
+    assert session["systemProperties"] == {"query_max_run_time": "7m"}
+
+
+@pytest.mark.parametrize("mode, names", [("tasks", "a"), ("single", "ab")])
+def test_a_task_that_airflow_stops_cancels_its_queries(project, mode, names):
+    mark = f"stopped_{mode}"
+    for name in names:
+        model(project, name, "FULL, dialect trino", f"{ENDLESS} WHERE '{mark}' <> ''")
+
+    def queries():
+        ours = f"source LIKE 'mesh-%' AND query LIKE 'CREATE%{mark}%'"
+        return project.server.fetch(f"SELECT state, error_code FROM system.runtime.queries WHERE {ours}")
+
+    stopped_when(lambda: queries() == [["RUNNING", None]] * len(names), project.folder, mode)
+    wait_for(lambda: queries() == [["FAILED", "USER_CANCELED"]] * len(names))
+    assert tables(project, "mesh__s") == []

@@ -3,11 +3,15 @@
 import os
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
+from airflow_provider_mesh.core.warehouse.base import WarehouseError
 from tests.conformance.player import MESH
 from tests.postgres.server import PASSWORD
+from tests.postgres.stopping import stopped_when
+from tests.warehouse.connections import connection_of
 
 pytestmark = pytest.mark.slow
 
@@ -120,6 +124,36 @@ def test_models_build_side_by_side_and_a_killed_build_cancels_its_query(project)
     wait_for(project, sleeping, [(0,)])
     project.sql("UPDATE raw.delay SET seconds = 0")
     project.run("run --execution-time 2024-01-04", mentions=["2 built"])
+
+
+@pytest.mark.parametrize("mode, names", [("tasks", "a"), ("single", "ab")])
+def test_a_task_that_airflow_stops_cancels_its_query_and_commits_no_further_batch(project, monkeypatch, mode, names):
+    monkeypatch.setenv("PG_PASSWORD", PASSWORD)
+    query = "SELECT @start_date AS day, pg_sleep(CASE @start_ds WHEN '2024-01-02' THEN 600 ELSE 0 END)::TEXT AS slept"
+    kind = BY_TIME.format(", batch_size 1")
+    project.write({f"models/{name}.sql": f"MODEL (name shop.{name}, kind {kind}); {query}" for name in names})
+    sleeping = "SELECT COUNT(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+
+    stopped_when(lambda: project.rows(sleeping) == [[len(names)]], project.folder, mode)
+    wait_for(project, "SELECT COUNT(*) FROM pg_stat_activity WHERE application_name = 'mesh'", [(0,)])
+    tables = project.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'mesh__shop'")
+    assert [project.rows(f"SELECT day FROM mesh__shop.{table}") for (table,) in tables] == [[["2024-01-01"]]] * len(
+        names
+    )
+
+
+def test_the_extras_of_apaches_provider_reach_libpq(project):
+    def fetch(query, **extra):
+        fields = {"host": "127.0.0.1", "port": project.server.port, "login": "mesh", "password": PASSWORD}
+        with closing(connection_of("postgres", extra=extra, **fields).open(project.folder)) as warehouse:
+            return warehouse.fetch(query), warehouse._db.info.get_parameters()
+
+    extra = {"dbname": "warehouse", "cursor": "dictcursor", "iam": False, "sqlalchemy_scheme": "postgresql"}
+    extra |= {"keepalives": True, "keepalives_count": 3, "options": "-c work_mem=7MB"}
+    rows, parameters = fetch("SHOW work_mem", target_session_attrs="read-write", **extra)
+    assert (rows, parameters["keepalives"], parameters["keepalives_count"]) == ([("7MB",)], "1", "3")
+    with pytest.raises(WarehouseError, match="not in hot standby"):
+        fetch("SELECT 1", target_session_attrs="standby", **extra)
 
 
 def test_long_names_stay_apart(project):

@@ -24,9 +24,11 @@ def info(context: typer.Context) -> None:
     say(f"Audits: {sum(len(model.audits) for model in project.models.values())}")
     with api.open_session(config, read_only=True) as session:
         state_format = api.stored_format(session.store.warehouse)
+        holder = session.store.warehouse
+        where = f", in {holder.address}" if holder is not session.warehouse else ""
         planned = [name for name, environment in session.state.environments.within("").items() if environment.revision]
         say(f"Warehouse: {session.warehouse.address}" + (f", by gateway {config.gateway}" if config.gateway else ""))
-    say(f"State: format {state_format}" if state_format else "State: none yet")
+    say(f"State: format {state_format}{where}" if state_format else "State: none yet")
     say(f"Environments: {', '.join(sorted(planned)) or 'none'}")
     project.require_sound()
 

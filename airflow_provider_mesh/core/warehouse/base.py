@@ -319,7 +319,14 @@ class Warehouse(ABC):
         name = exp.Table(
             db=exp.to_identifier(schema, quoted=True), catalog=exp.to_identifier(catalog or None, quoted=True)
         )
-        self.execute(exp.Create(this=name, kind="SCHEMA", exists=True))
+        create = exp.Create(this=name, kind="SCHEMA", exists=True)
+        if properties := self.schema_properties(catalog or self.catalog, schema):
+            create.set("properties", exp.Properties(expressions=properties))
+        self.execute(create)
+
+    def schema_properties(self, catalog: str, schema: str) -> list[exp.Expr]:
+        """Returns the properties with which a schema is created, such as its location."""
+        return []
 
     def create_table(self, table: exp.Table, rows: exp.Expr) -> int:
         """Creates a table of these rows, and returns their number."""

@@ -1,8 +1,10 @@
 """A gateway's `connection`, and the registry of adapters."""
 
+import json
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -14,6 +16,11 @@ from airflow_provider_mesh.core.warehouse.base import Warehouse
 
 TUNING = ("type", "concurrent_tasks", "register_comments", "pre_ping", "pretty_sql")
 """SQLMesh's settings for every type of connection. None of them changes a result."""
+_OF_SQL_HOOKS = (
+    *("placeholder", "dialect", "insert_statement_format", "replace_statement_format", "escape_word_format"),
+    *("escape_column_names", "sqlalchemy_scheme", "sqlalchemy_query"),
+)
+"""The extras that say how Apache's hooks write their own SQL and URLs."""
 Locate = Callable[[str, bool], Path]
 """The place of a file, from its path in the config and whether it is the warehouse itself."""
 
@@ -33,6 +40,8 @@ class Connection(ABC):
     """An adapter's settings, checked. Reading them needs no driver, and opens nothing."""
 
     dialect: ClassVar[str]
+    ignored_extras: ClassVar[tuple[str, ...]] = ()
+    """The extras of an Airflow connection that have no meaning here."""
     catalog: str
     """The catalog that a name without one refers to."""
 
@@ -55,7 +64,15 @@ class Connection(ABC):
             "password": connection.password,
             "database": connection.schema,
         }
-        return {name: value for name, value in given.items() if value} | connection.extra
+        return {name: value for name, value in given.items() if value} | cls.extras_of(connection)
+
+    @classmethod
+    def extras_of(cls, connection: AirflowConnection) -> dict[str, Any]:
+        """Returns the extras of an Airflow connection that are filled in and may have a meaning here."""
+        ignored = (*_OF_SQL_HOOKS, *cls.ignored_extras)
+        return {
+            name: value for name, value in connection.extra.items() if name not in ignored and value not in (None, "")
+        }
 
     @property
     def file(self) -> Path | None:
@@ -71,6 +88,20 @@ class Connection(ABC):
     def has_lock(self) -> bool:
         """Tells whether it can keep two runs apart. If not, the gateway needs a `state_connection`."""
         return True
+
+
+def decoded(value: Any) -> Any:
+    """Returns the flag, list or mapping that a text spells, as Airflow's URIs and forms give every extra as text.
+
+    >>> decoded("False"), decoded('["etl"]'), decoded("007")
+    (False, ['etl'], '007')
+    """
+    if isinstance(value, str) and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if isinstance(value, str) and value.startswith(("[", "{")):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
 
 
 def adapter_for(kind: str) -> type[Connection]:

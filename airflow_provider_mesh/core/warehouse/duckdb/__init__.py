@@ -3,13 +3,22 @@
 import os
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import parse_qsl
 
 from airflow_provider_mesh.core.common.connections import AirflowConnection
-from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.secrets import notice
 from airflow_provider_mesh.core.common.yaml import Section
 from airflow_provider_mesh.core.warehouse.base import Warehouse
 from airflow_provider_mesh.core.warehouse.connection import TUNING, Connection, Locate
-from airflow_provider_mesh.core.warehouse.duckdb.settings import MEMORY, Attachment, DuckDBSettings
+from airflow_provider_mesh.core.warehouse.duckdb.extras import read_extras
+from airflow_provider_mesh.core.warehouse.duckdb.settings import (
+    DUCKLAKE,
+    MEMORY,
+    MOTHERDUCK,
+    Attachment,
+    DuckDBSettings,
+    catalog_name,
+)
 
 DEFAULT_FILE = "warehouse.duckdb"
 
@@ -36,8 +45,13 @@ class DuckDBConnection(DuckDBSettings, Connection):
         }
         if not catalogs:
             database = section["database"].read(str, DEFAULT_FILE)
-            name = "memory" if database == MEMORY else Path(database.removeprefix("md:")).name.split(".")[0]
-            catalogs = {name or "warehouse": Attachment(_located(database, locate, True))}
+            catalogs = {catalog_name(database): Attachment(_located(database, locate, True))}
+        extensions = [_extension(entry) for entry in section["extensions"]]
+        for name, attachment in catalogs.items():
+            if attachment.path.startswith(MOTHERDUCK):
+                _check_motherduck(name, attachment, section["catalogs"][name] if section["catalogs"].value else section)
+                # Its settings, such as the token, exist only once it is loaded.
+                extensions.append({"name": "motherduck"})
         secrets = section["secrets"]
         is_list = isinstance(secrets.value, list)
         named = (
@@ -46,17 +60,14 @@ class DuckDBConnection(DuckDBSettings, Connection):
         return cls(
             catalog=next(iter(catalogs)),
             catalogs=catalogs,
-            extensions=[_extension(entry) for entry in section["extensions"]],
+            extensions=extensions,
             connector_config=section["connector_config"].read(dict[str, Any], {}),
             secrets={name: entry.read(dict[str, Any]) for name, entry in named},
         )
 
     @classmethod
     def from_airflow(cls, connection: AirflowConnection) -> dict[str, Any]:
-        extra = connection.extra
-        if not (database := extra.get("database") or connection.host):
-            raise MeshError("it names no file. Put the warehouse's path in its host.")
-        return {"database": database, "extensions": extra.get("extensions"), "connector_config": extra.get("settings")}
+        return read_extras(connection, cls.extras_of(connection))
 
     def open(self, root: Path, *, read_only: bool = False) -> Warehouse:
         from airflow_provider_mesh.core.warehouse.duckdb.warehouse import DuckDB
@@ -73,7 +84,7 @@ class DuckDBConnection(DuckDBSettings, Connection):
 
     @property
     def has_lock(self) -> bool:
-        return self.main.path.startswith(("/", "ducklake:/", MEMORY))
+        return bool(self.main.file) or self.main.path.startswith(MEMORY)
 
 
 IN_MEMORY = DuckDBConnection("memory", {"memory": Attachment(MEMORY)})
@@ -92,11 +103,25 @@ def _attachment(section: Section, locate: Locate, is_main: bool) -> Attachment:
     options.pop("path", None)
     kind, path = options.pop("type", "duckdb"), section["path"].read(str)
     if kind == "ducklake":
-        return Attachment("ducklake:" + _located(path.removeprefix("ducklake:"), locate, is_main), options)
-    if kind in ("duckdb", "motherduck"):
+        return Attachment(_located("ducklake:" + path.removeprefix("ducklake:"), locate, is_main), options)
+    if kind == "motherduck":
+        return Attachment(MOTHERDUCK + path.removeprefix(MOTHERDUCK), options)
+    if kind == "duckdb":
         return Attachment(_located(path, locate, is_main), options)
     return Attachment(_located(path, locate, is_main) if kind == "sqlite" else path, options | {"type": kind})
 
 
 def _located(path: str, locate: Locate, is_main: bool) -> str:
-    return path if ":" in path.partition("/")[0] else str(locate(path, is_main))
+    file = DUCKLAKE.sub("", path, count=1)
+    return path if ":" in file.partition("/")[0] else path.removesuffix(file) + str(locate(file, is_main))
+
+
+def _check_motherduck(name: str, attachment: Attachment, section: Section) -> None:
+    """Raises unless the catalog is named for its database, as MotherDuck takes no alias. Has a token masked."""
+    database, _, query = attachment.path.removeprefix(MOTHERDUCK).partition("?")
+    for key, value in parse_qsl(query):
+        notice(key, value)
+    if not database:
+        raise section.error("name one MotherDuck database, as in md:shop.")
+    if name.lower() != (own := catalog_name(attachment.path)).lower():
+        raise section.error(f"MotherDuck takes no alias. Name the catalog {own}, not {name}.")

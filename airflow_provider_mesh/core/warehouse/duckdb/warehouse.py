@@ -2,7 +2,9 @@
 
 import fcntl
 import re
+import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import copy
@@ -27,7 +29,7 @@ from airflow_provider_mesh.core.warehouse.base import (
     Warehouse,
     WarehouseError,
 )
-from airflow_provider_mesh.core.warehouse.duckdb.settings import MEMORY, Attachment, DuckDBSettings
+from airflow_provider_mesh.core.warehouse.duckdb.settings import MEMORY, MOTHERDUCK, Attachment, DuckDBSettings
 from airflow_provider_mesh.core.warehouse.duckdb.signals import interrupting
 
 READER_PATIENCE_SECONDS = 1800
@@ -80,7 +82,7 @@ class DuckDB(Warehouse):
 
     def __init__(self, connection: DuckDBSettings, root: Path, *, read_only: bool = False) -> None:
         self.catalog = connection.catalog
-        self.address = connection.main.path
+        self.address = connection.main.address
         self._resources = ExitStack()
         self._in_use = threading.RLock()
         self._rolling_back = threading.Lock()
@@ -97,12 +99,20 @@ class DuckDB(Warehouse):
             name: Attachment(MEMORY) if read_only and found.is_local_file and not Path(found.path).exists() else found
             for name, found in connection.catalogs.items()
         }
-        if (main := catalogs[self.catalog]).is_local_file:
-            self._take_turn(Path(main.path))
-        self._db = self._resources.enter_context(duckdb.connect(config={"python_enable_replacements": False}))
+        if file := catalogs[self.catalog].file:
+            self._take_turn(file)
+        # By itself DuckDB would spill an attached file into the working directory, which may be read-only or shared.
+        spill = f"{file}.tmp" if file else str(Path(tempfile.gettempdir(), f"mesh-{uuid.uuid4().hex}.tmp"))
+        at_start = {"python_enable_replacements": False, "temp_directory": spill, **connection.extension_config}
+        self._db = self._resources.enter_context(duckdb.connect(config=at_start))
         self._repeat_signal = self._resources.enter_context(interrupting(self.interrupt))
         own = {"file_search_path": str(root), "enable_progress_bar": False, "TimeZone": "UTC"}
-        settings = {**own, **connection.connector_config, "TimeZone": "UTC"}
+        later = {
+            name: value
+            for name, value in connection.connector_config.items()
+            if name not in connection.extension_config
+        }
+        settings = {**own, **later, "TimeZone": "UTC"}
         for extension in connection.extensions:
             self._load_extension(extension)
         for name, value in settings.items():
@@ -132,15 +142,16 @@ class DuckDB(Warehouse):
         try:
             self._db.load_extension(extension["name"])
         except duckdb.IOException:
+            if self.fetch("SELECT NOT current_setting('autoinstall_known_extensions')") == [(True,)]:
+                raise
             repository = extension.get("repository")
             self._db.install_extension(extension["name"], repository=None if repository == "core" else repository)
             self._db.load_extension(extension["name"])
 
     def _attach(self, name: str, attachment: Attachment, read_only: bool) -> None:
         options = attachment.options | ({"read_only": True} if read_only else {})
-        path, alias = exp.convert(attachment.path).sql(self.dialect), exp.to_identifier(name, quoted=True).sql()
         patiently(
-            lambda: self._db.execute(f"ATTACH {path} AS {alias} {_options(options)}").fetchall(),
+            lambda: self._db.execute(attach_statement(name, attachment.path, options)).fetchall(),
             _is_locked,
             seconds=READER_PATIENCE_SECONDS,
             waiting_for="another program to close the warehouse",
@@ -285,6 +296,13 @@ class DuckDB(Warehouse):
                 # DuckDB has run the signal's handler, and dropped what it raised: a task's timeout, or Ctrl-C.
                 self._repeat_signal()
             raise
+
+
+def attach_statement(name: str, path: str, options: Mapping[str, Any]) -> str:
+    """Returns the ATTACH for a catalog. MotherDuck takes no alias, and may have attached the database with another."""
+    quoted, alias = exp.convert(path).sql("duckdb"), exp.to_identifier(name, quoted=True).sql()
+    target = f"IF NOT EXISTS {quoted}" if path.startswith(MOTHERDUCK) else f"{quoted} AS {alias}"
+    return f"ATTACH {target} {_options(options)}".rstrip()
 
 
 def _set(name: str, value: object) -> str:

@@ -3,15 +3,17 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlglot import exp
 
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.retrying import patiently
+from airflow_provider_mesh.core.common.secrets import remember
 from airflow_provider_mesh.core.warehouse.base import Busy, Row, WarehouseError, is_busy
 
-_RUNNING = "SELECT query_id FROM system.runtime.queries WHERE source = ? AND state NOT IN ('FINISHED', 'FAILED')"
+_RUNNING = "SELECT query_id FROM system.runtime.queries WHERE source LIKE ? AND state NOT IN ('FINISHED', 'FAILED')"
 _PATIENCE_SECONDS = 300
 
 
@@ -28,24 +30,25 @@ class Client:
 
     def __init__(self, catalog: str, method: str, credentials: Sequence[str], parameters: Mapping[str, Any]) -> None:
         try:
-            from trino import auth, dbapi, exceptions
+            from trino import dbapi, exceptions
         except ImportError:
             raise MeshError("Trino needs its driver. Install the extra: airflow-provider-mesh[trino]") from None
         self.catalog, self.server = catalog, f"{parameters['host']}:{parameters['port']}"
         self._running: Any = None
         self.id = uuid.uuid4().hex[:12]
-        """Trino lists it as the source of each query."""
+        """It ends the source that Trino lists for each query."""
         self._errors = (exceptions.Error, exceptions.HttpError, OSError)
-        special = {"jwt": auth.JWTAuthentication, "certificate": auth.CertificateAuthentication}
-        login = special.get(method, auth.BasicAuthentication)
-        self._db = dbapi.connect(
-            catalog=catalog,
-            source=_source(self.id),
-            timezone="UTC",
-            auth=login(*credentials) if credentials else None,
-            legacy_prepared_statements=False,
-            **parameters,
-        )
+        given = {**parameters, "source": f"{parameters.get('source', 'mesh')}-{self.id}"}
+        try:
+            self._db = dbapi.connect(
+                catalog=catalog,
+                timezone="UTC",
+                auth=_login(method, credentials),
+                legacy_prepared_statements=False,
+                **given,
+            )
+        except (exceptions.Error, OSError, TypeError) as error:
+            raise WarehouseError(f"cannot connect to Trino at {self.server}: {error}") from None
 
     def run(self, text: str, parameters: Sequence[Any] = ()) -> Reply:
         """Runs a statement. Raises `WarehouseError` if that fails."""
@@ -72,11 +75,22 @@ class Client:
         listed = exp.Tuple(expressions=[*map(exp.convert, arguments)])
         self.run(f"CALL {procedure.sql('trino')}{listed.sql('trino')}")
 
+    def roll_back(self, table: exp.Table, snapshot: int) -> None:
+        """Brings an Iceberg table back to a snapshot."""
+        try:
+            self.run(f"ALTER TABLE {table.sql('trino')} EXECUTE rollback_to_snapshot({snapshot:d})")
+        except WarehouseError as error:
+            if getattr(error.__cause__, "error_name", "") != "PROCEDURE_NOT_FOUND":
+                raise
+            # Before Trino 469 there is only the stored procedure, which is deprecated since.
+            procedure = exp.table_("rollback_to_snapshot", "system", table.catalog or self.catalog, quoted=True)
+            self.call(procedure, table.db, table.name, snapshot)
+
     def end_queries_of(self, client_id: str) -> None:
         """Kills another client's queries and waits for them to end. They outlive a killed client, and may commit."""
 
         def kill_running() -> None:
-            running = self.run(_RUNNING, [_source(client_id)]).rows
+            running = self.run(_RUNNING, [f"%-{client_id}"]).rows
             for (query,) in running:
                 # It may have just ended, or be past the point of no return.
                 with suppress(WarehouseError):
@@ -92,5 +106,12 @@ class Client:
         self._db.close()
 
 
-def _source(client_id: str) -> str:
-    return f"mesh-{client_id}"
+def _login(method: str, credentials: Sequence[str]) -> Any:
+    from trino import auth
+
+    if method == "jwt-file":
+        # For each connection, as such a file is renewed.
+        remember(token := Path(*credentials).read_text(encoding="utf-8").strip())
+        return auth.JWTAuthentication(token)
+    special = {"jwt": auth.JWTAuthentication, "certificate": auth.CertificateAuthentication}
+    return special.get(method, auth.BasicAuthentication)(*credentials) if credentials else None

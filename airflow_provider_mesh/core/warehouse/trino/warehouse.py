@@ -1,6 +1,6 @@
 """Trino on Iceberg. It has no transactions, so each write is one statement, and a checkpoint is a snapshot."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
 from airflow_provider_mesh.core.warehouse.trino.checksum import checksum
 from airflow_provider_mesh.core.warehouse.trino.client import Client, Reply
 from airflow_provider_mesh.core.warehouse.trino.local_rows import as_literals
+from airflow_provider_mesh.core.warehouse.trino.locations import location_of
 from airflow_provider_mesh.core.warehouse.trino.spelling import for_iceberg, partition_field, stored_type
 from airflow_provider_mesh.core.warehouse.writes import (
     NO_LAYOUT,
@@ -44,8 +45,8 @@ class Trino(Warehouse):
     has_temporary_tables = False
     phrases = _PHRASES
 
-    def __init__(self, new_client: Callable[[], Client]) -> None:
-        self._new_client, self._client = new_client, new_client()
+    def __init__(self, new_client: Callable[[], Client], locations: Mapping[str, str]) -> None:
+        self._new_client, self._client, self._locations = new_client, new_client(), locations
         self.catalog = self._client.catalog
         self.address = f"trino://{self._client.server}/{self.catalog}"
         self._schemas: set[tuple[str, str]] = set()
@@ -76,7 +77,7 @@ class Trino(Warehouse):
                 self.execute(exp.Insert(this=table.copy(), expression=literals))
 
     def connect(self) -> "Trino":
-        return Trino(self._new_client)
+        return Trino(self._new_client, self._locations)
 
     def interrupt(self) -> None:
         self._client.interrupt()
@@ -103,6 +104,10 @@ class Trino(Warehouse):
                 # Of two that create it at once, one may fail in spite of IF NOT EXISTS.
                 super().create_schema_of(key)
             self._schemas.add(schema)
+
+    def schema_properties(self, catalog: str, schema: str) -> list[exp.Expr]:
+        location = location_of(self._locations, catalog, schema)
+        return [exp.Property(this=exp.var("location"), value=exp.convert(location))] if location else []
 
     def create_table(self, table: exp.Table, rows: exp.Expr) -> int:
         return super().create_table(table, self._in_stored_types(rows))
@@ -135,8 +140,7 @@ class Trino(Warehouse):
         client_id, _, snapshot = mark.partition(" ")
         self._client.end_queries_of(client_id)
         if snapshot and self._snapshot(table) not in (snapshot, ""):
-            procedure = exp.table_("rollback_to_snapshot", "system", table.catalog or self.catalog, quoted=True)
-            self._client.call(procedure, table.db, table.name, int(snapshot))
+            self._client.roll_back(table, int(snapshot))
 
     def drop_checkpoint(self, table: exp.Table) -> None:
         """Does nothing: a snapshot goes when the table's owner expires it."""
