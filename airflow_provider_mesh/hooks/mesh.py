@@ -1,7 +1,7 @@
 """Opens a project's warehouse from Airflow."""
 
 import os
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,8 @@ from airflow.sdk.log import mask_secret
 from airflow_provider_mesh.compat import is_in_checkout, lasting_name
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.hooks.connections import find_connection
+from airflow_provider_mesh.core.loaders.checkouts import folder_name, is_checkout
+from airflow_provider_mesh.hooks.connections import find_connection, with_iam_token
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
@@ -37,10 +38,7 @@ class MeshHook(BaseHook):
         """The project's config, with the Airflow connection in it."""
         from airflow_provider_mesh.core import api
 
-        home = None
-        if is_in_checkout(self.root) or not os.access(self.root, os.W_OK):
-            named = api.load_config(self.root, self.gateway, for_shape=True).settings["project"].read(str, "")
-            home = mesh_home() / (named or lasting_name(self.root))
+        home = self._data_home()
         connection = _settings_of(self.conn_id)
         state = _settings_of(connection.pop("state_conn_id", None)) if connection else None
         config = api.load_config(self.root, self.gateway, connection=connection, state_connection=state, data_home=home)
@@ -62,6 +60,23 @@ class MeshHook(BaseHook):
         with self.session() as session:
             return session.warehouse.fetch(sql, parameters or ())
 
+    def _data_home(self) -> Path | None:
+        """Returns the folder for DuckDB files with relative paths, if the project's own cannot keep them."""
+        from airflow_provider_mesh.core import api
+
+        is_passing = is_in_checkout(self.root) or any(map(is_checkout, [self.root, *self.root.parents]))
+        if not is_passing and os.access(self.root, os.W_OK):
+            return None
+        if named := api.load_config(self.root, self.gateway, for_shape=True).settings["project"].read(str, ""):
+            return mesh_home() / named
+        home = mesh_home() / lasting_name(self.root)
+        if is_checkout(self.root):
+            # Under git-sync, release 0.1.0 named this folder for the commit.
+            earlier, home = home, mesh_home() / folder_name(self.root)
+            with suppress(OSError):
+                earlier.rename(home)
+        return home
+
 
 def _settings_of(conn_id: str | None) -> dict[str, Any] | None:
     from airflow_provider_mesh.core import api
@@ -70,6 +85,7 @@ def _settings_of(conn_id: str | None) -> dict[str, Any] | None:
         return None
     found = find_connection(conn_id)
     try:
-        return {"type": found.type} | api.adapter_for(found.type).from_airflow(found)
+        adapter = api.adapter_for(found.type)
+        return {"type": found.type} | adapter.from_airflow(with_iam_token(conn_id, found))
     except MeshError as error:
         raise MeshError(f"the connection {conn_id}: {error.message}") from None

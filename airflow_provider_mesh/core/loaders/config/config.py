@@ -15,6 +15,7 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError, did_yo
 from airflow_provider_mesh.core.common.time.moments import read_duration
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
 from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.loaders.checkouts import folder_name
 from airflow_provider_mesh.core.loaders.config.from_python import read_python_config
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader, merged, scalar
 from airflow_provider_mesh.core.render.python.environment import project_environment, read_dotenv
@@ -90,12 +91,12 @@ class Config:
         """
         file = self.connection.file
         is_own = file and file.is_relative_to(self.data_home or self.root)
-        return self.settings["project"].read(str, "") or ("default" if is_own else self.root.name)
+        return self.settings["project"].read(str, "") or ("default" if is_own else self.title)
 
     @property
     def title(self) -> str:
         """Returns the project's name as people see it."""
-        return self.settings["project"].read(str, "") or self.root.name
+        return self.settings["project"].read(str, "") or folder_name(self.root)
 
     @property
     def dialect(self) -> str:
@@ -168,7 +169,9 @@ def _read_config(
 
     def locate(path: str, is_main: bool) -> Path:
         place = root / Path(path).expanduser()
-        return _copied_once(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
+        # Another catalog's file that comes with the project is a source, which each commit may change.
+        is_moved = place.is_relative_to(root) and (is_main or not place.exists())
+        return _copied_once(place, data_home / path) if data_home and is_moved else place
 
     def section(own: Section, instead: dict[str, Any] | None) -> Section:
         return Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
