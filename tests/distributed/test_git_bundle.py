@@ -1,6 +1,9 @@
 """A real Airflow that takes its DAGs from a git repository, with the project at the top."""
 
 import json
+import os
+import re
+import shutil
 import subprocess
 
 import pytest
@@ -30,6 +33,15 @@ SELECT @start_date AS day, @release() AS built_by
 MACRO = "from sqlmesh import macro\nfrom lib.about import NAME\n@macro()\ndef release(evaluator): return repr(NAME)"
 
 
+def recent_git():
+    """GitPython calls `git config list`, which Debian 12's git lacks. `make test-distributed` installs a later one."""
+    for git in filter(None, (shutil.which("git", path=folder) for folder in os.get_exec_path())):
+        version = re.findall(r"\d+", subprocess.check_output([git, "--version"], text=True))
+        if [*map(int, version)] >= [2, 46]:
+            return git
+    pytest.fail("There is no git 2.46 or later on the PATH. Run: make test-distributed")
+
+
 def commit(project, name, last_day):
     files = {"dags.py": DAGS.replace("COMMIT", name), "models/days.sql": DAYS.replace("LAST", last_day)}
     project.write(files | {"macros/release.py": MACRO, "lib/about.py": f"NAME = {name!r}"})
@@ -44,7 +56,7 @@ def run_both(airflow, name):
     def is_parsed():
         return [dag["description"] for dag in airflow.api("GET", "dags")["dags"]] == [name] * 2
 
-    airflow.wait_until(is_parsed, f"the {name} commit to be parsed")
+    airflow.wait_until(is_parsed, f"the {name} commit to be parsed", timeout=90)
     runs = [airflow.trigger(dag_id) for dag_id in ("on_file", "on_server")]
     for run, first_task in zip(runs, ("plan", "run"), strict=True):
         assert airflow.wait_for_run(run).state == "success", airflow.log(run, first_task)
@@ -59,6 +71,7 @@ def test_a_project_keeps_its_name_state_file_and_assets_across_two_commits(postg
     bundle = {"name": "analytics", "classpath": "airflow.providers.git.bundles.git.GitDagBundle", "kwargs": source}
     login = {"host": "127.0.0.1", "port": postgres.port, "login": "mesh", "password": server.env["PG_PASSWORD"]}
     settings = {
+        "GIT_PYTHON_GIT_EXECUTABLE": recent_git(),
         "AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST": json.dumps([bundle]),
         "AIRFLOW_CONN_WAREHOUSE": json.dumps({"conn_type": "postgres", "schema": server.database, **login}),
     }

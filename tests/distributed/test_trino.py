@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import certifi
 import httpx
 import pytest
 from tenacity import retry, stop_after_delay, wait_fixed
@@ -267,12 +268,12 @@ def test_a_login_over_tls_builds_in_the_mapped_locations_and_the_state_is_found(
     }
     gateway = {"connection": connection, "state_connection": {"database": "state.duckdb"}}
     project.write({"config.yaml": json.dumps({"gateways": {"lake": gateway}}, indent=1)})
-    model(project, "m", "FULL", "SELECT SUM(v) AS v, CURRENT_USER AS who FROM raw.events")
+    model(project, "m", "FULL", "SELECT v, CURRENT_USER AS who FROM raw.events WHERE id = 1")
     plan(project, 2, env={"LAKE_PASSWORD": "not-that-one"}, ok=False, mentions=["401"], omits=["not-that-one"])
 
     monkeypatch.setenv("LAKE_PASSWORD", trino_server.PASSWORD)
     project.run("--debug plan --auto-apply --execution-time 2024-01-02", omits=[trino_server.PASSWORD])
-    project.query("SELECT * FROM s.m", [[60, trino_server.USER]])
+    project.query("SELECT * FROM s.m", [[10, trino_server.USER]])
     assert sorted(path.name for path in bucket.iterdir()) == ["mesh__s", "warehouse_mesh_scratch"]
     assert list(bucket.glob("mesh__s/m__*/data/*"))
     state = project.folder / "state.duckdb"
@@ -283,6 +284,7 @@ def test_a_login_over_tls_builds_in_the_mapped_locations_and_the_state_is_found(
 @pytest.mark.filterwarnings("ignore:Unverified HTTPS request")
 def test_the_logins_and_extras_of_apaches_provider(project, monkeypatch):
     server, ann = project.server, {"login": trino_server.USER, "password": trino_server.PASSWORD}
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", certifi.where())
 
     def fetch(extra, query="SELECT CURRENT_USER", **fields):
         extra = {"catalog": "warehouse", "protocol": "https", "verify": server.ca_file} | extra
@@ -296,8 +298,6 @@ def test_the_logins_and_extras_of_apaches_provider(project, monkeypatch):
     assert fetch({"auth": "jwt", "jwt__token": token}) == [("ann",)]
     both = {"certs__client_cert_path": certificate, "certs__client_key_path": certificate}
     assert fetch({"auth": "certs"} | both) == [("ann",)]
-    for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
-        monkeypatch.delenv(variable, raising=False)
     assert fetch({"verify": "false"}, **ann) == [("ann",)]
     with pytest.raises(WarehouseError, match="certificate verify failed"):
         fetch({"verify": "true"}, **ann)

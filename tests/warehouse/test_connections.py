@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from airflow_provider_mesh.core.checks.unit.sandbox import Sandbox
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.loaders.config.config import load_config
@@ -78,8 +79,9 @@ def test_duckdb_spills_elsewhere_than_the_working_directory(tmp_path, monkeypatc
 def test_extensions_are_looked_for_in_the_extension_directory(tmp_path):
     settings = f"{{extension_directory: {tmp_path}/shelf, {OFFLINE}}}"
     connection = from_config(tmp_path, f"{{extensions: [inet], connector_config: {settings}}}")
-    with pytest.raises(WarehouseError, match=f'{tmp_path}/shelf/.*inet.duckdb_extension" not found'):
-        connection.open(tmp_path)
+    for opening in (lambda: connection.open(tmp_path), lambda: Sandbox(load_config(tmp_path))):
+        with pytest.raises(WarehouseError, match=f'{tmp_path}/shelf/.*inet.duckdb_extension" not found'):
+            opening()
 
 
 @pytest.mark.parametrize(
@@ -125,6 +127,7 @@ def test_motherduck_gets_no_alias_and_its_token_is_not_shown(tmp_path):
         ("postgres", {"schema": "shop"}, {"redshift": "true"}, "Redshift is not a supported warehouse"),
         ("postgres", {"schema": "shop"}, {"keepalive": 1}, "Did you mean 'keepalives'"),
         ("trino", TRINO, {"auth": "kerberos", "kerberos__service_name": "trino"}, "'kerberos' is not supported"),
+        ("trino", TRINO | {"password": "costs-5-€"}, {}, "only in Latin-1"),
         ("trino", TRINO, {"auth": "certs"}, "needs a client_certificate"),
         ("trino", TRINO, {"auth": "jwt", "jwt__file": "a", "jwt__token": "b"}, "both a token and a file"),
         ("trino", TRINO, {"extra_credential": '["key"]'}, "extra_credential.0: expected `array`"),

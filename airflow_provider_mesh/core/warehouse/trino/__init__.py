@@ -54,6 +54,8 @@ class TrinoConnection(Connection):
         for name in ("password", "jwt_token"):
             secrets.remember(str(section[name].value or ""))
         credentials = tuple(str(section[name].value) for name in _CREDENTIALS[method])
+        if method in ("basic", "ldap") and max("".join(credentials)) > "\xff":
+            raise section.error("Trino's driver sends a user and a password only in Latin-1. Choose other characters.")
         # A run changes to the project's folder.
         if method in ("certificate", "jwt-file"):
             credentials = tuple(str(Path(path).absolute()) for path in credentials)

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,11 +40,13 @@ class Client:
         """It ends the source that Trino lists for each query."""
         self._errors = (exceptions.Error, exceptions.HttpError, OSError)
         given = {**parameters, "source": f"{parameters.get('source', 'mesh')}-{self.id}"}
+        session = _http_session(given.pop("verify", True))
         try:
             self._db = dbapi.connect(
                 catalog=catalog,
                 timezone="UTC",
                 auth=_login(method, credentials),
+                http_session=session,
                 legacy_prepared_statements=False,
                 **given,
             )
@@ -104,6 +107,16 @@ class Client:
     def close(self) -> None:
         """Ends the connection."""
         self._db.close()
+
+
+def _http_session(verify: bool | str) -> Any:
+    from trino.client import TrinoRequest
+
+    session = TrinoRequest.http.Session()
+    session.verify = verify
+    # Otherwise REQUESTS_CA_BUNDLE would win over the connection's own setting.
+    session.request = partial(session.request, verify=verify)
+    return session
 
 
 def _login(method: str, credentials: Sequence[str]) -> Any:
