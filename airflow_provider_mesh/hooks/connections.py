@@ -1,5 +1,7 @@
 """Looks up a `conn_id`."""
 
+from typing import Any
+
 from airflow.sdk import BaseHook
 from msgspec.structs import replace
 
@@ -27,7 +29,7 @@ def with_iam_token(conn_id: str, connection: AirflowConnection) -> AirflowConnec
     """Returns a Postgres connection that sets `iam` with the login that Apache's Postgres provider gets for it."""
     if connection.type != "postgres" or str(connection.extra.get("iam")).lower() not in ("true", "1"):
         return connection
-    found = BaseHook.get_connection(conn_id)
+    found: Any = BaseHook.get_connection(conn_id)
     try:
         login, token, port = found.get_hook().get_iam_token(found)
     except Exception as error:

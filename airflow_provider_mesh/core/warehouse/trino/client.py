@@ -110,9 +110,9 @@ class Client:
 
 
 def _http_session(verify: bool | str) -> Any:
-    from trino.client import TrinoRequest
+    from trino import client
 
-    session = TrinoRequest.http.Session()
+    session = client.TrinoRequest.http.Session()
     session.verify = verify
     # Otherwise REQUESTS_CA_BUNDLE would win over the connection's own setting.
     session.request = partial(session.request, verify=verify)
