@@ -112,5 +112,5 @@ def _choices_for_expired_source(context: RunContext, name: str) -> str:
 def _command(context: RunContext, words: str) -> str:
     """Returns a `mesh` command that, in the project's folder, reaches this run's gateway and environment."""
     config, environment = context.session.config, context.environment
-    gateway = f" --gateway {config.gateway}" if config.gateway and len(config.settings["gateways"].items()) > 1 else ""
+    gateway = "" if config.is_default_gateway else f" --gateway {config.gateway}"
     return f"`mesh{gateway} {words}{'' if environment == PROD else f' {environment}'}`"

@@ -9,6 +9,7 @@ from airflow_provider_mesh.core.common.errors import located
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.loaders.config.config import Config
 from airflow_provider_mesh.core.loaders.registry import loader_for
+from airflow_provider_mesh.core.loaders.state_name import state_name
 from airflow_provider_mesh.core.render.renderer import ProjectFiles
 from airflow_provider_mesh.core.sql import names
 from airflow_provider_mesh.core.state import migrations
@@ -83,7 +84,8 @@ def open_session(
         if found < newest and not read_only:
             _migrate(for_state, f"state format {found} to {newest}", announce)
             found = newest
-        store = migrations.open_store(for_state, config.name, found, read_only=read_only)
+        name = state_name(config, for_state, found, read_only=read_only)
+        store = migrations.open_store(for_state, name, found, read_only=read_only)
         with located(config.settings["before_all"].at):
             warehouse.set_up([*filter(sets_up_a_session, _hooks(config, warehouse, "before_all", environment, 0, ()))])
         if read_only:

@@ -34,8 +34,9 @@ class Sandbox(DuckDB):
     _stopped_at: int | None = None
 
     def __init__(self, config: Config) -> None:
-        extensions = config.connection.extensions if isinstance(config.connection, DuckDBConnection) else []
-        super().__init__(replace(IN_MEMORY, extensions=extensions), config.root)
+        own = config.connection if isinstance(config.connection, DuckDBConnection) else IN_MEMORY
+        settings = replace(IN_MEMORY, extensions=own.extensions, connector_config=own.extension_config)
+        super().__init__(settings, config.root)
 
     @contextmanager
     def for_one_test(self, stopped_at: int | None) -> Iterator[None]:

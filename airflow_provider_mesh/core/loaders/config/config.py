@@ -68,6 +68,7 @@ class Config:
     """How many models are built at once, if that is set."""
     secret_variables: dict[str, Any] = field(default_factory=dict, repr=False)
     """The variables that hold a secret of this config. They are never stored with a model."""
+    is_default_gateway: bool = True
 
     @property
     def lock_holder(self) -> Connection:
@@ -188,7 +189,7 @@ def _read_config(
     config = Config(root, gateway, warehouse, settings, data_home, frozenset(reader.variables_read), for_state, threads)
     for lifetime in ("snapshot_ttl", "environment_ttl"):
         config.duration(lifetime)
-    return config
+    return replace(config, is_default_gateway=gateway == _default_gateway(document, reader))
 
 
 def _refuse_unsupported(document: Section, reader: ConfigReader) -> None:
@@ -262,19 +263,22 @@ def _override_value(keys: list[str], text: str, name: str) -> Any:
 
 
 def _choose_gateway(document: Section, reader: ConfigReader, wanted: str | None) -> tuple[str, Section]:
-    section = document["gateways"]
-    is_lone = "connection" in section.read(dict[Any, Any], {})
-    gateways = ({"": section} if is_lone else {name.lower(): gateway for name, gateway in section.items()}) or {
-        "": section
-    }
-    default = reader.filled(document["default_gateway"])
-    name = (wanted or default.read(str, "") or next(iter(gateways))).lower()
+    gateways, name = _gateways(document), (wanted or _default_gateway(document, reader)).lower()
     if name not in gateways:
-        raise MeshError(
-            f"no gateway is named '{name}'. {did_you_mean(name, gateways)}", (section if wanted else default).at
-        )
+        at = document["gateways" if wanted else "default_gateway"].at
+        raise MeshError(f"no gateway is named '{name}'. {did_you_mean(name, gateways)}", at)
     gateways[name].allow_only(*_GATEWAY_KEYS)
     return name, gateways[name]
+
+
+def _gateways(document: Section) -> dict[str, Section]:
+    section = document["gateways"]
+    is_lone = "connection" in section.read(dict[Any, Any], {})
+    return ({} if is_lone else {name.lower(): gateway for name, gateway in section.items()}) or {"": section}
+
+
+def _default_gateway(document: Section, reader: ConfigReader) -> str:
+    return (reader.filled(document["default_gateway"]).read(str, "") or next(iter(_gateways(document)))).lower()
 
 
 def _copied_once(shipped: Path, place: Path) -> Path:
