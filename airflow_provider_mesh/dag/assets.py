@@ -17,7 +17,7 @@ Extras = dict[str, dict[str, Any]]
 
 
 def model_asset(project: str, model: str, environment: str = "prod") -> Asset:
-    """Returns the asset of the model `schema.name`. `project` is the config's `project`, or its folder's or bundle's."""
+    """Returns the asset of the model `schema.name`. `project` is as in the config, or else its folder or bundle."""
     parts = (project, environment.replace("-", "_"), model.replace('"', ""))
     return Asset("mesh://" + "/".join(quote(part.lower(), safe="") for part in parts))
 
