@@ -7,6 +7,7 @@ import json
 import ssl
 import tempfile
 import threading
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from email.message import EmailMessage, Message
@@ -35,6 +36,9 @@ class Mailbox:
         self.recipients: list[list[str]] = []
         self.logins: list[str] = []
         self.unknown_addresses: set[str] = set()
+        self.deferrals: Counter[str] = Counter()
+        """How many more times each address gets a 451."""
+        self.without_mechanisms: list[str] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -72,6 +76,7 @@ class Mailbox:
             require_starttls=starttls,
             authenticator=self._authenticate,
             auth_require_tls=starttls,
+            auth_exclude_mechanism=self.without_mechanisms,
         )
 
     def _authenticate(self, _server: SMTP, _session: Session, _envelope: Envelope, _how: str, given: Any) -> AuthResult:
@@ -84,6 +89,9 @@ class Mailbox:
             return "530 Authentication required"
         if address in self.unknown_addresses:
             return "550 No such mailbox"
+        if self.deferrals[address]:
+            self.deferrals[address] -= 1
+            return "451 Try again later"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 

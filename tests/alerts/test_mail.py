@@ -73,3 +73,47 @@ def test_one_bad_address_does_not_repeat_the_mail_to_the_others(tmp_path, mailbo
     alerts.send(event("run_start", hour=1))
     assert (mailbox.recipients, mailbox.messages[0]["Subject"]) == ([["here@example.com"]], "告警")
     assert "refused gone@example.com (550" in caplog.text
+
+
+@pytest.mark.parametrize("deferrals", [1, 3, 5], ids=["in the same call", "in the next call", "in the one after"])
+def test_a_recipient_that_got_451_is_tried_again_and_no_other(tmp_path, mailbox, deferrals):
+    mailbox.deferrals["busy@example.com"], mailbox.unknown_addresses = deferrals, {"gone@example.com"}
+    recipients = ["Busy <busy@example.com>", "gone@example.com", "here@example.com"]
+    alerts = router(tmp_path, smtp(mailbox, recipients=recipients))
+    for hour in range(6):
+        alerts.send(event("run_failure", QUERY, hour=hour))
+    assert mailbox.recipients == [["here@example.com"], ["busy@example.com"]]
+
+
+def test_a_451_beside_a_550_is_tried_again(tmp_path, mailbox):
+    mailbox.deferrals["busy@example.com"], mailbox.unknown_addresses = 1, {"gone@example.com"}
+    router(tmp_path, smtp(mailbox, recipients="busy@example.com, gone@example.com")).send(event("run_failure", QUERY))
+    assert mailbox.recipients == [["busy@example.com"]]
+
+
+def test_a_full_mailbox_does_not_hold_up_later_mail_to_the_others(tmp_path, mailbox):
+    mailbox.deferrals["full@example.com"] = 1000
+    alerts = router(tmp_path, smtp(mailbox, recipients="full@example.com, here@example.com"))
+    alerts.send(event("run_failure", QUERY))
+    alerts.send(event("audit_failure", AUDIT, hour=1))
+    mailbox.deferrals.clear()
+    alerts.send(event("run_start", hour=2))
+    assert mailbox.recipients == [["here@example.com"]] * 2 + [["full@example.com"]] * 2
+    assert [mail["X-Mesh-Event"] for mail in mailbox.messages] == ["run_failure", "audit_failure"] * 2
+
+
+@pytest.mark.parametrize(
+    "without, password, error",
+    [
+        pytest.param(["LOGIN"], "pässwört密", None, id="PLAIN"),
+        pytest.param(["PLAIN"], "pässwört密", None, id="LOGIN"),
+        pytest.param([], "fälsch", "answered 535", id="wrong"),
+        pytest.param(["PLAIN", "LOGIN"], "pässwört密", "needs a server that offers AUTH PLAIN or LOGIN", id="neither"),
+    ],
+)
+def test_a_password_that_is_not_ascii(tmp_path, without, password, error):
+    with Mailbox("starttls", ("jürgen", "pässwört密")) as box:
+        box.without_mechanisms = without
+        [delivery] = router(tmp_path, smtp(box, user="jürgen", password=password)).test("run_failure", "shop")
+    assert error in delivery.error if error else delivery.error is None
+    assert len(box.messages) == (0 if error else 1)

@@ -19,21 +19,33 @@ class Tally(Struct):
     failed: int = 0
 
 
-def count_run(records: AlertRecords, incidents: Incidents, event: Event, hour: int) -> Event | None:
-    """Counts the run that `event` ends. Returns the daily digest if it is the first to end after `hour` UTC."""
-    tally = records.get("tally", Tally) or Tally(event.at)
-    if event.kind == "run_end":
-        tally.passed += 1
-    elif event.kind == "run_failure":
-        tally.failed += 1
-    if _day(event.at, hour) <= _day(tally.since, hour):
-        records.set("tally", tally)
-        return None
-    records.set("tally", Tally(event.at))
-    failures = distinct_failures(sorted(incidents.open().values(), key=lambda incident: incident.since))
-    summary = f"Runs since {format_time(tally.since)}: {tally.passed:,} passed, {tally.failed:,} failed."
-    summary += f" Failures still open: {len(failures)}." if failures else " No failure is open."
-    return replace(event, kind="digest", summary=summary, failures=failures)
+class Digest:
+    """Counts the runs of one project and environment. The count is kept in memory until `save`."""
+
+    def __init__(self, records: AlertRecords, hour: int) -> None:
+        self._records = records
+        self._hour = hour
+        self._tally: Tally | None = None
+
+    def count_run(self, event: Event, incidents: Incidents) -> Event | None:
+        """Counts the run that `event` ends. Returns the daily digest if it is the first to end after the hour."""
+        tally = self._tally = self._tally or self._records.get("tally", Tally) or Tally(event.at)
+        if event.kind == "run_end":
+            tally.passed += 1
+        elif event.kind == "run_failure":
+            tally.failed += 1
+        if _day(event.at, self._hour) <= _day(tally.since, self._hour):
+            return None
+        self._tally = Tally(event.at)
+        failures = distinct_failures(sorted(incidents.open().values(), key=lambda incident: incident.since))
+        summary = f"Runs since {format_time(tally.since)}: {tally.passed:,} passed, {tally.failed:,} failed."
+        summary += f" Failures still open: {len(failures)}." if failures else " No failure is open."
+        return replace(event, kind="digest", summary=summary, failures=failures)
+
+    def save(self) -> None:
+        """Writes the count to the store."""
+        if self._tally:
+            self._records.set("tally", self._tally)
 
 
 def _day(at: datetime, hour: int) -> int:

@@ -1,5 +1,6 @@
 """Takes events from tasks and from the command line, and decides which channel is notified of what."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, timedelta
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.channels.base import Channel, ConnectionLookup
 from airflow_provider_mesh.core.alerts.delivery import Delivery, deliver
-from airflow_provider_mesh.core.alerts.digest import count_run
+from airflow_provider_mesh.core.alerts.digest import Digest
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, Failure, OpenFailures
 from airflow_provider_mesh.core.alerts.incidents import Incident, Incidents, distinct_failures
 from airflow_provider_mesh.core.alerts.outbox import Outbox
@@ -52,6 +53,7 @@ class Router:
     """Sends events to the targets that subscribe to them, with reminders and recoveries but no repeats.
 
     `personal` is for a developer's commands: outside prod, they notify the targets of the config's `username`.
+    `time_limit` is the most seconds that one call may spend on sending, if that is less than three timeouts.
     """
 
     def __init__(
@@ -61,11 +63,13 @@ class Router:
         *,
         connections: ConnectionLookup | None = None,
         personal: bool = False,
+        time_limit: float = math.inf,
     ) -> None:
         self.settings = settings
         self.store = store
         self.connections = connections
         self.personal = personal
+        self._seconds = min(3 * settings.timeout, time_limit)
 
     def send(self, *events: Event) -> None:
         """Sends the events, and never raises. What is not delivered is logged, and tried again by the next call."""
@@ -81,7 +85,7 @@ class Router:
             raise MeshError(f"unknown event '{kind}'. {did_you_mean(kind, KINDS)}")
         event = sample_event(kind, project)
         deliveries = [Delivery(channel, _alert(event, event.failures)) for channel in self.settings.channels.values()]
-        deliver(deliveries, self.connections, self.settings.timeout)
+        deliver(deliveries, self.connections, self.settings.timeout, self._seconds)
         return [DeliveryResult(delivery.channel.label, delivery.problem) for delivery in deliveries]
 
     def _send(self, events: Sequence[Event], *, as_fallback: bool) -> None:
@@ -98,22 +102,31 @@ class Router:
         return clean_event(replace(event, at=event.at.astimezone(UTC)), include_rows=self.settings.include_rows)
 
     def _send_within(self, records: AlertRecords, events: list[Event], as_fallback: bool) -> None:
+        outbox = Outbox(records, self.connections, self.settings.timeout, self._seconds)
         if as_fallback and records.under(f"verdict.{short_hash(events[0].run_id)}"):
             _note_callback(records, events[0])
-            return
+        else:
+            self._decide(records, events, outbox, as_fallback)
+        outbox.send(self.settings.channels)
+
+    def _decide(self, records: AlertRecords, events: list[Event], outbox: Outbox, as_fallback: bool) -> None:
+        """Puts into the outbox what the events call for, and records that it has."""
         incidents = Incidents(records)
         deliveries: list[Delivery] = []
         for event in events:
-            _mark_run(records, event)
             if event.kind in FAILURE_KINDS:
                 deliveries += self._failures(event, incidents, as_fallback)
             else:
                 deliveries += self._notices(event)
         deliveries += self._recoveries(events, incidents)
-        deliveries += self._digest(events, records, incidents)
-        Outbox(records, self.connections, self.settings.timeout).send(deliveries, self.settings.channels)
-        # Last, so that a sender killed on the way has not recorded as sent what nobody got.
+        digest = Digest(records, self.settings.digest_hour)
+        deliveries += self._digest(events, digest, incidents)
+        # First, so that a sender killed on the way has not recorded as sent what is saved nowhere.
+        outbox.add(deliveries)
+        for event in events:
+            _mark_run(records, event)
         incidents.save()
+        digest.save()
 
     def _notices(self, event: Event) -> list[Delivery]:
         routes = _routes(self.settings, event, self.personal)
@@ -156,13 +169,13 @@ class Router:
             if (failures := _recoveries_for(route, ended))
         ]
 
-    def _digest(self, events: list[Event], records: AlertRecords, incidents: Incidents) -> list[Delivery]:
+    def _digest(self, events: list[Event], digest: Digest, incidents: Incidents) -> list[Delivery]:
         deliveries = []
         for event in events:
             empty_digest = replace(event, kind="digest", failures=())
             if event.kind in ("run_end", "run_failure") and _routes(self.settings, empty_digest, self.personal):
-                digest = count_run(records, incidents, event, self.settings.digest_hour)
-                deliveries += self._notices(digest) if digest else []
+                summary = digest.count_run(event, incidents)
+                deliveries += self._notices(summary) if summary else []
         return deliveries
 
 

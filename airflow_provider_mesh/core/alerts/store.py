@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class AlertStore(Protocol):
-    """A store of text by key. A key is made of letters, digits and dots. Writing one never disturbs another."""
+    """A store of text by key. A key is made of letters, digits, `_` and `.`. Writing one disturbs no other."""
 
     def names(self) -> Collection[str]:
         """Returns all keys."""

@@ -33,8 +33,16 @@ class Unavailable(DeliveryError):
         self.retry_after = retry_after
 
 
+class Deferred(Unavailable):
+    """The channel works, but a recipient cannot take the alert now. `recipients` lack it, if others have got it."""
+
+    def __init__(self, message: str, recipients: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.recipients = recipients
+
+
 class PartlyDelivered(DeliveryError):
-    """Some recipients have the alert, so it must not be sent again."""
+    """Some recipients have the alert and the rest were refused for good, so it must not be sent again."""
 
 
 class Channel(Struct, frozen=True, kw_only=True):
@@ -78,6 +86,10 @@ class Channel(Struct, frozen=True, kw_only=True):
 
     def connect(self, connections: ConnectionLookup | None) -> "Channel":
         """Returns the channel ready to send, with its `conn_id` looked up if it has one."""
+        return self
+
+    def only_to(self, recipients: tuple[str, ...]) -> Self:
+        """Returns the channel for the recipients that a `Deferred` named, or for all if there are none."""
         return self
 
     def send(self, alert: Alert, timeout: float) -> None:

@@ -2,6 +2,7 @@
 
 import smtplib
 import ssl
+from base64 import b64encode
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from email.message import EmailMessage
@@ -11,12 +12,13 @@ from importlib.resources import files
 
 from jinja2 import Template
 
-from airflow_provider_mesh.core.alerts.channels.base import DeliveryError, PartlyDelivered, Unavailable
+from airflow_provider_mesh.core.alerts.channels.base import Deferred, DeliveryError, PartlyDelivered, Unavailable
 from airflow_provider_mesh.core.alerts.events import Alert
 from airflow_provider_mesh.core.alerts.message import MOST_PARTS, compose
 from airflow_provider_mesh.core.alerts.text import one_line
 
 _DEFAULT_PORTS = {"": 465, "implicit": 465, "starttls": 587, "none": 25}
+_GO_ON, _LOGGED_IN = 334, 235
 _PAGE = Template(files(__package__).joinpath("mail.html").read_text("utf-8"), autoescape=True, trim_blocks=True)
 
 
@@ -48,9 +50,8 @@ def send_mail(server: MailServer, mail: EmailMessage, timeout: float) -> None:
             f"the certificate of {where} is not trusted: {error.verify_message}. See `ca_file`."
         ) from None
     except smtplib.SMTPRecipientsRefused as error:
-        is_temporary = all(code < 500 for code, _ in error.recipients.values())
         problem = f"{where} refused {_reasons(error.recipients)}"
-        raise (Unavailable if is_temporary else DeliveryError)(problem) from None
+        raise (Deferred if _deferred(error.recipients) else DeliveryError)(problem) from None
     except smtplib.SMTPResponseException as error:
         problem = f"{where} answered {error.smtp_code}: {_decoded(error.smtp_error)}"
         raise (Unavailable if error.smtp_code < 500 else DeliveryError)(problem) from None
@@ -59,7 +60,8 @@ def send_mail(server: MailServer, mail: EmailMessage, timeout: float) -> None:
     except OSError as error:
         raise Unavailable(f"{where} cannot be reached: {error}. Check `host`, `port` and `tls`.") from None
     if refused:
-        raise PartlyDelivered(f"{where} took the mail, but refused {_reasons(refused)}")
+        problem = f"{where} took the mail, but refused {_reasons(refused)}"
+        raise Deferred(problem, _deferred(refused)) if _deferred(refused) else PartlyDelivered(problem)
 
 
 def _submit(
@@ -78,12 +80,32 @@ def _submit(
         if tls == "starttls" or (tls is None and (guards_password or client.has_extn("starttls"))):
             client.starttls(context=context)
         if server.user:
-            client.login(server.user, server.password)
+            _log_in(client, server.user, server.password)
         refused = client.send_message(mail)
         # The server has the mail. To fail on QUIT would send it twice.
         with suppress(OSError):
             client.quit()
     return refused
+
+
+def _log_in(client: smtplib.SMTP, user: str, password: str) -> None:
+    if (user + password).isascii():
+        client.login(user, password)
+        return
+    # smtplib encodes a login as ASCII, where the standard says UTF-8 (RFC 4616).
+    client.ehlo_or_helo_if_needed()
+    offered = client.esmtp_features.get("auth", "").upper().split()
+    if "PLAIN" in offered:
+        mechanism, answers = "PLAIN", [f"\0{user}\0{password}"]
+    elif "LOGIN" in offered:
+        mechanism, answers = "LOGIN", [user, password]
+    else:
+        raise DeliveryError("a user or a password that is not ASCII needs a server that offers AUTH PLAIN or LOGIN.")
+    code, reply = client.docmd("AUTH", mechanism)
+    while code == _GO_ON and answers:
+        code, reply = client.docmd(b64encode(answers.pop(0).encode(errors="surrogateescape")).decode())
+    if code != _LOGGED_IN:
+        raise smtplib.SMTPAuthenticationError(code, reply)
 
 
 def write_mail(alert: Alert, sender: str, recipients: list[str], subject: str, channel_key: str) -> EmailMessage:
@@ -101,6 +123,11 @@ def write_mail(alert: Alert, sender: str, recipients: list[str], subject: str, c
     mail.set_content(message.text())
     mail.add_alternative(_PAGE.render(message=message, shown=MOST_PARTS), subtype="html")
     return mail
+
+
+def _deferred(refused: dict[str, tuple[int, bytes]]) -> tuple[str, ...]:
+    """Returns the recipients that got a 4xx reply, which is transient (RFC 5321, 4.2.1)."""
+    return tuple(address for address, (code, _) in refused.items() if code < 500)
 
 
 def _reasons(refused: dict[str, tuple[int, bytes]]) -> str:

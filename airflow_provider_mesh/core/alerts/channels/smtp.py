@@ -84,6 +84,9 @@ class Smtp(RemoteChannel, frozen=True, kw_only=True):
             tls=self.tls or modes[no_ssl, no_tls],
         )
 
+    def only_to(self, recipients: tuple[str, ...]) -> Self:
+        return replace(self, recipients=recipients or self.recipients)
+
     def send(self, alert: Alert, timeout: float) -> None:
         from airflow_provider_mesh.core.alerts.channels.mail import MailServer, send_mail, write_mail
 
