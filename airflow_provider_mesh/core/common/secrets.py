@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, lru_cache
@@ -18,6 +18,7 @@ _SECRET_NAME = re.compile(
 _PASSWORD_IN_ADDRESS = re.compile(r"(?:://[^/\s:@]*:(?=[^\s/]*@)|\b(?i:password|pwd)=)([^\s/;&@]+)")
 
 _secrets: set[str] = set()
+_listeners: set[Callable[[str], None]] = set()
 _collected: ContextVar[set[str] | None] = ContextVar("collected", default=None)
 
 
@@ -40,12 +41,28 @@ def is_secret_setting(name: str) -> bool:
     return names_a_secret(name) and not re.search(r"^PWD$|(?i:_(table|schema|name|type|column|count|symbol)s?$)", name)
 
 
-def remember(secret: str | None) -> None:
-    """Registers a secret to be masked from now on, as it is and as a SQL string escapes it."""
-    if secret and len(secret) >= _SHORTEST:
-        _secrets.update(spellings := (secret, secret.replace("'", "''")))
-        if (collected := _collected.get()) is not None:
-            collected.update(spellings)
+def remember(secret: str | None, *, share: bool = True) -> None:
+    """Registers a secret to be masked from now on, as it is and as a SQL string escapes it.
+
+    With `share`, a new one is passed to the listeners of `share_with`.
+    """
+    if not secret or len(secret) < _SHORTEST:
+        return
+    spellings = {secret, secret.replace("'", "''")}
+    if (collected := _collected.get()) is not None:
+        collected.update(spellings)
+    for spelling in spellings - _secrets:
+        _secrets.add(spelling)
+        for listener in _listeners if share else ():
+            listener(spelling)
+
+
+def share_with(listener: Callable[[str], None]) -> None:
+    """Calls `listener` with each secret that is known, and from now on with each new one."""
+    if listener not in _listeners:
+        _listeners.add(listener)
+        for secret in known():
+            listener(secret)
 
 
 def notice(name: str, value: str) -> None:

@@ -19,7 +19,8 @@ mask_logs_of("httpx")
 
 def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> None:
     """Posts JSON once. Raises `Unavailable` if another try may work, and otherwise `DeliveryError`."""
-    remember(str(httpx.URL(url)))
+    # As httpx logs it. Not shared, as this thread may not use the socket to Airflow while the main one does.
+    remember(str(httpx.URL(url)), share=False)
     merged = httpx.Headers({"Content-Type": "application/json; charset=utf-8"})
     merged.update(headers)
     try:
