@@ -1,22 +1,27 @@
 """Each channel as an ordinary Airflow notifier, for a callback of any DAG or task."""
 
-import traceback
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
 from airflow.sdk import BaseNotifier, Context
+from msgspec.structs import replace
 
 from airflow_provider_mesh.compat import redact
 from airflow_provider_mesh.core.alerts.channels import read_channel
 from airflow_provider_mesh.core.alerts.delivery import Delivery, deliver
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, KINDS, Alert, Event, EventKind, Failure
 from airflow_provider_mesh.core.alerts.text import clean_event
+from airflow_provider_mesh.core.common import row_values
 from airflow_provider_mesh.core.common.digests import short_hash
 from airflow_provider_mesh.core.common.errors import Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.common.yaml import Section
+from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.hooks.connections import find_connection
+from airflow_provider_mesh.notifications.time_limit import sending_time
 
 _KIND_BY_STATE: dict[str, EventKind] = {"success": "run_end", "skipped": "run_end", "running": "run_start"}
+_HOW_TO_SEE = "To see hidden values, open the task's log, or give the notifier `include_rows=True`."
 
 
 class ChannelNotifier(BaseNotifier):
@@ -25,6 +30,8 @@ class ChannelNotifier(BaseNotifier):
     :param message: Text to send along. It is not a template.
     :param event: What to report. By default it follows from the state of the task or the run.
     :param environment: Shown beside the DAG's id.
+    :param timeout: Seconds for one attempt.
+    :param include_rows: Whether to send an error's text whole, with any values of rows that it quotes.
     """
 
     # Airflow renders template fields, which would run any Jinja that an error's text holds.
@@ -38,6 +45,7 @@ class ChannelNotifier(BaseNotifier):
         event: EventKind | None = None,
         environment: str = "prod",
         timeout: float = 10,
+        include_rows: bool = False,
         **settings: Any,
     ) -> None:
         super().__init__()
@@ -47,15 +55,16 @@ class ChannelNotifier(BaseNotifier):
         self.event = event
         self.environment = environment
         self.timeout = timeout
+        self.include_rows = include_rows
         try:
             self.channel = read_channel(Section(settings | {"type": self.type}, Location(""), type(self).__name__))
         except MeshError as error:
             raise MeshError(error.message) from None
 
     def notify(self, context: Context) -> None:
-        event = clean_event(self._event(context), include_rows=False)
+        event = clean_event(self._event(context), include_rows=self.include_rows)
         delivery = Delivery(self.channel, Alert(id=short_hash(event), event=event))
-        deliver([delivery], find_connection, self.timeout)
+        deliver([delivery], find_connection, self.timeout, min(3 * self.timeout, sending_time()))
         if delivery.problem:
             raise MeshError(f"could not send {event.kind} to {self.channel.label}: {delivery.problem}")
 
@@ -68,13 +77,14 @@ class ChannelNotifier(BaseNotifier):
         outcome = "failed" if error else reason or getattr(state, "value", state)
         kind = self.event or _KIND_BY_STATE.get(str(outcome), "run_failure")
         dag_id = context["dag"].dag_id
-        cause, trace = str(error or reason or "It failed."), ""
+        failure = Failure(subject=task.task_id if task else dag_id, cause=str(error or reason or "It failed."))
         if isinstance(error, BaseException):
-            cause, trace = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
-        failure = Failure(
-            subject=task.task_id if task else dag_id,
-            cause=str(redact(cause)),
-            traceback=str(redact(trace)),
+            with row_values.shown() if self.include_rows else nullcontext():
+                failure = failure_of(failure.subject, error)
+        failure = replace(
+            failure,
+            cause=str(redact(failure.cause)).replace(row_values.HOW_TO_SEE, _HOW_TO_SEE),
+            traceback=str(redact(failure.traceback)),
             log_url=getattr(task, "log_url", None),
         )
         return Event(

@@ -41,5 +41,5 @@ def test_an_error_in_the_projects_python_has_a_traceback(shop):
 
 
 def test_an_unexpected_error_has_a_traceback(tmp_path, capsys):
-    router(tmp_path, {"type": "console"}).send(event("run_failure", failure_of("plan", KeyError("x"))))
-    assert "Traceback:\nKeyError: 'x'" in capsys.readouterr().out
+    router(tmp_path, {"type": "console"}).send(event("run_failure", failure_of("plan", KeyError())))
+    assert "Traceback:\nKeyError" in capsys.readouterr().out

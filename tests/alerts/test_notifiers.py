@@ -17,7 +17,8 @@ def context(state=None, **more):
 @pytest.mark.parametrize(
     "given, kind, words",
     [
-        ({"exception": ValueError("{{ conn.db.password }}")}, "run_failure", "ValueError: {{ conn.db.password }}"),
+        ({"exception": ValueError("{{ range }}")}, "run_failure", "ValueError: {{ range }}"),
+        ({"exception": KeyError("zelda")}, "run_failure", "KeyError: [hidden]\nTo see hidden values, open the task's"),
         ({"state": "failed"}, "run_failure", "Log: http://localhost:8080/log"),
         ({"state": "success"}, "run_end", "Task load."),
         ({"state": "running"}, "run_start", "Run started"),
@@ -30,6 +31,11 @@ def test_a_notifier_reports_what_happened(server, given, kind, words):
     [post] = server.posts
     assert post.json["event"] == kind
     assert words in post.json["message"]
+
+
+def test_a_notifier_can_send_an_errors_values(server):
+    WebhookNotifier(url=server.url, include_rows=True)(context(exception=KeyError("zelda")))
+    assert server.posts[0].json["failures"][0]["cause"] == "KeyError: 'zelda'"
 
 
 def test_mail_through_an_airflow_connection(mailbox, monkeypatch):

@@ -8,6 +8,7 @@ from datetime import timedelta
 from airflow_provider_mesh.core.alerts.channels import CHANNELS, read_channel
 from airflow_provider_mesh.core.alerts.channels.base import Channel
 from airflow_provider_mesh.core.alerts.events import KINDS
+from airflow_provider_mesh.core.common import row_values
 from airflow_provider_mesh.core.common.errors import MeshError, did_you_mean
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.common.time.moments import read_duration
@@ -59,7 +60,7 @@ class AlertSettings:
 
 
 def read_alerts(root: Section) -> AlertSettings:
-    """Reads and checks the alert settings of a config."""
+    """Reads and checks the alert settings of a config. From then on its secrets are masked and `include_rows` holds."""
     targets = list(_read_targets(root["notification_targets"]))
     users: set[str] = set()
     for user in root["users"]:
@@ -78,11 +79,12 @@ def read_alerts(root: Section) -> AlertSettings:
     timeout = options["timeout"].read(float, defaults.timeout)
     if not 0 < timeout <= 60:
         raise options["timeout"].error("give a number of seconds, above 0 and at most 60.")
+    row_values.include_rows(include_rows := options["include_rows"].read(bool, defaults.include_rows))
     return AlertSettings(
         targets=tuple(targets),
         users=frozenset(users),
         username=root["username"].read(str, "") or None,
-        include_rows=options["include_rows"].read(bool, defaults.include_rows),
+        include_rows=include_rows,
         remind_every=_read_remind_every(options["remind_every"], defaults.remind_every),
         digest_hour=digest_hour,
         timeout=timeout,

@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.events import Event, Failure
+from airflow_provider_mesh.core.common.row_values import hide, with_advice
 from airflow_provider_mesh.core.common.secrets import mask
 
 LONGEST = 20_000
@@ -46,17 +47,19 @@ def clean(text: str, limit: int = LONGEST) -> str:
 
 
 def clean_event(event: Event, *, include_rows: bool) -> Event:
-    """Returns the event with all its text cleaned, and without sample rows unless `include_rows`."""
+    """Returns the event with all its text cleaned, and without values of rows unless `include_rows`."""
     return replace(
         event,
-        summary=clean(event.summary),
+        summary=clean(event.summary if include_rows else hide(event.summary)),
         url=_link(event.url),
         failures=tuple(_clean_failure(failure, include_rows) for failure in event.failures),
     )
 
 
 def _clean_failure(failure: Failure, include_rows: bool) -> Failure:
-    rows = failure.sample[:MOST_ROWS] if include_rows else ()
+    if not include_rows:
+        failure = replace(failure, cause=with_advice(hide(failure.cause)), traceback=hide(failure.traceback), sample=())
+    rows = failure.sample[:MOST_ROWS]
     return replace(
         failure,
         cause=clean(failure.cause),

@@ -10,9 +10,10 @@ from airflow_provider_mesh.core import sql
 from airflow_provider_mesh.core.audits.builtin import builtin_check
 from airflow_provider_mesh.core.audits.check import Check
 from airflow_provider_mesh.core.audits.results import AuditResult
-from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common import row_values, secrets
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.model.definition import Audit
 from airflow_provider_mesh.core.render.renderer import Rendering
 from airflow_provider_mesh.core.warehouse.base import Warehouse
@@ -92,7 +93,9 @@ def _run_audit(warehouse: Warehouse, rendering: Rendering, audit: Audit, rows: e
         if audit.blocking and count <= _MOST_DIGESTS and _is_repeatable(rendering, offenders):
             digests = _digests(warehouse, offenders, apart_from=rendering.model.kind.validity)
     except MeshError as error:
-        problem = str(error)
+        problem = row_values.for_the_state(str(error))
+        if not problem.startswith(str(error)):
+            log.warning("The audit %s cannot run: %s", audit.label, error)
     return AuditResult(
         audit=audit.label,
         key=audit.key,

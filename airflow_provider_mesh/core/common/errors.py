@@ -1,12 +1,15 @@
 """The one error that users see, so that the terminal, a task's log and an alert read alike."""
 
 import difflib
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from airflow_provider_mesh.core.common import row_values
+from airflow_provider_mesh.core.common.error_words import HIDDEN, is_about_data, may_quote_rows, without_values
 from airflow_provider_mesh.core.common.secrets import mask
 
 
@@ -32,19 +35,37 @@ class Diagnosis(NamedTuple):
 
 
 class MeshError(Exception):
-    """A mistake that the user can mend. The message gives the cause and, where there is one, the fix."""
+    """A mistake that the user can mend. The message gives the cause and, where there is one, the fix.
 
-    def __init__(self, message: str, at: Location | None = None, diagnosis: Diagnosis | None = None) -> None:
-        super().__init__(mask(message), at)
-        self.message = mask(message)
+    Secrets are masked in it. Values of rows are hidden, unless `row_values` shows them: those of a database's error
+    that is being handled, and `values`, which is the part of the message that quotes some.
+    """
+
+    def __init__(
+        self, message: str, at: Location | None = None, diagnosis: Diagnosis | None = None, *, values: str = ""
+    ) -> None:
+        masked = mask(message)
+        if values:
+            hidden = message.replace(values, "\n".join([HIDDEN] * (values.count("\n") + 1)), 1)
+            masked = row_values.choose(masked, mask(hidden))
+        elif (handled := sys.exception()) and self._repeats_values_of(handled):
+            masked = row_values.choose(masked, without_values(masked, handled))
+        super().__init__(masked, at)
+        self.message = masked
         self.at, self.diagnosis = at, diagnosis
 
     def __str__(self) -> str:
         return f"{self.at}: {self.message}" if self.at else self.message
 
+    def _repeats_values_of(self, handled: BaseException) -> bool:
+        return is_about_data(handled)
+
 
 class PythonError(MeshError):
     """An exception in a project's own Python. Its traceback is of use to the user."""
+
+    def _repeats_values_of(self, handled: BaseException) -> bool:
+        return may_quote_rows(handled)
 
 
 @contextmanager
