@@ -61,7 +61,9 @@ def page(shop):
     """What the Models page shows of each model. The API server would read the Variables from Airflow's database."""
     from airflow_provider_mesh.plugin import page
 
-    with mock.patch.object(page, "_read", lambda name, part: shop.variables.get(f"mesh.{name}.page.{part}")):
+    with mock.patch.object(
+        page, "stored_variables", lambda key: [shop.variables[key]] if key in shop.variables else []
+    ):
         found = page.find("shop", None)
         return {one["name"]: found.model(one["name"]) for one in found.models()["models"]}
 
