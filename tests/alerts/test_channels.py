@@ -1,6 +1,9 @@
 import hmac
 import logging
+import re
+from pathlib import Path
 
+import apprise
 import pytest
 from apprise.plugins.dingtalk import NotifyDingTalk
 from apprise.plugins.feishu import NotifyFeishu
@@ -8,6 +11,7 @@ from apprise.plugins.wecombot import NotifyWeComBot
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.common.connections import AirflowConnection
+from airflow_provider_mesh.core.common.secrets import mask
 from tests.alerts.support import AUDIT, QUERY, event, hook, router
 from tests.servers import Reply
 
@@ -141,3 +145,15 @@ def test_no_secret_in_a_log_an_alert_or_the_memory(tmp_path, server, caplog):
     for text in (caplog.text, stored, server.posts[0].body.decode()):
         assert "***" in text
         assert [secret for secret in hidden if secret in text] == []
+
+
+def test_the_manuals_url_for_teams_is_read_as_a_power_platform_workflow(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "alerts.md").read_text("utf-8")
+    [form] = re.findall(r"^\| Teams \|.*`(https://\S+)`", manual, re.MULTILINE)
+    host, signature = "default1a2b.3c.environment.api.powerplatform.com", "KODuebWbDGYFr0z0eu-6Rj8aUKz7108W3wrNJZxFE5A"
+    url = form.replace("ENVIRONMENT", "default1a2b.3c").replace("WORKFLOW", "643e69f8").replace("SIGNATURE", signature)
+    [channel] = router(tmp_path, {"type": "apprise", "url": url}).settings.channels.values()
+    service = apprise.Apprise.instantiate(channel.url)
+    assert (service.host, service.power_automate, service.workflow) == (host, True, "643e69f8")
+    assert (service.signature, service.api_version) == (signature, "1")
+    assert mask(f"sig={signature}") == "sig=***"
