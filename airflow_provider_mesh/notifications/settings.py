@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 def alert_settings(spec: ProjectSpec) -> "api.AlertSettings":
     """Returns the project's alert settings, or the last saved ones if its config does not load."""
     from airflow_provider_mesh.core import api
-    from airflow_provider_mesh.core.loaders.config.salvage import readable_targets
 
     reader = api.ConfigReader()
     try:
@@ -28,7 +27,7 @@ def alert_settings(spec: ProjectSpec) -> "api.AlertSettings":
         if not (text := Variables(spec.dag_id, spec.name).get(TARGETS)):
             raise
     saved = json.loads(text)
-    in_file = [_as_written(target, reader) for target in readable_targets(spec.root, reader)]
+    in_file = [_as_written(target, reader) for target in api.readable_targets(spec.root, reader)]
     for owner in (saved, *(saved.get("users") or ())):
         owner["notification_targets"] = list(_with_secrets(owner.get("notification_targets") or [], in_file))
     return _read(reader.read(as_text(saved), "the last good config"), reader)

@@ -23,7 +23,7 @@ ORDINARY = """
         channels.GenericNotifier("types.SimpleNamespace"),
         channels.ConsoleNotifier(),
     ]
-    with DAG("ordinary", schedule="@daily", on_failure_callback=[mail, channels.WebhookNotifier(url=url + "/dag")]):
+    with DAG("ordinary", on_failure_callback=[mail, channels.WebhookNotifier(url=url + "/dag")]):
 
         @task(on_success_callback=channels.WebhookNotifier(url=url + "/passed", message="Extracted."))
         def extract():
@@ -42,7 +42,7 @@ LEAKY = """
     @model("shop.leaky", columns={"n": "int"})
     def execute(context, **kwargs):
         print("logging in with", os.environ["MAIL_PASSWORD"])
-        raise ValueError("no account for " + "ZELDA".lower())
+        raise ValueError("no account for " + "".join(reversed("adlez")))
 """
 
 
@@ -52,8 +52,9 @@ def test_the_notifiers_as_callbacks_of_an_ordinary_dag_and_its_tasks(airflow, ne
     extra = '{"from_email": "airflow@shop.example"}'
     airflow.api("POST", "connections", {"connection_id": "notifier_mail", "extra": extra, **server})
     site.deploy(source=ORDINARY.format(url=site.webhook.url, ca_file=site.mailbox.ca_file))
-    run = site.first_run()
-    assert airflow.wait_for_run(run).state == "failed"
+    airflow.unpause(site.dag_id)
+    run, outcome = site.trigger()
+    assert outcome.state == "failed"
     airflow.wait_until(
         lambda: (len(site.mailbox.messages), len(site.webhook.posts)) == (2, 6), "the alerts", timeout=90
     )

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.outbox import MOST_WAITING
+from airflow_provider_mesh.core.common.connections import AirflowConnection
 from tests.alerts.support import AUDIT, QUERY, event, heard, hook, router, smtp
 from tests.servers import Reply
 
@@ -44,6 +45,15 @@ def test_a_hanging_target_delays_no_mail(tmp_path, server, mailbox):
 def test_a_class_that_never_returns_is_left_behind(tmp_path):
     alerts = router(tmp_path, {"type": "generic", "class": f"{__name__}.Stuck"}, alerts={"timeout": 0.05})
     assert alerts.test("run_end", "shop")[0].error == "no answer within 0.15 s"
+
+
+def test_a_slow_lookup_of_a_connection_leaves_time_to_send(tmp_path, server):
+    def slow(conn_id):
+        time.sleep(3.1)
+        return AirflowConnection(host=server.url)
+
+    alerts = router(tmp_path, {"type": "webhook", "conn_id": "hook"}, connections=slow, alerts={"timeout": 1})
+    assert alerts.test("run_end", "shop")[0].error is None
 
 
 def test_a_short_retry_after_is_waited_for(tmp_path, server):

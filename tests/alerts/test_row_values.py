@@ -39,11 +39,6 @@ def execute(context, **kwargs):
 """
 
 
-@pytest.fixture(autouse=True)
-def _by_default():
-    row_values.include_rows(False)
-
-
 def refused(warehouse, statement):
     with pytest.raises(WarehouseError) as caught:
         warehouse.execute(statement)

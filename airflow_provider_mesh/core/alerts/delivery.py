@@ -68,6 +68,8 @@ def deliver(
         except Exception as error:
             _fail(queue, error)
             continue
+        # However long Airflow took to answer, a target that is well gets its chance.
+        deadline = max(deadline, time.monotonic() + seconds / 3)
         # An attempt that is cut off may have arrived, and would then be repeated. So none starts in the last third.
         arguments = (channel, queue, min(timeout, seconds), deadline - seconds / 3)
         # A daemon, unlike a pool's worker, cannot keep the process alive by hanging.

@@ -64,7 +64,7 @@ class Outbox:
         claim = self._claim() if has_backlog else None
         paused = self._read_backlog(channels) if claim else set()
         deliveries = self._backlog | self._new
-        # However slow the store has been, a target that is well gets its chance.
+        # A slow store must not leave the targets no time.
         left = max(self._seconds - (time.monotonic() - self._started), self._seconds / 3)
         going = [delivery for delivery in deliveries.values() if delivery.channel.key not in paused]
         deliver(going, self._connections, self._timeout, left, self._save_progress)

@@ -110,7 +110,8 @@ def without_values(text: str, error: BaseException) -> str:
 
     def kept(part: re.Match[str]) -> str:
         if part["word"]:
-            is_known = words.issuperset(re.findall(r"[^\W_]+", part[0].lower())) or part[0].lower() in words
+            pieces = re.findall(r"\w+", part[0].lower())
+            is_known = all(piece in words or words.issuperset(piece.split("_")) for piece in pieces)
         else:
             is_known = bool(part["name"]) or part["quoted"] in written or part["quoted"] in _TYPES
         return part[0] if is_known else "\n".join([HIDDEN] * (part[0].count("\n") + 1))

@@ -13,10 +13,11 @@ from airflow_provider_mesh.core.loaders.files import CONFIG_NAMES
 
 def readable_targets(root: Path, reader: ConfigReader) -> Iterator[dict[str, Any]]:
     """Yields each mapping with a `type` from those blocks of the project's YAML config that load by themselves."""
-    for name in CONFIG_NAMES:
-        if name.endswith(".py") or not (root / name).is_file():
+    for name in (name for name in CONFIG_NAMES if not name.endswith(".py")):
+        try:
+            text = (root / name).read_text("utf-8-sig", errors="replace")
+        except OSError:
             continue
-        text = (root / name).read_text("utf-8-sig", errors="replace")
         lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
         while lines:
             length, value = _longest_readable(_first_block(lines), reader)
