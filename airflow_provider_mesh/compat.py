@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 import airflow
 from airflow.sdk._shared.secrets_masker import redact
 
+IS_AIRFLOW_3_1 = airflow.__version__.startswith("3.1.")
+
 # Airflow 3.2 moved these to the task SDK. The common-compat provider that 3.1 pins is too old to bridge that.
-if TYPE_CHECKING or not airflow.__version__.startswith("3.1."):
+if TYPE_CHECKING or not IS_AIRFLOW_3_1:
     from airflow.sdk.bases.skipmixin import SkipMixin
     from airflow.sdk.configuration import conf
     from airflow.sdk.exceptions import (

@@ -1,6 +1,6 @@
 import pytest
 
-from airflow_provider_mesh.core.common import secrets
+from airflow_provider_mesh.core.common import row_values, secrets
 
 # `make test-distributed` installs their servers, and names the folder.
 collect_ignore = ["distributed"]
@@ -17,3 +17,6 @@ def _private_home(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def _own_secrets(monkeypatch):
     monkeypatch.setattr(secrets, "_secrets", set())
+    monkeypatch.setattr(secrets, "_listeners", set())
+    monkeypatch.setattr(row_values, "_replacements", {})
+    row_values.include_rows(False)

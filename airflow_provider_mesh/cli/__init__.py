@@ -8,13 +8,14 @@ from contextlib import contextmanager
 
 from airflow_provider_mesh.cli.app import app
 from airflow_provider_mesh.cli.output import say
+from airflow_provider_mesh.core.common import row_values
 from airflow_provider_mesh.core.common.errors import MeshError
 
 
 def main(argv: list[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     try:
-        with _stopping_on_sigterm():
+        with _stopping_on_sigterm(), row_values.shown():
             app(sys.argv[1:] if argv is None else argv, prog_name="mesh")
     except MeshError as error:
         say(f"Error: {error}", "failure")

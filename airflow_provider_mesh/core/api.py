@@ -27,6 +27,7 @@ from airflow_provider_mesh.core.execution.session import Announce, Session, open
 from airflow_provider_mesh.core.execution.started_run import StartedRun
 from airflow_provider_mesh.core.loaders.config.config import Config, load_config, read_document
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader
+from airflow_provider_mesh.core.loaders.config.salvage import readable_targets
 from airflow_provider_mesh.core.loaders.project import Project
 from airflow_provider_mesh.core.loaders.registry import load_project
 from airflow_provider_mesh.core.planning import plan as planner

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -52,6 +52,8 @@ class ProjectSpec:
     mode: Literal["tasks", "single"]
     assets: tuple[str, ...] | None
     """None for every model."""
+    reported: set[str] = field(default_factory=set, compare=False)
+    """The runs whose failure this process has alerted. Under `airflow dags test`, the DAG's callback has only this."""
 
     @property
     def name(self) -> str:

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseHook
-from airflow.sdk.log import mask_secret
 
 from airflow_provider_mesh.compat import is_in_checkout, lasting_name
-from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.loaders.checkouts import folder_name, is_checkout
 from airflow_provider_mesh.hooks.connections import find_connection, with_iam_token
+from airflow_provider_mesh.hooks.masking import mask_secrets_in_airflow
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
@@ -38,14 +37,11 @@ class MeshHook(BaseHook):
         """The project's config, with the Airflow connection in it."""
         from airflow_provider_mesh.core import api
 
+        mask_secrets_in_airflow()
         home = self._data_home()
         connection = _settings_of(self.conn_id)
         state = _settings_of(connection.pop("state_conn_id", None)) if connection else None
-        config = api.load_config(self.root, self.gateway, connection=connection, state_connection=state, data_home=home)
-        for secret in secrets.known():
-            # So that Airflow also hides it in what a Python model prints.
-            mask_secret(secret)
-        return config
+        return api.load_config(self.root, self.gateway, connection=connection, state_connection=state, data_home=home)
 
     def session(
         self, *, read_only: bool = False, announce: "api.Announce" = lambda *_: None

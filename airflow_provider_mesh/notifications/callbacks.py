@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowRuntimeError
 
-from airflow_provider_mesh.compat import conf
+from airflow_provider_mesh.compat import IS_AIRFLOW_3_1, conf
 from airflow_provider_mesh.core.alerts.events import Event, Failure
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.core.execution.report import Reporter
@@ -13,9 +14,13 @@ from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.hooks.connections import find_connection
 from airflow_provider_mesh.notifications.settings import alert_settings
 from airflow_provider_mesh.notifications.store import VariableStore
+from airflow_provider_mesh.notifications.time_limit import sending_time
+from airflow_provider_mesh.variables import Variables
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
+
+_PASSED, _PASSED_KEPT = "passed", 20
 
 
 def reporter_for(spec: ProjectSpec, context: Context) -> Reporter:
@@ -37,6 +42,15 @@ def send_events(context: Context) -> None:
     # In place: on Airflow 3.1 this task is not the copy that ran, though they share the list.
     events, task.events[:] = list(task.events), []
     send(task.spec, *events)
+    task.spec.reported.update(event.run_id for event in events if event.kind == "run_failure")
+
+
+def note_group_passed(spec: ProjectSpec, context: Context) -> None:
+    """Notes that a task group has passed, where the DAG's callback may be unable to ask Airflow for that."""
+    if spec.group_id and IS_AIRFLOW_3_1:
+        variables = Variables(spec.dag_id, spec.name)
+        runs = [*(variables.get(_PASSED) or "").splitlines()[-_PASSED_KEPT:], context["run_id"]]
+        variables.set(_PASSED, "\n".join(runs), "The latest runs in which this task group has passed.")
 
 
 class RunFailed:
@@ -47,6 +61,8 @@ class RunFailed:
 
     def __call__(self, context: Context) -> None:
         spec = self.spec
+        if context["run_id"] in spec.reported:
+            return
         if not (router := _router(spec)) or (spec.group_id and self._report_passed(context)):
             return
         why = "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else "its last task did not finish"
@@ -64,7 +80,11 @@ class RunFailed:
         if "ti" not in context or context.get("reason") == "timed_out":
             return False
         report, run_id = self.spec.steps["report"], context["run_id"]
-        states = context["ti"].get_task_states(context["dag"].dag_id, task_ids=[report], run_ids=[run_id])
+        try:
+            states = context["ti"].get_task_states(context["dag"].dag_id, task_ids=[report], run_ids=[run_id])
+        except AirflowRuntimeError:
+            # The DAG processor of Airflow 3.1.0 does not take that request.
+            return run_id in (Variables(self.spec.dag_id, self.spec.name).get(_PASSED) or "").splitlines()
         return states.get(run_id, {}).get(report) in ("success", "skipped")
 
 
@@ -78,4 +98,5 @@ def _router(spec: ProjectSpec) -> "api.Router | None":
         return None
     if settings.is_empty:
         return None
-    return api.Router(settings, VariableStore(f"mesh.{spec.name}.alerts"), connections=find_connection)
+    store = VariableStore(spec.dag_id, spec.name)
+    return api.Router(settings, store, connections=find_connection, time_limit=sending_time())

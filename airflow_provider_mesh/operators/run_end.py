@@ -13,7 +13,7 @@ from airflow_provider_mesh.compat import AirflowException, AirflowTaskTimeout, f
 from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.report import failures_of, run_endings
 from airflow_provider_mesh.core.execution.results import Outcome
-from airflow_provider_mesh.notifications.callbacks import reporter_for, send_events
+from airflow_provider_mesh.notifications.callbacks import note_group_passed, reporter_for, send_events
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.promotion import Emits, give_back_assets, promote_run
 from airflow_provider_mesh.operators.run_tasks import RunTasks, times_cleared
@@ -72,6 +72,8 @@ def report_run(
         withheld = bool(planned and planned.changes and promoted.withheld)
         published = len(promoted.published)
         task.events += run_endings(reporter, outcomes, summary, promoted.open, published=published, withheld=withheld)
+        if not failures:
+            note_group_passed(task.spec, context)
     if not any(failure.is_mistake for failure in failures):
         store.save_failures(task.spec, failures, tried_models=tried_models)
     task.log.info("%s.", summary)

@@ -20,8 +20,9 @@ from airflow_provider_mesh.core.planning.request import Request, Restatement
 from airflow_provider_mesh.core.reports.state_export import ExportedDefinitions, RunState
 from airflow_provider_mesh.dag.run_request import restating
 from airflow_provider_mesh.dag.spec import name_of
-from airflow_provider_mesh.plugin.store import INDEX, RUN_STATE, PageIndex, Part, Tasks, key_of, unpack
+from airflow_provider_mesh.plugin.store import INDEX, RUN_STATE, PageIndex, Part, Tasks, unpack
 from airflow_provider_mesh.plugin.view import Overview
+from airflow_provider_mesh.variables import Variables, pattern_of
 
 T = TypeVar("T")
 _STEPS = ("plan", "promote", "run")
@@ -30,7 +31,8 @@ _STEPS = ("plan", "promote", "run")
 def indexes() -> list[PageIndex]:
     """Returns the index of each project whose DAG still exists."""
     found = [
-        msgspec.json.decode(text, type=PageIndex) for text in stored_variables(key_of("%", INDEX), is_pattern=True)
+        msgspec.json.decode(text, type=PageIndex)
+        for text in stored_variables(pattern_of(f"page.{INDEX}"), is_pattern=True)
     ]
     with create_session() as session:
         named = DagModel.dag_id.in_({index.dag_id for index in found})
@@ -40,7 +42,7 @@ def indexes() -> list[PageIndex]:
 
 def find(dag_id: str, group_id: str | None) -> "ProjectPage | None":
     """Returns the page of a DAG or of a task group in it, or None if its tasks have saved nothing."""
-    text = _read(name_of(dag_id, group_id), INDEX)
+    text = _read(Variables(dag_id, name_of(dag_id, group_id)), INDEX)
     index = msgspec.json.decode(text, type=PageIndex) if text else None
     # The DAG `a.b` and the group `b` of the DAG `a` have the same name, but not the same readers.
     return _cached_page(index, int(time.time()) // 60 * 60) if index and index.dag_id == dag_id else None
@@ -51,6 +53,7 @@ class ProjectPage:
 
     def __init__(self, index: PageIndex, now: int) -> None:
         self._index, self._now, self._name = index, now, name_of(index.dag_id, index.group_id)
+        self._variables = Variables(index.dag_id, self._name)
         self.stamp = digest([index, now])
 
     def models(self) -> dict[str, Any]:
@@ -99,28 +102,28 @@ class ProjectPage:
 
     @cached_property
     def _overview(self) -> Overview:
-        _, definitions = _definitions(self._name, self._index.definitions)
+        _, definitions = _definitions(self._index.dag_id, self._name, self._index.definitions)
         return Overview(definitions, self._run_state, self._failures, self._now)
 
     @property
     def _tasks(self) -> Tasks:
-        return _definitions(self._name, self._index.definitions)[0]
+        return _definitions(self._index.dag_id, self._name, self._index.definitions)[0]
 
     @cached_property
     def _run_state(self) -> RunState:
-        return _unpack(self._name, RUN_STATE, RunState)
+        return _unpack(self._variables, RUN_STATE, RunState)
 
     @cached_property
     def _failures(self) -> list[Failure]:
-        return _unpack(self._name, "failures", list[Failure]) if self._index.failures else []
+        return _unpack(self._variables, "failures", list[Failure]) if self._index.failures else []
 
 
 _cached_page = lru_cache(maxsize=8)(ProjectPage)
 
 
 @lru_cache(maxsize=8)
-def _definitions(name: str, _digest: str) -> tuple[Tasks, ExportedDefinitions]:
-    return _unpack(name, "definitions", tuple[Tasks, ExportedDefinitions])
+def _definitions(dag_id: str, name: str, _digest: str) -> tuple[Tasks, ExportedDefinitions]:
+    return _unpack(Variables(dag_id, name), "definitions", tuple[Tasks, ExportedDefinitions])
 
 
 def _log_path(failure: Failure) -> str | None:
@@ -128,15 +131,16 @@ def _log_path(failure: Failure) -> str | None:
     return failure.log_url and "dags/" + failure.log_url.partition("/dags/")[2]
 
 
-def _unpack(name: str, part: Part, kind: type[T]) -> T:
+def _unpack(variables: Variables, part: Part, kind: type[T]) -> T:
     try:
-        return unpack(_read(name, part) or "", kind)
+        return unpack(_read(variables, part) or "", kind)
     except Exception:
         raise MeshError(
-            f"the Variable {key_of(name, part)} is missing, or was written by another release. "
-            f"Delete {key_of(name, INDEX)} and run the DAG."
+            f"the Variable {variables.key(f'page.{part}')} is missing, or was written by another release. "
+            f"Delete {variables.key(f'page.{INDEX}')} and run the DAG."
         ) from None
 
 
-def _read(name: str, part: Part) -> str | None:
-    return next(iter(stored_variables(key_of(name, part))), None)
+def _read(variables: Variables, part: Part) -> str | None:
+    found = stored_variables(variables.key(f"page.{part}")) or stored_variables(variables.old_key(f"page.{part}"))
+    return next(iter(found), None)

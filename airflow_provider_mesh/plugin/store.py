@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
-from airflow.sdk import Variable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -20,6 +19,7 @@ from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.dag.spec import ProjectSpec
+from airflow_provider_mesh.variables import Variables
 from airflow_provider_mesh.version import __version__
 
 if TYPE_CHECKING:
@@ -63,11 +63,6 @@ class _Envelope(Struct):
     secret: bytes
 
 
-def key_of(spec_name: str, part: Part) -> str:
-    """Returns the key of one of a project's Variables."""
-    return f"mesh.{spec_name}.page.{part}"
-
-
 def unpack(text: str, kind: type[T]) -> T:
     """Decodes the text of a Variable that `_save` wrote."""
     return msgspec.json.decode(zlib.decompress(msgspec.json.decode(text, type=_Envelope).secret), type=kind)
@@ -81,32 +76,34 @@ def save_run_state(
 
     graph, run = context.graph, context.graph.run
     with _never_failing():
-        old, progress, tasks = _read_index(spec), api.export_progress(context), _tasks(spec)
+        variables = Variables(spec.dag_id, spec.name)
+        old, progress, tasks = _read_index(spec, variables), api.export_progress(context), _tasks(spec)
         reads = [graph.version(name).upstream for name in graph.snapshots]
         definitions = digest([__version__, run.snapshots_id, run.selected, progress.environments, tasks, reads])
         new = replace(old, definitions=definitions, run_state=digest([definitions, progress, last_builds, withheld]))
         if new.definitions != old.definitions:
-            _save(spec, "definitions", (tasks, api.export_definitions(context)))
+            _save(variables, "definitions", (tasks, api.export_definitions(context)))
         if new.run_state != old.run_state:
             run_state = api.RunState(
                 run=replace(run, files={}), progress=progress, last_builds=last_builds, withheld=dict(withheld)
             )
-            _save(spec, RUN_STATE, run_state)
-        _replace_index(spec, old, new)
+            _save(variables, RUN_STATE, run_state)
+        _replace_index(variables, old, new)
 
 
 def save_failures(spec: ProjectSpec, failures: Sequence[Failure], *, tried_models: bool) -> None:
     """Saves a run's failures. If it never got to the models, their earlier failures are kept."""
     with _never_failing():
-        old, brief = _read_index(spec), [replace(failure, traceback="", sample=()) for failure in failures]
+        variables = Variables(spec.dag_id, spec.name)
+        old, brief = _read_index(spec, variables), [replace(failure, traceback="", sample=()) for failure in failures]
         if old.failures and not tried_models:
-            earlier = unpack(Variable.get(key_of(spec.name, "failures")), list[Failure])
+            earlier = unpack(variables.get("page.failures") or "", list[Failure])
             brief = [replace(failure, blocked=()) for failure in brief]
             brief += [failure for failure in earlier if failure.subject not in spec.steps]
         new = replace(old, failures=digest(brief) if brief else "")
         if new != old:
-            _save(spec, "failures", brief)
-        _replace_index(spec, old, new)
+            _save(variables, "failures", brief)
+        _replace_index(variables, old, new)
 
 
 @contextmanager
@@ -128,22 +125,22 @@ def _tasks(spec: ProjectSpec) -> Tasks:
     )
 
 
-def _read_index(spec: ProjectSpec) -> PageIndex:
+def _read_index(spec: ProjectSpec, variables: Variables) -> PageIndex:
     blank = PageIndex(dag_id=spec.dag_id, group_id=spec.group_id, environment=spec.environment)
-    text = Variable.get(key_of(spec.name, INDEX), default=None)
+    text = variables.get(f"page.{INDEX}")
     found = msgspec.json.decode(text, type=PageIndex) if text else blank
     return found if found.environment == blank.environment else blank
 
 
-def _replace_index(spec: ProjectSpec, old: PageIndex, new: PageIndex) -> None:
+def _replace_index(variables: Variables, old: PageIndex, new: PageIndex) -> None:
     if new != old:
-        Variable.set(key_of(spec.name, INDEX), msgspec.json.encode(new).decode(), description=_ABOUT)
+        variables.set(f"page.{INDEX}", msgspec.json.encode(new).decode(), _ABOUT)
 
 
-def _save(spec: ProjectSpec, part: Part, value: object) -> None:
+def _save(variables: Variables, part: Part, value: object) -> None:
     plain = _masked(msgspec.to_builtins(value)) if secrets.known() else value
     packed = msgspec.json.encode(_Envelope(zlib.compress(msgspec.json.encode(plain)))).decode()
-    Variable.set(key_of(spec.name, part), packed, description=_ABOUT)
+    variables.set(f"page.{part}", packed, _ABOUT)
 
 
 def _masked(value: Any, is_free_text: bool = False) -> Any:

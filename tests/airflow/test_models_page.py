@@ -143,4 +143,5 @@ def test_a_held_batch_is_found_and_dealt_with(airflow, site, log_in):
         assert [answer.status_code for answer in answers] == [200, 403, 401]
     assert outsider.get("/mesh/projects").json() == []
     assert httpx.get(f"{airflow.url}/mesh/projects", trust_env=False).status_code == 401
-    assert airflow.api("GET", "variables/mesh.page.page.definitions")["value"] == '{"secret": "***"}'
+    [stored] = airflow.api("GET", "variables", variable_key_pattern="mesh-page-%-page-definitions")["variables"]
+    assert stored["value"] == '{"secret": "***"}'

@@ -8,8 +8,9 @@ from airflow_provider_mesh.core.common.time.spans import Span
 from airflow_provider_mesh.core.reports.completeness import why_incomplete
 from airflow_provider_mesh.core.reports.state_export import ExportedDefinitions, RunState
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
-from airflow_provider_mesh.plugin.store import RUN_STATE, Tasks, key_of, unpack
+from airflow_provider_mesh.plugin.store import RUN_STATE, Tasks, unpack
 from airflow_provider_mesh.plugin.view import Overview
+from airflow_provider_mesh.variables import Variables
 from tests.engine.harness import Shop, at, days
 
 POSITIVE = "audits (accepted_range(column := v, min_v := 0))"
@@ -41,7 +42,7 @@ def overview(run, day):
     """The Models page, from the Variables that the tasks have left."""
 
     def saved(part, kind):
-        return unpack(run.scheduler.variables[key_of(run.dag_id, part)], kind)
+        return unpack(run.scheduler.variables[Variables(run.dag_id, run.dag_id).key(f"page.{part}")], kind)
 
     _, definitions = saved("definitions", tuple[Tasks, ExportedDefinitions])
     return Overview(definitions, saved(RUN_STATE, RunState), (), at(day))

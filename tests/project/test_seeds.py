@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from airflow_provider_mesh.core.common import row_values
 from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.render.seeds import seed_query
 from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
@@ -55,7 +56,7 @@ def test_reads(tmp_path, content, properties, settings, expected):
     ],
 )
 def test_refuses(tmp_path, content, properties, error):
-    with pytest.raises(MeshError) as raised:
+    with pytest.raises(MeshError) as raised, row_values.shown():
         read(tmp_path, content, properties)
     assert str(raised.value).startswith(error)
 

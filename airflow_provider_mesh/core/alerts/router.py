@@ -114,11 +114,11 @@ class Router:
         incidents = Incidents(records)
         deliveries: list[Delivery] = []
         for event in events:
-            if event.kind in FAILURE_KINDS:
+            if event.kind in FAILURE_KINDS and not any(failure.is_mistake for failure in event.failures):
                 deliveries += self._failures(event, incidents, as_fallback)
-            else:
+            elif event.kind not in FAILURE_KINDS:
                 deliveries += self._notices(event)
-        deliveries += self._recoveries(events, incidents)
+        deliveries += self._endings(events, incidents)
         digest = Digest(records, self.settings.digest_hour)
         deliveries += self._digest(events, digest, incidents)
         # First, so that a sender killed on the way has not recorded as sent what is saved nowhere.
@@ -156,18 +156,18 @@ class Router:
                 log.info("Did not repeat %s to %s, which already knows.", event.kind, route.channel.label)
         return deliveries
 
-    def _recoveries(self, events: list[Event], incidents: Incidents) -> list[Delivery]:
+    def _endings(self, events: list[Event], incidents: Incidents) -> list[Delivery]:
+        """Returns the deliveries for the failures that have recovered, and for those that were accepted."""
         failing = [failure for event in events for failure in event.failures]
         ended = [incident for event in events for incident in incidents.close(event, failing)]
-        if not ended:
-            return []
-        recovered = tuple(incident.failure for incident in ended)
-        event = replace(events[-1], kind="recovered", summary="", failures=recovered)
-        return [
-            Delivery(route.channel, _alert(event, failures))
-            for route in _routes(self.settings, event, self.personal)
-            if (failures := _recoveries_for(route, ended))
-        ]
+        deliveries = []
+        for kind in sorted({incident.end for incident in ended}):
+            alike = [incident for incident in ended if incident.end == kind]
+            event = replace(events[-1], kind=kind, summary="", failures=tuple(incident.failure for incident in alike))
+            for route in _routes(self.settings, event, self.personal):
+                if failures := _recoveries_for(route, alike):
+                    deliveries.append(Delivery(route.channel, _alert(event, failures)))
+        return deliveries
 
     def _digest(self, events: list[Event], digest: Digest, incidents: Incidents) -> list[Delivery]:
         deliveries = []

@@ -3,6 +3,8 @@
 import uuid
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Event, EventKind, Failure
 
 _QUERY = Failure(
@@ -24,6 +26,8 @@ _AUDIT = Failure(
 def sample_event(kind: EventKind, project: str) -> Event:
     """Returns a made-up event of this kind."""
     failure = _AUDIT if kind == "audit_failure" else _QUERY
+    if kind == "accepted":
+        failure = replace(_AUDIT, resolution="Accepted by nobody, with 3 failing rows.")
     return Event(
         kind=kind,
         project=project,
@@ -31,5 +35,5 @@ def sample_event(kind: EventKind, project: str) -> Event:
         at=datetime.now(UTC),
         run_id=f"test-{uuid.uuid4().hex[:8]}",
         summary="This is a test of your alerts. Nothing has happened.",
-        failures=(failure,) if kind in FAILURE_KINDS or kind == "recovered" else (),
+        failures=(failure,) if kind in FAILURE_KINDS or kind in ("recovered", "accepted") else (),
     )

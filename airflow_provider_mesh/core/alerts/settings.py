@@ -98,9 +98,11 @@ def _read_targets(sections: Section, user: str | None = None, email: str = "") -
             log.warning("%s: %s is empty, so this target is off.", blank.at, blank.name)
             continue
         channel = read_channel(section, "notify_on", "tags", "environments", recipients=email)
+        notify_on = channel.default_events if section["notify_on"].value is None else notify_on
         yield Target(
             channel=channel,
-            notify_on=channel.default_events if section["notify_on"].value is None else notify_on,
+            # Whoever waits for the end of a failure would otherwise wait for ever.
+            notify_on=notify_on | {"accepted"} if "recovered" in notify_on else notify_on,
             tags=frozenset(item.read(str).lower() for item in _one_or_many(section["tags"])),
             environments=frozenset(item.read(str).lower() for item in _one_or_many(section["environments"])),
             user=user,

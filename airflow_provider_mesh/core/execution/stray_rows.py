@@ -26,7 +26,8 @@ def refuse_stray_rows(context: RunContext, name: str, time: TimeColumn, load: Lo
     if value is not None and not isinstance(value, date) and not _has_format(time, value):
         raise MeshError(
             f"{found}: {column} has values such as {value}, which are not in the format '{time.format}'. "
-            f"Give its format, as in time_column ({column}, '%Y%m%d'), or '%s' for seconds since 1970."
+            f"Give its format, as in time_column ({column}, '%Y%m%d'), or '%s' for seconds since 1970.",
+            values=f"such as {value}",
         )
     by_table = reads_of(context.graph, context.schemas, name, own_filter=False)
     reads = [read for table_reads in by_table.values() for read in table_reads if read.how != "as_of"]

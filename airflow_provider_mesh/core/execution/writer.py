@@ -212,7 +212,8 @@ class Writer:
             )
             raise MeshError(
                 f"duplicate values of the unique key ({', '.join(self._model.kind.unique_by)}) in one batch: {listed}. "
-                "Keep one row for each key, for instance with QUALIFY ROW_NUMBER() OVER (...) = 1."
+                "Keep one row for each key, for instance with QUALIFY ROW_NUMBER() OVER (...) = 1.",
+                values=listed,
             )
 
 

@@ -60,7 +60,8 @@ def seed_query(model: Model, project_files: ProjectFiles) -> Iterator[exp.Select
             if misfit := _first_misfit(values, declared, rows):
                 name, value = misfit
                 at = Location(model.seed, _line_of(value, text, delimiter, kind.quote))
-                raise MeshError(f"'{value}' in column {name} is not {model.columns[name]}. {_HOW_TO_WRITE}", at)
+                problem = f"'{value}' in column {name} is not {model.columns[name]}. {_HOW_TO_WRITE}"
+                raise MeshError(problem, at, values=f"'{value}'")
             types = {name: sql.staged_as(to) for name, to in declared.items()} or _guess_types(values, rows)
             yield sql.select([sql.cast(values[name], to).as_(name, quoted=True) for name, to in types.items()], rows)
         except WarehouseError as error:

@@ -99,7 +99,7 @@ def payload(alert: Alert) -> dict[str, Any]:
         "reminder": alert.failing_since is not None,
     }
     failures = [asdict(failure) | {"interval": failure.interval} for failure in event.failures]
-    hidden = ("span", "is_expected")
+    hidden = ("span", "is_expected", "is_mistake", "resolution")
     return fields | {"failures": [{key: failure[key] for key in failure if key not in hidden} for failure in failures]}
 
 
