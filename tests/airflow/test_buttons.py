@@ -145,6 +145,7 @@ def test_a_running_task_is_marked_failed(airflow, stage):
 
 def test_dags_test_alerts_once_and_takes_the_conf_whatever_the_setting(airflow, stage):
     stage.sql("UPDATE raw.days SET v = -1")
+    airflow.pause(stage.site.dag_id)
     unmerged = {"AIRFLOW__CORE__DAG_RUN_CONF_OVERRIDES_PARAMS": "False"}
     airflow.cli("dags", "test", stage.site.dag_id, check=False)
     assert [alert["event"] for alert in stage.alerts()] == ["audit_failure", "run_failure"]

@@ -196,7 +196,7 @@ def test_a_second_accept_does_not_let_through_a_batch_that_nobody_saw(bare_shop)
 @pytest.mark.parametrize(
     "conf, cause",
     [
-        ({"select": "tag:finance"}, "no model matches 'tag:finance'. Choose from: tag:core."),
+        ({"select": "tag:finance"}, "no model matches 'tag:finance'. Choose from: core."),
         ({"select": "s.a, x.*", "start": date(1)}, "no model matches 'x.*'"),
         ({"select": "s.aa"}, "Did you mean 's.a'?"),
         ({"selct": "s.a"}, "no field 'selct'. Did you mean 'select'?"),

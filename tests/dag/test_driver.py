@@ -16,7 +16,8 @@ ON_AIRFLOW = """
     from airflow.dag_processing.dagbag import DagBag
 
     bag = DagBag({dags!r})
-    run = bag.dags["x"].test(logical_date=pendulum.parse({date!r}), run_conf={conf!r})
+    now = pendulum.parse({date!r})
+    run = bag.dags["x"].test(logical_date=now, run_after=now, run_conf={conf!r})
     with open({result!r}, "w") as file:
         json.dump([run.state == "success", {{ti.task_id: ti.state for ti in run.get_task_instances()}}], file)
 """

@@ -46,8 +46,9 @@ def choose(
     chosen = set() if wanted else set(parents)
     for selector in wanted:
         if not (matches := select([selector], parents, tags)):
-            known = {f"tag:{tag}" for own in tags.values() for tag in own} if "tag:" in selector else parents
-            raise MeshError(f"no model matches '{selector}'. {did_you_mean(selector, known)}".rstrip())
+            known = {tag for own in tags.values() for tag in own} if selector.startswith("tag:") else parents
+            hint = did_you_mean(selector.removeprefix("tag:"), known)
+            raise MeshError(f"no model matches '{selector}'. {hint}".rstrip())
         chosen |= matches
     if chosen and not (chosen := chosen - select(unwanted, parents, tags)):
         raise MeshError(f"no model is left once {', '.join(unwanted)} is excluded.")
