@@ -6,7 +6,8 @@ BIN := $(abspath $(VENV))/bin
 PARALLEL := -n 2 --dist loadgroup
 PYTEST := $(BIN)/pytest $(PARALLEL)
 LOWEST_TESTS ?= tests/airflow/test_first_run.py tests/conformance/test_scenarios.py::test_scenario \
-	tests/engine/test_time.py tests/project/test_own_dialect.py tests/project/test_window_use.py airflow_provider_mesh/core
+	tests/engine/test_time.py tests/project/test_own_dialect.py tests/project/test_window_use.py \
+	tests/install/test_misread_sql.py airflow_provider_mesh/core
 
 export PATH := $(BIN):$(PATH):$(abspath $(SERVERS))/chromium/bin
 
@@ -29,6 +30,7 @@ test: lint programs ## Run every check and every test
 
 test-lowest: $(LOWEST_VENV)/.installed ## Run the scenarios and a real DAG on the lowest supported versions
 	$(LOWEST_VENV)/bin/python -m tests.install.bounds
+	@$(LOWEST_VENV)/bin/python -m tests.programs postgres
 	$(LOWEST_VENV)/bin/pytest $(PARALLEL) $(LOWEST_TESTS)
 
 test-distributed: $(VENV)/.installed-dev-distributed programs ## Test Trino, Celery workers and the compose file

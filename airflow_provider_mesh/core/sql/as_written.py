@@ -1,12 +1,16 @@
 """Parses SQL, keeping as written what sqlglot would change or refuse even in the dialect that it is written in."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from airflow_provider_mesh.core.sql.misread import is_before, refuse_misread
+
 _Arguments = list[list[Token]]
 _ONLY_IN = "only_in"
+_HIDDEN_DATE_PART = "date_part as written"
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE)
 _SKIP_NULLS_ANYWAY = (exp.Avg, exp.Count, exp.Max, exp.Min, exp.Sum)
@@ -40,16 +44,19 @@ _GARBLED: dict[str, Callable[[_Arguments], bool]] = {
 
 
 def statements(text: str, dialect: str) -> list[exp.Expr]:
-    """Parses the statements in the text. Raises sqlglot's errors.
+    """Parses the statements in the text. Raises sqlglot's errors, and MisreadError.
 
     >>> statements("SELECT regexp_replace(a, '.', '', 'gl'), j ->> '$..a'", "duckdb")[0].sql("duckdb")
     "SELECT REGEXP_REPLACE(a, '.', '', 'gl'), j ->> '$..a'"
     """
     reader = Dialect.get_or_raise(dialect)
     tokens = reader.tokenize(text)
+    refuse_misread(text, tokens, reader)
     is_duckdb = reader == "duckdb"
     if is_duckdb:
         _mark_garbled_calls(tokens)
+    elif reader == "postgres" and is_before("30.35"):
+        _hide_date_part(tokens)
     trees = [tree for tree in reader.parser().parse(tokens, text) if tree is not None]
     kinds = (exp.Anonymous, exp.IgnoreNulls, exp.RespectNulls, exp.JSONPath)
     for node in [node for tree in trees for node in tree.find_all(*kinds)]:
@@ -60,6 +67,8 @@ def statements(text: str, dialect: str) -> list[exp.Expr]:
         elif is_duckdb and node.name.lower() in _GARBLED and exp.SQLGLOT_ANONYMOUS in (node.comments or ()):
             node.pop_comments()
             node.meta[_ONLY_IN] = type(reader)
+        elif node.name == _HIDDEN_DATE_PART:
+            node.set("this", "date_part")
     return trees
 
 
@@ -88,6 +97,13 @@ def _mark_garbled_calls(tokens: list[Token]) -> None:
                 arguments.append([])
             else:
                 arguments[-1].append(token)
+
+
+def _hide_date_part(tokens: list[Token]) -> None:
+    """Renames the calls that sqlglot would turn into EXTRACT, which has another type. It ignores the comment here."""
+    for name, following in pairwise(tokens):
+        if name.text.lower() == "date_part" and following.token_type is TokenType.L_PAREN:
+            name.text = _HIDDEN_DATE_PART
 
 
 def _keep_null_treatment(clause: exp.Expr) -> None:

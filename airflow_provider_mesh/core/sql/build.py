@@ -11,6 +11,7 @@ from sqlglot.errors import ParseError, SqlglotError
 
 from airflow_provider_mesh.core.common.errors import Diagnosis, Location, MeshError, did_you_mean
 from airflow_provider_mesh.core.sql import as_written
+from airflow_provider_mesh.core.sql.misread import MisreadError
 
 Columns = dict[str, str]
 """Each column's type, as the warehouse spells it."""
@@ -36,6 +37,8 @@ def parse_all(text: str, dialect: str, at: Location | None = None) -> list[exp.E
         cause = re.sub(r" but got <Token.*| for <class.*", "", detail.get("description") or str(error)).rstrip(".")
         near = f" near '{detail['highlight']}'" if detail.get("highlight") else ""
         raise MeshError(f"syntax error{near}: {cause}.", at and at.below((detail.get("line") or 1) - 1)) from None
+    except MisreadError as error:
+        raise MeshError(str(error), at and at.below(error.line - 1)) from None
     except RecursionError:
         raise MeshError("the SQL is nested too deeply. Move the inner parts into CTEs.", at) from None
     except (SqlglotError, ValueError, TypeError, AttributeError, IndexError, KeyError) as error:
