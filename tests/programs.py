@@ -1,7 +1,6 @@
 """Finds or installs the programs that the tests start: `python -m tests.programs postgres chromium`.
 
-Each is linked or installed under `.servers/NAME`, whose `bin` the Makefile puts on the PATH. No system package is
-installed, and root is not needed.
+What is missing goes into `.servers/NAME`. No system package is installed, and root is not needed.
 """
 
 import os
@@ -18,6 +17,7 @@ from pathlib import Path
 SERVERS = Path(os.environ.get("SERVERS") or Path(__file__).parents[1] / ".servers").resolve()
 # Root runs Postgres as `nobody`, who cannot enter a clone in root's home.
 PUBLIC_SERVERS = Path("/var/cache/airflow-provider-mesh")
+ARCHITECTURE = sysconfig.get_config_var("MULTIARCH")
 CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome", "Google Chrome")
 
 
@@ -37,9 +37,9 @@ def provide_postgres() -> None:
     if _conda():
         _create_conda_environment(folder, ["postgresql"])
     elif shutil.which("apt-get"):
-        _unpack_debian_packages(folder, ["postgresql"])
+        root = _unpack_debian_packages(folder, ["postgresql"])
         for name in ("initdb", "pg_ctl", "postgres"):
-            _write_launcher(folder / "bin" / name, _debian_postgres(folder)[0] / name, _library_path(folder))
+            _write_launcher(folder / "bin" / name, _debian_postgres(root)[0] / name, _library_path(root))
     else:
         sys.exit("The tests need Postgres. Put its initdb on the PATH, or install micromamba, which can fetch it.")
     if folder != link:
@@ -58,14 +58,16 @@ def provide_chromium() -> None:
         _write_launcher(launcher, Path(installed), {})
     # Ubuntu has apt too, but its Chromium is a snap.
     elif shutil.which("apt-get") and "ID=debian" in Path("/etc/os-release").read_text().splitlines():
-        _unpack_debian_packages(folder, ["chromium", "fonts-dejavu-core"])
-        fonts = folder / "fonts.conf"
+        root = _unpack_debian_packages(folder, ["chromium", "fonts-dejavu-core"])
+        fonts = root / "fonts.conf"
         fonts.write_text(
             '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir>'
             '<cachedir prefix="xdg">fontconfig</cachedir></fontconfig>'
         )
-        env = _library_path(folder) | {"FONTCONFIG_FILE": str(fonts)}
-        _write_launcher(launcher, folder / "usr/lib/chromium/chromium", env)
+        env = _library_path(root) | {"FONTCONFIG_FILE": str(fonts)}
+        _write_launcher(launcher, root / "usr/lib/chromium/chromium", env)
+        (folder / "lib").unlink(missing_ok=True)
+        (folder / "lib").symlink_to(root / "usr/lib" / ARCHITECTURE)
     else:
         _run(sys.executable, "-m", "playwright", "install", "chromium")
 
@@ -98,10 +100,11 @@ def _create_conda_environment(folder: Path, packages: list[str]) -> None:
     _run(_conda(), "create", "--yes", "--quiet", "--prefix", folder, *channel, *packages)
 
 
-def _unpack_debian_packages(folder: Path, packages: list[str]) -> None:
-    """Unpacks the packages, and those of their dependencies that the system lacks. None of their scripts runs."""
+def _unpack_debian_packages(folder: Path, packages: list[str]) -> Path:
+    """Unpacks the packages and the dependencies that the system lacks, and returns their root. No script runs."""
     print(f"Unpacking {', '.join(packages)} from the system's package sources into {folder}...", flush=True)
-    folder.mkdir(parents=True, exist_ok=True)
+    root = folder / "packages"
+    root.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         for name in ("lists", "archives"):
             Path(scratch, name, "partial").mkdir(parents=True)
@@ -112,12 +115,12 @@ def _unpack_debian_packages(folder: Path, packages: list[str]) -> None:
         _run(*apt, "update")
         _run(*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", *packages)
         for package in Path(scratch).glob("archives/*.deb"):
-            _run("dpkg-deb", "--extract", package, folder)
+            _run("dpkg-deb", "--extract", package, root)
+    return root
 
 
 def _library_path(root: Path) -> dict[str, str]:
-    architecture = sysconfig.get_config_var("MULTIARCH")
-    folders = [f"usr/lib/{architecture}", f"lib/{architecture}", f"usr/lib/{architecture}/pulseaudio"]
+    folders = [f"usr/lib/{ARCHITECTURE}", f"lib/{ARCHITECTURE}", f"usr/lib/{ARCHITECTURE}/pulseaudio"]
     return {"LD_LIBRARY_PATH": os.pathsep.join(str(root / folder) for folder in folders)}
 
 
