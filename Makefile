@@ -10,7 +10,7 @@ LOWEST_TESTS ?= tests/airflow/test_first_run.py tests/conformance/test_scenarios
 	tests/install/test_misread_sql.py airflow_provider_mesh/core
 
 export PATH := $(BIN):$(PATH):$(abspath $(SERVERS))/chromium/bin
-# Playwright's own Node needs libatomic, which a bare Debian gets only along with Chromium.
+# Playwright's own Node needs libatomic, which tests/programs.py unpacks with Chromium on a bare Debian.
 export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(abspath $(SERVERS))/chromium/lib
 
 .PHONY: help demo demo-break demo-fix test test-lowest test-distributed programs quick lint bench

@@ -58,7 +58,7 @@ def provide_chromium() -> None:
         _write_launcher(launcher, Path(installed), {})
     # Ubuntu has apt too, but its Chromium is a snap.
     elif shutil.which("apt-get") and "ID=debian" in Path("/etc/os-release").read_text().splitlines():
-        root = _unpack_debian_packages(folder, ["chromium", "fonts-dejavu-core"])
+        root = _unpack_debian_packages(folder, ["chromium", "fonts-dejavu-core", "libatomic1"])
         fonts = root / "fonts.conf"
         fonts.write_text(
             '<fontconfig><dir>/usr/share/fonts</dir><dir prefix="relative">usr/share/fonts</dir>'
