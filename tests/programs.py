@@ -25,7 +25,8 @@ def find_postgres() -> Path | None:
     """Returns the folder of Postgres's server programs: ours, those on the PATH, or Debian's, which are not on it."""
     folders = [SERVERS / "postgres/bin", *map(Path, os.get_exec_path()), *_debian_postgres(Path("/"))]
     # Homebrew's libpq has initdb, and no server.
-    return next((bin for bin in folders if all((bin / name).exists() for name in ("initdb", "postgres"))), None)
+    complete = (folder for folder in folders if (folder / "initdb").exists() and (folder / "postgres").exists())
+    return next(map(Path.resolve, complete), None)
 
 
 def provide_postgres() -> None:
