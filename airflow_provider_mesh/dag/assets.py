@@ -17,7 +17,7 @@ Extras = dict[str, dict[str, Any]]
 
 
 def model_asset(project: str, model: str, environment: str = "prod") -> Asset:
-    """Returns the asset of the model `schema.name`. `project` is the config's `project`, or else its folder's name."""
+    """Returns the asset of the model `schema.name`. `project` is as in the config, or else its folder or bundle."""
     parts = (project, environment.replace("-", "_"), model.replace('"', ""))
     return Asset("mesh://" + "/".join(quote(part.lower(), safe="") for part in parts))
 
@@ -38,6 +38,9 @@ def extras_of(spec: "ProjectSpec", run: "api.RunContext", updates: Mapping[str, 
 
 def emit(context: Context, spec: "ProjectSpec", extras: Extras) -> None:
     """Adds an asset event for each model. Airflow records them only if the task succeeds."""
+    if extras and spec.alias not in (outlets := context["task"].outlets):
+        # A task that stands in for `promote`. In place: on Airflow 3.1 the outlets are read from a copy of the task.
+        outlets.append(spec.alias)
     events = context["outlet_events"][spec.alias]
     for name, extra in extras.items():
         events.add(model_asset(spec.manifest.project, name, spec.environment), extra)

@@ -15,6 +15,7 @@ from airflow_provider_mesh.core.common.errors import Location, MeshError, did_yo
 from airflow_provider_mesh.core.common.time.moments import read_duration
 from airflow_provider_mesh.core.common.yaml import Section, read_yaml
 from airflow_provider_mesh.core.loaders import files
+from airflow_provider_mesh.core.loaders.checkouts import folder_name
 from airflow_provider_mesh.core.loaders.config.from_python import read_python_config
 from airflow_provider_mesh.core.loaders.config.from_text import ConfigReader, merged, scalar
 from airflow_provider_mesh.core.render.python.environment import project_environment, read_dotenv
@@ -67,6 +68,7 @@ class Config:
     """How many models are built at once, if that is set."""
     secret_variables: dict[str, Any] = field(default_factory=dict, repr=False)
     """The variables that hold a secret of this config. They are never stored with a model."""
+    is_default_gateway: bool = True
 
     @property
     def lock_holder(self) -> Connection:
@@ -90,12 +92,12 @@ class Config:
         """
         file = self.connection.file
         is_own = file and file.is_relative_to(self.data_home or self.root)
-        return self.settings["project"].read(str, "") or ("default" if is_own else self.root.name)
+        return self.settings["project"].read(str, "") or ("default" if is_own else self.title)
 
     @property
     def title(self) -> str:
         """Returns the project's name as people see it."""
-        return self.settings["project"].read(str, "") or self.root.name
+        return self.settings["project"].read(str, "") or folder_name(self.root)
 
     @property
     def dialect(self) -> str:
@@ -168,7 +170,9 @@ def _read_config(
 
     def locate(path: str, is_main: bool) -> Path:
         place = root / Path(path).expanduser()
-        return _copied_once(place, data_home / path) if data_home and is_main and place.is_relative_to(root) else place
+        # Another catalog's file that comes with the project is a source, which each commit may change.
+        is_moved = place.is_relative_to(root) and (is_main or not place.exists())
+        return _copied_once(place, data_home / path) if data_home and is_moved else place
 
     def section(own: Section, instead: dict[str, Any] | None) -> Section:
         return Section(instead, Location("the Airflow connection")) if instead else reader.filled(own)
@@ -185,7 +189,7 @@ def _read_config(
     config = Config(root, gateway, warehouse, settings, data_home, frozenset(reader.variables_read), for_state, threads)
     for lifetime in ("snapshot_ttl", "environment_ttl"):
         config.duration(lifetime)
-    return config
+    return replace(config, is_default_gateway=gateway == _default_gateway(document, reader))
 
 
 def _refuse_unsupported(document: Section, reader: ConfigReader) -> None:
@@ -259,19 +263,22 @@ def _override_value(keys: list[str], text: str, name: str) -> Any:
 
 
 def _choose_gateway(document: Section, reader: ConfigReader, wanted: str | None) -> tuple[str, Section]:
-    section = document["gateways"]
-    is_lone = "connection" in section.read(dict[Any, Any], {})
-    gateways = ({"": section} if is_lone else {name.lower(): gateway for name, gateway in section.items()}) or {
-        "": section
-    }
-    default = reader.filled(document["default_gateway"])
-    name = (wanted or default.read(str, "") or next(iter(gateways))).lower()
+    gateways, name = _gateways(document), (wanted or _default_gateway(document, reader)).lower()
     if name not in gateways:
-        raise MeshError(
-            f"no gateway is named '{name}'. {did_you_mean(name, gateways)}", (section if wanted else default).at
-        )
+        at = document["gateways" if wanted else "default_gateway"].at
+        raise MeshError(f"no gateway is named '{name}'. {did_you_mean(name, gateways)}", at)
     gateways[name].allow_only(*_GATEWAY_KEYS)
     return name, gateways[name]
+
+
+def _gateways(document: Section) -> dict[str, Section]:
+    section = document["gateways"]
+    is_lone = "connection" in section.read(dict[Any, Any], {})
+    return ({} if is_lone else {name.lower(): gateway for name, gateway in section.items()}) or {"": section}
+
+
+def _default_gateway(document: Section, reader: ConfigReader) -> str:
+    return (reader.filled(document["default_gateway"]).read(str, "") or next(iter(_gateways(document)))).lower()
 
 
 def _copied_once(shipped: Path, place: Path) -> Path:
