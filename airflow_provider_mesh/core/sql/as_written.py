@@ -6,7 +6,8 @@ from itertools import pairwise
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from airflow_provider_mesh.core.sql.misread import is_before, refuse_misread
+from airflow_provider_mesh.core.common.releases import is_before
+from airflow_provider_mesh.core.sql.misread import refuse_misread
 
 _Arguments = list[list[Token]]
 _ONLY_IN = "only_in"
@@ -55,7 +56,7 @@ def statements(text: str, dialect: str) -> list[exp.Expr]:
     is_duckdb = reader == "duckdb"
     if is_duckdb:
         _mark_garbled_calls(tokens)
-    elif reader == "postgres" and is_before("30.35"):
+    elif reader == "postgres" and is_before("sqlglot", "30.35"):
         _hide_date_part(tokens)
     trees = [tree for tree in reader.parser().parse(tokens, text) if tree is not None]
     kinds = (exp.Anonymous, exp.IgnoreNulls, exp.RespectNulls, exp.JSONPath)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from sqlglot import Dialect
 from sqlglot.tokenizer_core import Token, TokenType
 
+from airflow_provider_mesh.core.common.releases import is_before
+
 
 class MisreadError(Exception):
     """The installed sqlglot would change the meaning of the SQL on this line."""
@@ -99,11 +101,6 @@ MISREADINGS = (
 _TILDE = r"(?!(?:SELECT|WHERE|AND|OR|NOT|WHEN|THEN|ELSE|ON|BY) )\S*[\w)\]'\"] !?~ "
 
 
-def is_before(release: str, package: str = "sqlglot") -> bool:
-    """Tells whether the installed package is older than this major and minor release."""
-    return _installed(package) < _numbers(release)
-
-
 def refuse_misread(text: str, tokens: list[Token], reader: Dialect) -> None:
     """Raises MisreadError, with another way to write it, at the first SQL that the installed sqlglot would change."""
     patterns = _patterns(type(reader).__name__.lower())
@@ -123,9 +120,9 @@ def _patterns(dialect: str) -> list[tuple[re.Pattern[str], str]]:
     present = [
         (misreading.pattern, misreading.advice)
         for misreading in MISREADINGS
-        if dialect in misreading.dialects.split() and is_before(misreading.mended_in)
+        if dialect in misreading.dialects.split() and is_before("sqlglot", misreading.mended_in)
     ]
-    if dialect == "duckdb" and is_before("30.27") != is_before("2.0", "duckdb"):
+    if dialect == "duckdb" and is_before("sqlglot", "30.27") != is_before("duckdb", "2.0"):
         present.append((_TILDE, "Write regexp_matches() or regexp_full_match()"))
     return [(re.compile(rf"(?<!\S)(?:{pattern})"), advice) for pattern, advice in present]
 
@@ -136,12 +133,3 @@ def _word(text: str, token: Token) -> str:
     if token.token_type is TokenType.STRING:
         return "'" + re.sub(r"[^\w.:+-]", "_", token.text.upper()) + "'"
     return re.sub(r"[\s()\[\]{}]", "_", written) if len(written) > 1 else written
-
-
-@cache
-def _installed(package: str) -> tuple[int, ...]:
-    return _numbers(version(package))
-
-
-def _numbers(release: str) -> tuple[int, ...]:
-    return tuple(map(int, release.split(".")[:2]))
