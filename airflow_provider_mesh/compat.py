@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import airflow
-from airflow.sdk._shared.secrets_masker import redact
+from airflow.sdk.log import mask_logs
 
 IS_AIRFLOW_3_1 = airflow.__version__.startswith("3.1.")
 
@@ -45,8 +45,12 @@ __all__ = [
     "AirflowTaskTimeout",
     "SkipMixin",
     "conf",
-    "redact",
 ]
+
+
+def redact(text: str) -> str:
+    """Masks the secrets that Airflow knows. In Airflow 3.1.0 its own `redact` is in a private module."""
+    return str(mask_logs(None, "", {"text": text})["text"])
 
 
 def timetable_setting(timetable: object, name: str) -> object:
