@@ -93,7 +93,7 @@ def test_slack_gets_what_fits_and_no_mention(tmp_path, server, kind, count):
     "plugin, url, field, limit, refusal",
     [
         (NotifyDingTalk, "dingtalk://SEC123@abc123", ("text", "content"), 20_000, '{"errcode": 310000}'),
-        (NotifyFeishu, "feishu://abc123", ("content", "text"), 20_000, '{"code": 19021}'),
+        (NotifyFeishu, "feishu://abc123", ("content", "text"), 20_000, '{"code": 19021, "msg": "sign"}'),
         (NotifyWeComBot, "wecombot://abc123", ("text", "content"), 2048, '{"errcode": 93000}'),
     ],
 )
@@ -157,3 +157,11 @@ def test_the_manuals_url_for_teams_is_read_as_a_power_platform_workflow(tmp_path
     assert (service.host, service.power_automate, service.workflow) == (host, True, "643e69f8")
     assert (service.signature, service.api_version) == (signature, "1")
     assert mask(f"sig={signature}") == "sig=***"
+
+
+def test_another_apprise_service_gets_the_alert_and_its_refusal_is_reported(tmp_path, server):
+    alerts = router(tmp_path, {"type": "apprise", "url": server.url.replace("http", "json")}, alerts={"timeout": 0.5})
+    alerts.send(event("run_failure", QUERY))
+    assert "Binder Error" in server.posts[0].json["message"]
+    server.default = Reply(status=403)
+    assert re.search("403|did not take", alerts.test("run_end", "shop")[0].error)

@@ -7,7 +7,7 @@ __all__ = ["in_airflow"]
 
 MODEL = """
 import os
-from airflow.providers.common.compat.sdk import redact
+from airflow_provider_mesh.compat import redact
 from sqlmesh import model
 
 @model("s.a", kind="FULL", columns={"n": "int"})

@@ -79,7 +79,7 @@ def test_airflow_masks_a_password_once_the_hook_has_loaded_the_config(in_airflow
     write(tmp_path / "shop", {"config.yaml": f"gateways: {{main: {{connection: {connection}}}}}"})
     printed = in_airflow(
         f"""
-        from airflow.providers.common.compat.sdk import redact
+        from airflow_provider_mesh.compat import redact
 
         from airflow_provider_mesh.hooks.mesh import MeshHook
 

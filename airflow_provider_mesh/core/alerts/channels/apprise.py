@@ -1,16 +1,19 @@
 """DingTalk, Feishu, WeCom, Teams, PagerDuty and the other services that Apprise knows."""
 
+import json
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from airflow_provider_mesh.core.alerts.channels.base import RemoteChannel, SettingError, Unavailable
+from airflow_provider_mesh.core.alerts.channels.chat_bots import chat_bot_request
 from airflow_provider_mesh.core.alerts.channels.urls import remember_url
 from airflow_provider_mesh.core.alerts.events import FAILURE_KINDS, Alert
 from airflow_provider_mesh.core.alerts.message import compose
 from airflow_provider_mesh.core.alerts.text import LONGEST, defuse
 from airflow_provider_mesh.core.common.connections import AirflowConnection
 from airflow_provider_mesh.core.common.log import mask_logs_of
+from airflow_provider_mesh.core.common.releases import is_before
 
 
 class Apprise(RemoteChannel, frozen=True, kw_only=True):
@@ -48,29 +51,35 @@ class Apprise(RemoteChannel, frozen=True, kw_only=True):
     def send(self, alert: Alert, timeout: float) -> None:
         import apprise
 
+        from airflow_provider_mesh.core.alerts.channels.http import post
+
         service, message = self._service(), compose(alert)
         service.socket_connect_timeout = service.socket_read_timeout = timeout
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
         # The spare tenth is for the escapes that a service's markup needs.
         room = min(service.body_maxlen, LONGEST) * 9 // 10 - len(message.title.encode())
+        title, body = defuse(message.title), defuse(message.text(max(room, 100), titled=False))
+        if is_before("apprise", "2.5") and (request := chat_bot_request(service, f"{title}\n{body}")):
+            url, payload = request
+            post(url, json.dumps(payload, ensure_ascii=False).encode(), {}, timeout)
+            return
         good_type = apprise.NotifyType.SUCCESS if alert.event.kind == "recovered" else apprise.NotifyType.INFO
         result = apprise.Apprise(service).notify(
-            title=defuse(message.title),
-            body=defuse(message.text(max(room, 100), titled=False)),
+            title=title,
+            body=body,
             body_format=apprise.NotifyFormat.TEXT,
             notify_type=apprise.NotifyType.FAILURE if message.is_bad else good_type,
         )
         if not result:
-            raise Unavailable(
-                " ".join(entry.message for entry in result.logs()) or "the service did not take the alert"
-            )
+            # Apprise 1 returns a bare bool.
+            logs = [] if is_before("apprise", "2.0") else result.logs()
+            raise Unavailable(" ".join(entry.message for entry in logs) or "the service did not take the alert")
 
     def _service(self) -> Any:
         try:
-            # AppriseResult is absent from the 1.x releases, which take an error inside a 200 reply for success.
-            from apprise import Apprise, AppriseResult  # noqa: F401
+            from apprise import Apprise
         except ImportError:
-            raise SettingError("type", "this needs Apprise: pip install 'apprise>=2.5'") from None
+            raise SettingError("type", "this needs the extra airflow-provider-mesh[apprise]") from None
         mask_logs_of("apprise", "urllib3.connectionpool")
         service = Apprise.instantiate(self.url)
         if service is None:

@@ -52,6 +52,9 @@ class Client:
             )
         except (exceptions.Error, OSError, TypeError) as error:
             raise WarehouseError(f"cannot connect to Trino at {self.server}: {error}") from None
+        # The drivers that Airflow 3.1 and 3.2 pin would send the password in the clear.
+        if credentials and self._db.http_scheme == "http" and not given.get("allow_insecure_auth"):
+            raise WarehouseError(f"cannot connect to Trino at {self.server}: TLS/SSL is required for a login.")
 
     def run(self, text: str, parameters: Sequence[Any] = ()) -> Reply:
         """Runs a statement. Raises `WarehouseError` if that fails."""
