@@ -12,7 +12,7 @@ from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.plugin import page
+from airflow_provider_mesh.plugin import dags, page
 
 
 class _UncachedFiles(StaticFiles):
@@ -52,7 +52,7 @@ Access = Annotated[_Access, Depends()]
 def _readable_page(dag_id: str, access: Access, group: str = "") -> page.ProjectPage:
     if not access.may_read(dag_id):
         raise HTTPException(403, "You have no access to this DAG.")
-    if not (found := page.find(dag_id, group or None)):
+    if not (found := page.find(dag_id, group or None, dags.parsed_files(dag_id, group or None))):
         raise HTTPException(404, "This DAG has published no models.")
     return found
 
@@ -69,11 +69,13 @@ def explain(_: Request, error: MeshError) -> Response:
 @app.get("/projects")
 def projects(access: Access) -> Response:
     """Lists the projects that the user may see."""
+    indexes = page.indexes()
+    existing = dags.existing({index.dag_id for index in indexes})
     return _json(
         [
             {"dag_id": index.dag_id, "group": index.group_id or "", "may_run": access.may_run(index.dag_id)}
-            for index in page.indexes()
-            if access.may_read(index.dag_id)
+            for index in indexes
+            if index.dag_id in existing and access.may_read(index.dag_id)
         ]
     )
 

@@ -49,7 +49,7 @@ class PageIndex(Struct, frozen=True, kw_only=True):
 
 
 class Tasks(Struct, kw_only=True):
-    """What the page needs of the DAG: its selectors, and the task whose log tells of each model."""
+    """What the page needs of the DAG: its selectors, its files, and the task whose log tells of each model."""
 
     project: str
     select: tuple[str, ...]
@@ -57,6 +57,10 @@ class Tasks(Struct, kw_only=True):
     of_model: dict[str, str]
     fallback: str = field(name="for_the_rest")
     """The task that builds the models which have none of their own."""
+    applied: dict[str, str] | None = None
+    """The digest of each model's file as the DAG last applied it. None if the DAG applies no files."""
+    sql: dict[str, str] = {}
+    """The published queries that have comments, as they are written."""
 
 
 class _Envelope(Struct):
@@ -81,11 +85,14 @@ def save_run_state(
 
     graph, run = context.graph, context.graph.run
     with _never_failing():
-        old, progress, tasks = _read_index(spec), api.export_progress(context), _tasks(spec)
+        old, progress, tasks = _read_index(spec), api.export_progress(context), _tasks(spec, context)
         reads = [graph.version(name).upstream for name in graph.snapshots]
-        definitions = digest([__version__, run.snapshots_id, run.selected, progress.environments, tasks, reads])
+        planned = [run.snapshots_id, run.selected, progress.environments, reads]
+        definitions = digest([__version__, spec.manifest.content, planned, tasks])
         new = replace(old, definitions=definitions, run_state=digest([definitions, progress, last_builds, withheld]))
         if new.definitions != old.definitions:
+            queries = {name: api.commented_query(spec.root, graph.model(name)) for name in graph.snapshots}
+            tasks = replace(tasks, sql={name: query for name, query in queries.items() if query})
             _save(spec, "definitions", (tasks, api.export_definitions(context)))
         if new.run_state != old.run_state:
             run_state = api.RunState(
@@ -117,7 +124,8 @@ def _never_failing() -> Iterator[None]:
         log.warning("The Models page is not brought up to date: %r", error)
 
 
-def _tasks(spec: ProjectSpec) -> Tasks:
+def _tasks(spec: ProjectSpec, context: "api.RunContext") -> Tasks:
+    applied = context.graph.state.environment(spec.environment).applied.get(spec.name, {})
     return Tasks(
         project=spec.manifest.project,
         select=spec.select,
@@ -125,6 +133,7 @@ def _tasks(spec: ProjectSpec) -> Tasks:
         # A model's own task comes before its sensors.
         of_model={name: task_id for task_id, name in reversed(spec.models.items())},
         fallback=spec.steps.get("promote") or spec.steps["run"],
+        applied=applied if spec.auto_apply else None,
     )
 
 

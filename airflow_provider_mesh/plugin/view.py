@@ -1,7 +1,6 @@
 """What the Models page shows, worked out from the exported state."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 from airflow_provider_mesh.core.alerts.events import Failure
@@ -9,40 +8,42 @@ from airflow_provider_mesh.core.audits.results import AuditResult
 from airflow_provider_mesh.core.common.graph import reverse
 from airflow_provider_mesh.core.model.definition import Audit
 from airflow_provider_mesh.core.planning import intervals
-from airflow_provider_mesh.core.planning.plan import plan
-from airflow_provider_mesh.core.planning.request import Request
-from airflow_provider_mesh.core.render.renderer import ProjectFiles
 from airflow_provider_mesh.core.reports.state_export import ExportedDefinitions, RunState, restore
-from airflow_provider_mesh.core.reports.status import status
+from airflow_provider_mesh.core.reports.status import HeldStatus, status
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import LastBuild
-from airflow_provider_mesh.core.state.resolver import SchemaResolver
 from airflow_provider_mesh.core.state.state import State
-
-_NO_WAREHOUSE = SchemaResolver(ProjectFiles(Path(), "", State().file), "duckdb")
+from airflow_provider_mesh.plugin.files import ParsedFiles
 
 
 class Overview:
     """Describes a project's models, in the JSON that the page's scripts read."""
 
     def __init__(
-        self, definitions: ExportedDefinitions, run_state: RunState, failures: Sequence[Failure], now: int
+        self,
+        definitions: ExportedDefinitions,
+        run_state: RunState,
+        failures: Sequence[Failure],
+        now: int,
+        files: ParsedFiles | None = None,
     ) -> None:
         self._definitions, self._run_state, self._failures = definitions, run_state, failures
         run = run_state.run
-        self._state = state = restore(definitions, run_state.progress, run)
+        state = restore(definitions, run_state.progress, run)
         self._live = state.published(run.environment)
-        self._graph = ModelGraph(State(state), state.snapshots(run.snapshots_id) | self._live, run.environment)
+        self.graph = ModelGraph(State(state), state.snapshots(run.snapshots_id) | self._live, run.environment)
         self._status = {entry.model: entry for entry in status(state, run.environment, now)}
-        self._blocked_by = reverse({failure.subject: failure.blocked for failure in failures if failure.blocked})
-        self.names = list(filter(run.includes, self._graph.snapshots))
+        self.failed = list(dict.fromkeys(failure.subject for failure in failures if not failure.audit))
+        self.names = list(dict.fromkeys([*filter(run.includes, self.graph.snapshots), *self.failed]))
+        self._blocked_by = self._find_blockers()
+        self._deleted = self._find_deleted(files.names()) if files else set()
 
     def summary(self, name: str) -> dict[str, Any]:
         """Returns a model's entry in the list and the graph. A name with no snapshot is a file that does not load."""
         about = {"name": name, "result": self._result(name), "parents": (), "tags": ()}
-        if name not in self._graph.snapshots:
+        if name not in self.graph.snapshots:
             return about | {"freshness": "unpublished"}
-        model, model_status = self._graph.model(name), self._status.get(name)
+        model, model_status = self.graph.model(name), self._status.get(name)
         return about | {
             "title": model.display_name,
             "kind": model.kind.name,
@@ -53,78 +54,95 @@ class Overview:
         }
 
     def details(self, name: str) -> dict[str, Any]:
-        """Returns a model's summary with its errors, audits, columns, SQL and timeline."""
-        last = self._run_state.last_builds.get(name, LastBuild())
+        """Returns a model's summary with its errors, holds, audits, columns, SQL and timeline."""
+        last, model_status = self._run_state.last_builds.get(name, LastBuild()), self._status.get(name)
         about = self.summary(name) | {
-            "errors": self._errors(name),
-            "blocked_by": self._blocked_by.get(name, ()),
+            "errors": [failure for failure in self._failures if failure.subject == name and not failure.audit],
+            "holds": [_hold(held, result) for held in self.holds(name) for result in held.results],
+            "blocked_by": self._blocked_by.get(name, []),
+            "is_deleted": name in self._deleted,
             "warnings": last.warnings,
-            "waits_for": self._status[name].waits_for if name in self._status else "",
+            "waits_for": model_status.waits_for if model_status else "",
             "withheld": self._run_state.withheld.get(name),
         }
-        if name not in self._graph.snapshots:
+        if name not in self.graph.snapshots:
             return about
-        model, table, model_status = self._graph.model(name), self._graph.table_state(name), self._status.get(name)
-        held = model_status.held if model_status else None
-        results = {result.audit: result for result in (*table.failing, *(held.results if held else ()))}
-        audits = [self._audit(name, audit, results.pop(audit.label, None)) for audit in model.audits]
-        audits += [{"name": label, "state": "failed", "verdict": result} for label, result in results.items()]
-        timeline = {
-            "unit": model.unit,
-            "done": table.done,
-            "missing": model_status.gaps if model_status else (),
-            "held": [held.span] if held and held.span else [],
-        }
+        model, totals = self.graph.model(name), last.totals
+        built = totals.built if model.windowed else ()
         return about | {
             "description": model.description,
             "path": model.at.path,
             "cron": model.cron if model.cron_tz == "UTC" else f"{model.cron} ({model.cron_tz})",
             "sql": model.query.text if model.query else "",
             "columns": list(self._definitions.columns.get(name, model.columns).items()),
-            "last": {"at": last.at, "rows": last.totals.rows, "seconds": last.totals.seconds} if last.at else None,
+            "last": {"at": last.at, "rows": totals.rows, "seconds": totals.seconds, "spans": built}
+            if last.at
+            else None,
             "has_rows": model.kind.stores_rows,
             "can_run": model.kind.has_relation,
             "loaded_until": model_status and model_status.loaded_until,
             "next_due": model_status and model_status.next_due,
-            "held": bool(held),
-            "audits": audits,
-            "timeline": timeline if model.windowed else None,
+            "audits": [self._audit(name, audit) for audit in model.audits],
+            "timeline": self._timeline(name) if model.windowed else None,
         }
 
-    def preview(self, request: Request) -> dict[str, Any]:
-        """Returns the intervals of each model that the request would build, and the planner's notes."""
-        planned = plan(None, self._state, _NO_WAREHOUSE, request)
-        forecast = planned.forecast
-        builds: Mapping[str, Any] = {
-            name: None if name in forecast.whole else ", ".join(map(str, spans))
-            for name, spans in forecast.builds.items()
-        }
-        return {"builds": list(builds.items()), "notes": planned.notes}
+    def holds(self, name: str) -> list[HeldStatus]:
+        """Returns what holds the model: its published version, a change to it, or both."""
+        model_status = self._status.get(name)
+        return [held for held in (model_status.held, model_status.held_change) if held] if model_status else []
 
-    def _errors(self, name: str) -> list[Failure]:
-        return [failure for failure in self._failures if failure.subject == name and not failure.audit]
+    def _find_blockers(self) -> dict[str, list[str]]:
+        """Returns, for each model that has work which it cannot do, the failed or held models that it waits for."""
+        stopped = {name: set[str]() for name in (*self.failed, *filter(self.holds, self._status))}
+        for failure in self._failures:
+            if failure.subject in stopped:
+                stopped[failure.subject].update(failure.blocked)
+        behind = {name for name, entry in self._status.items() if entry.state == "behind"}
+        for name in stopped:
+            if any(held.of_published_version for held in self.holds(name)):
+                stopped[name] |= behind & self.graph.held_up_by([name]) - {name}
+        return reverse(stopped)
+
+    def _find_deleted(self, in_files: set[str]) -> set[str]:
+        return {name for name in self._live if in_files.isdisjoint([name, self.graph.model(name).at.path])}
 
     def _result(self, name: str) -> str:
-        model_status = self._status.get(name)
-        if self._errors(name):
+        if name in self.failed:
             return "failed"
-        if model_status and model_status.held:
+        if self.holds(name):
             return "held"
         if self._blocked_by.get(name):
             return "blocked"
-        if name not in self._live or not self._graph.table_state(name).created:
+        if name in self._deleted:
+            return "deleted"
+        if name not in self._live or not self.graph.table_state(name).created:
             return "none"
-        own = {audit.key for audit in self._graph.model(name).audits}
-        return "warned" if any(result.key in own for result in self._graph.table_state(name).failing) else "passed"
+        own = {audit.key for audit in self.graph.model(name).audits}
+        return "warned" if any(result.key in own for result in self.graph.table_state(name).failing) else "passed"
 
-    def _audit(self, name: str, audit: Audit, result: AuditResult | None) -> dict[str, Any]:
-        table = self._graph.table_state(name)
-        is_pending = not table.loaded or audit.label in intervals.unchecked(self._graph.model(name), table)
-        accepted = [acceptance for acceptance in table.accepted if acceptance.key == audit.key]
+    def _timeline(self, name: str) -> dict[str, Any]:
+        return {
+            "unit": self.graph.model(name).unit,
+            "done": self.graph.table_state(name).done,
+            "missing": self._status[name].gaps if name in self._status else (),
+            "held": sorted({result.span for held in self.holds(name) for result in held.results if result.span}),
+        }
+
+    def _audit(self, name: str, audit: Audit) -> dict[str, Any]:
+        """Returns an audit's state. It is `accepted` while the table has rows that a person let past it."""
+        table = self.graph.table_state(name)
+        held = [result for hold in self.holds(name) for result in hold.results]
+        failures = [result for result in (*held, *table.failing) if result.audit == audit.label]
+        accepted = [acceptance for acceptance in table.accepted if acceptance.key == audit.key and acceptance.spent]
+        is_pending = not table.loaded or audit.label in intervals.unchecked(self.graph.model(name), table)
         return {
             "name": audit.label,
             "blocking": audit.blocking,
-            "state": "failed" if result else "pending" if is_pending else "passed",
-            "verdict": result,
-            "accepted": accepted[-1] if accepted else None,
+            "state": "failed" if failures else "pending" if is_pending else "accepted" if accepted else "passed",
+            "failure": failures[0] if failures else None,
+            "accepted": [{"by": a.by, "at": a.at, "rows": a.rows, "span": a.span} for a in accepted],
         }
+
+
+def _hold(held: HeldStatus, result: AuditResult) -> dict[str, Any]:
+    return {"failure": result, "is_of_change": not held.of_published_version}

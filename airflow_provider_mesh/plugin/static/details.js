@@ -1,56 +1,68 @@
 // All that is known of one model.
-import { address } from "./api.js";
-import { button, html } from "./dom.js";
+import { auditList, failure } from "./audits.js";
+import { button, html, table } from "./dom.js";
+import { modelRow } from "./list.js";
+import { link, notice } from "./notices.js";
 import * as words from "./words.js";
 
-// `actions` is null for a user who may not start runs.
-export function details(model, timeline, actions, onBack) {
+export function heading(model, view) {
+  const isOutdated = model.result === "passed" && view.runs.isCutShort(view.data);
+  const [tone, result] = isOutdated ? ["none", "Passed earlier"] : [model.result, words.RESULTS[model.result]];
   return [
-    button("‹ All models", onBack, { class: "back" }),
-    html(
-      "div",
-      { class: "spread" },
-      html("h2", {}, model.title || model.name),
-      html("span", { class: `badge ${model.result}` }, words.RESULTS[model.result]),
-    ),
+    button("‹ All models", () => view.open(null), { class: "back" }),
+    html("div", { class: "spread" }, html("h2", { tabindex: -1 }, model.title || model.name), html("span", { class: `badge ${tone}` }, result)),
     model.title && html("code", { class: "quiet" }, model.name),
-    model.description && html("p", { class: "description" }, model.description),
+  ];
+}
+
+export function details(model, timeline, view) {
+  const { actions } = view;
+  const isAccepting = view.runs.isAccepting(model.name);
+  return [
+    problems(model),
     html(
       "div",
       { class: "actions" },
-      actions && model.can_run && button("Run now", () => actions.run(model.name)),
-      actions && model.held && button("Accept", () => actions.accept(model)),
-      model.log && html("a", { href: address(model.log) }, "Open the log"),
+      model.holds.length && actions.button(isAccepting ? "Accepting…" : "Accept", () => actions.accept(model), { disabled: isAccepting }),
+      model.can_run && actions.button("Run now", () => actions.run(model.name)),
+      Object.entries(model.logs).map(([name, path]) => link(path, name === model.name ? "Open the log" : `Open the log of ${name}`)),
     ),
-    problems(model),
+    model.description && html("p", { class: "description" }, model.description),
     facts(model),
     section("Intervals", model.timeline && timeline.show(model.timeline)),
-    section("Audits", model.audits?.length && model.audits.map(audit)),
+    section("Audits", model.audits?.length && auditList(model.audits)),
+    lineage(model, view),
     section("Diagnostics", model.warnings.length && model.warnings.map((text) => html("pre", { class: "notice warned" }, text))),
     section("Columns", model.columns?.length && table(null, model.columns)),
     section(model.withheld && model.freshness !== "unpublished" ? "Published SQL" : "SQL", model.sql && html("pre", {}, model.sql.trim())),
   ];
 }
 
-const section = (title, content) => content && html("section", {}, html("h3", {}, title), content);
+const section = (title, content) => content && html("section", { "aria-label": title }, html("h3", {}, title), content);
 
-function problems({ errors, blocked_by, waits_for, withheld }) {
+function problems({ errors, holds, blocked_by, waits_for, withheld, is_deleted }) {
+  const hold = ({ is_of_change, failure: found }) =>
+    notice("held", html("strong", {}, is_of_change ? "A change is held" : "A batch is held"), failure(found, `hold ${words.failure(found)}`));
   return [
-    errors.map((one) => html("pre", { class: "notice failed" }, [one.cause, one.interval].filter(Boolean).join("\n"))),
-    (blocked_by.length || waits_for) && html("p", { class: "notice blocked" }, `It waits for ${blocked_by.join(", ") || waits_for}.`),
-    withheld && html("p", { class: "notice warned" }, `Its latest change is not published: ${withheld}.`),
+    errors.map((error) => html("pre", { class: "notice failed" }, [error.cause, words.interval(error.span)].filter(Boolean).join("\n"))),
+    holds.map(hold),
+    (blocked_by.length || waits_for) && notice("blocked", `It waits for ${blocked_by.join(", ") || waits_for}.`),
+    withheld && notice("warned", `Its latest change is not published: ${withheld}.`),
+    is_deleted &&
+      notice("deleted", "Its file is deleted. Runs go on building the published version until ", html("code", {}, "mesh plan"), " removes it."),
   ];
 }
 
 function facts(model) {
   const { last } = model;
-  const rows = last && model.has_rows && words.count(last.rows, "row");
+  const written = last && model.has_rows && [words.count(last.rows, "row"), ...last.spans.slice(0, 3).map(words.span), last.spans.length > 3 && "…"];
   const known = {
     Kind: words.kind(model.kind),
     Owner: model.owner,
     Tags: model.tags.join(", "),
     Freshness: [model.freshness, model.loaded_until && `loaded until ${words.minute(model.loaded_until)}`],
-    "Last built": last && [words.minute(last.at), rows, words.duration(last.seconds)],
+    "Last build": last && [words.minute(last.at), words.duration(last.seconds)],
+    "It wrote": written && written.filter(Boolean).join("\n"),
     Schedule: model.next_due && [model.cron, `next ${words.minute(model.next_due)}`],
     File: model.path,
   };
@@ -61,27 +73,16 @@ function facts(model) {
   return html("dl", {}, Object.entries(known).map(entry));
 }
 
-function audit({ name, blocking, state, verdict, accepted }) {
-  const tone = { failed: blocking === false ? "warned" : "held", pending: "none", passed: "passed" }[state];
-  const outcome = !verdict ? state : verdict.error ? "error" : words.count(verdict.rows ?? 0, "bad row");
-  const line = [
-    html("i", { class: "dot" }),
-    html("span", { class: "name" }, name),
-    html("small", {}, [blocking === false && "non-blocking", accepted && `accepted by ${accepted.by}`, outcome].filter(Boolean).join(" · ")),
+function lineage({ name, parents }, view) {
+  const { models } = view.data;
+  const row = (parent) => {
+    const model = models.find((other) => other.name === parent);
+    if (model) return modelRow(model, view);
+    return html("div", { class: "row source" }, html("i", { class: "dot" }), html("span", { class: "name" }, parent), html("small", {}, "source"));
+  };
+  const readers = models.filter((other) => other.parents.includes(name));
+  return [
+    section("Reads", parents.length && parents.map(row)),
+    section("Read by", readers.length && readers.map((reader) => modelRow(reader, view))),
   ];
-  if (!verdict) return html("div", { class: `row ${tone}` }, line);
-  return html(
-    "details",
-    { class: tone, "data-audit": name },
-    html("summary", { class: "row" }, line),
-    verdict.span && html("p", { class: "quiet" }, words.span(verdict.span)),
-    verdict.error && html("pre", {}, verdict.error),
-    verdict.sample && table(Object.keys(verdict.sample[0]), verdict.sample.map(Object.values)),
-    verdict.sql && html("pre", {}, verdict.sql),
-  );
-}
-
-export function table(head, rows) {
-  const row = (cells, tag) => html("tr", {}, cells.map((cell) => html(tag, {}, cell ?? "NULL")));
-  return html("div", { class: "table" }, html("table", {}, head && row(head, "th"), rows.map((cells) => row(cells, "td"))));
 }

@@ -1,12 +1,13 @@
 // Draws the models, coloured by their last result.
 import { button, fill, html, svg } from "./dom.js";
+import { widthOf, wrap } from "./labels.js";
+import { byUrgency } from "./list.js";
 import { Viewport } from "./viewport.js";
 import * as words from "./words.js";
 
 // More models than can be read at once.
 export const CROWD = 60;
-const SIZE = { width: 164, height: 56 };
-const LONGEST = { label: 18, note: 24 };
+const BOX = { narrowest: 140, widest: 210, padding: 11, line: 17 };
 
 export class ModelGraph {
   #layer = svg("g");
@@ -15,6 +16,8 @@ export class ModelGraph {
   #nodes = new Map();
   #edges = [];
   #shape;
+  #size;
+  #lines;
   #placed;
   #worker;
   #view;
@@ -35,7 +38,7 @@ export class ModelGraph {
     const parents = new Map(models.map((model) => [model.name, model.parents]));
     for (const parent of models.flatMap((model) => model.parents)) parents.set(parent, parents.get(parent) ?? []);
     this.#view = { models: new Map(models.map((model) => [model.name, model])), lit, selected };
-    const shape = JSON.stringify([...parents]);
+    const shape = JSON.stringify([[...parents], models.map((model) => model.title)]);
     if (shape !== this.#shape) this.#lay(parents);
     else if (this.#placed) this.#paint();
     this.#shape = shape;
@@ -55,8 +58,18 @@ export class ModelGraph {
     if (!names.length) return;
     this.#worker = new Worker(new URL("layout.js", import.meta.url), { type: "module" });
     this.#worker.onmessage = ({ data }) => this.#draw(names, links, data);
-    const aspect = names.length > CROWD && this.#frame.clientWidth / this.#frame.clientHeight;
-    this.#worker.postMessage({ size: SIZE, links, aspect });
+    this.#measure(names);
+    this.#worker.postMessage({ size: this.#size, links, frame: this.#viewport.room, isCrowd: names.length > CROWD });
+  }
+
+  // All boxes are as wide as the longest name, up to a limit past which it wraps.
+  #measure(names) {
+    const font = `600 14px ${getComputedStyle(this.element).fontFamily}`;
+    const labels = names.map((name) => this.#view.models.get(name)?.title || name);
+    const width = Math.min(Math.max(BOX.narrowest, ...labels.map((label) => Math.ceil(widthOf(label, font)))), BOX.widest);
+    this.#lines = new Map(names.map((name, nth) => [name, wrap(labels[nth], font, width)]));
+    const lines = 1 + Math.max(...[...this.#lines.values()].map(({ length }) => length));
+    this.#size = { width: width + 2 * BOX.padding, height: lines * BOX.line + 2 * BOX.padding };
   }
 
   #draw(names, links, placed) {
@@ -64,71 +77,75 @@ export class ModelGraph {
     this.#edges = links.flatMap((parents, to) =>
       parents.map((from, nth) => ({
         ends: [names[from], names[to]],
-        element: svg("path", { d: curve(placed.centres[from], placed.bends[to][nth], placed.centres[to]) }),
+        element: svg("path", { d: curve([placed.centres[from], ...placed.bends[to][nth], placed.centres[to]], this.#size, placed.isDownward) }),
       })),
     );
     this.#nodes = new Map(names.map((name, nth) => [name, this.#node(name, placed.centres[nth])]));
     fill(this.#layer, [...this.#edges, ...this.#nodes.values()].map((one) => one.element));
     this.element.setAttribute("aria-busy", false);
+    const { models, selected } = this.#view;
     this.#viewport.fit(placed);
+    // A graph that is too small to read opens on the model that matters most, unless it is one to be seen from afar.
+    if (names.length <= CROWD) this.#viewport.reveal(this.#nodes.get(selected ?? byUrgency([...models.values()])[0].name).centre, this.#size);
     this.#paint();
   }
 
   #node(name, centre) {
-    const [label, note] = [svg("text", { x: 12, y: 24 }), svg("text", { x: 12, y: 42, class: "note" })];
+    const [size, lines] = [this.#size, this.#lines.get(name)];
+    const at = (nth) => ({ x: BOX.padding, y: size.height / 2 + (nth - lines.length / 2) * BOX.line + 5 });
+    const note = svg("text", { ...at(lines.length), class: "note" });
     const element = svg(
       "g",
       {
-        transform: `translate(${centre.x - SIZE.width / 2} ${centre.y - SIZE.height / 2})`,
+        transform: `translate(${centre.x - size.width / 2} ${centre.y - size.height / 2})`,
         "data-model": name,
         onclick: () => this.#view.models.has(name) && this.onSelect(name),
       },
       svg("title", {}, name),
-      svg("rect", { ...SIZE, rx: 8 }),
-      label,
+      svg("rect", { ...size, rx: 8 }),
+      lines.map((line, nth) => svg("text", at(nth), line)),
       note,
     );
-    return { element, label, note, centre };
+    return { element, note, centre };
   }
 
   #paint() {
     const { models, lit, selected } = this.#view;
     const isDim = (name) => Boolean(lit) && !lit.has(name);
-    for (const [name, { element, label, note }] of this.#nodes) {
+    for (const [name, { element, note }] of this.#nodes) {
       const model = models.get(name);
       element.setAttribute("class", `node ${model?.result ?? "source"}`);
       element.classList.toggle("dim", isDim(name));
       element.classList.toggle("selected", name === selected);
-      const [table, schema] = name.split(".").reverse();
       // Seen from afar nodes overlap, and one in trouble must lie on top.
       if (model && model.result !== "passed") this.#layer.append(element);
-      label.textContent = cut(model?.title || table, LONGEST.label);
-      note.textContent = cut([model ? noteOf(model) : "source", schema].filter(Boolean).join(" · "), LONGEST.note);
+      note.textContent = model ? noteOf(model) : "source";
     }
     for (const { ends, element } of this.#edges) {
       element.setAttribute("class", `edge ${ends.some(isDim) ? "dim" : lit ? "lit" : ""}`);
     }
-    if (selected !== this.#revealed && this.#nodes.has(selected)) this.#viewport.reveal(this.#nodes.get(selected).centre);
+    if (selected !== this.#revealed && this.#nodes.has(selected)) this.#viewport.reveal(this.#nodes.get(selected).centre, this.#size);
     this.#revealed = selected;
   }
 }
 
 function noteOf({ result, freshness, kind }) {
-  if (result !== "passed" && kind !== "EXTERNAL" && kind !== "EMBEDDED") return words.RESULTS[result].toLowerCase();
+  const isNeverBuilt = result === "none" && ["EXTERNAL", "EMBEDDED"].includes(kind);
+  if (result !== "passed" && !isNeverBuilt) return words.RESULTS[result].toLowerCase();
   return freshness === "behind" ? "behind" : words.kind(kind);
 }
 
-const cut = (text, longest) => (text.length <= longest ? text : `${text.slice(0, longest - 1)}…`);
-
-// Level past each column of nodes, through the gap that the layout left there, and curved in between.
-function curve(from, bends, to) {
-  const half = SIZE.width / 2;
-  let [x, y] = [from.x + half, from.y];
-  let path = `M${x} ${y}`;
+// Straight past each rank of nodes, through the gap that the layout left there, and curved in between.
+function curve(points, size, isDownward) {
+  const [from, ...bends] = points.map(({ x, y }) => (isDownward ? { along: y, aside: x } : { along: x, aside: y }));
+  const [to, half] = [bends.pop(), (isDownward ? size.height : size.width) / 2];
+  const at = (along, aside) => (isDownward ? `${aside} ${along}` : `${along} ${aside}`);
+  let [last, path] = [from, `M${at(from.along + half, from.aside)}`];
   for (const stop of [...bends.slice(1, -1).filter((_, nth) => nth % 2), to]) {
-    const middle = (x + stop.x - half) / 2;
-    path += `C${middle} ${y} ${middle} ${stop.y} ${stop.x - half} ${stop.y}${stop === to ? "" : `h${SIZE.width}`}`;
-    [x, y] = [stop.x + half, stop.y];
+    const middle = (last.along + stop.along) / 2;
+    path += `C${at(middle, last.aside)} ${at(middle, stop.aside)} ${at(stop.along - half, stop.aside)}`;
+    if (stop !== to) path += `L${at(stop.along + half, stop.aside)}`;
+    last = stop;
   }
   return path;
 }

@@ -12,18 +12,20 @@ export function matching(models, search, filter) {
   });
 }
 
-export function modelList(models, onSelect) {
+export function byUrgency(models) {
   const urgency = (model) => Object.keys(words.RESULTS).indexOf(model.result);
-  const row = (model) =>
-    button(
-      [
-        html("i", { class: "dot", title: words.RESULTS[model.result] }),
-        html("span", { class: "name" }, model.title || model.name),
-        html("small", {}, model.result === "passed" ? model.freshness : words.RESULTS[model.result].toLowerCase()),
-      ],
-      () => onSelect(model.name),
-      { class: `row ${model.result}` },
-    );
-  const sorted = models.toSorted((a, b) => urgency(a) - urgency(b) || a.name.localeCompare(b.name));
-  return [html("h3", {}, words.count(models.length, "model")), sorted.map(row)];
+  return models.toSorted((a, b) => urgency(a) - urgency(b) || a.name.localeCompare(b.name));
+}
+
+export function modelList(models, view) {
+  return [html("h3", {}, words.count(models.length, "model")), byUrgency(models).map((model) => modelRow(model, view))];
+}
+
+export function modelRow({ name, title, result, freshness }, view) {
+  const label = [
+    html("i", { class: "dot", title: words.RESULTS[result] }),
+    html("span", { class: "name" }, title || name),
+    html("small", {}, result === "passed" ? freshness : words.RESULTS[result].toLowerCase()),
+  ];
+  return button(label, () => view.open(name), { class: `row ${result}`, value: name });
 }

@@ -1,5 +1,5 @@
 // A model's intervals as cells, of which a range can be picked.
-import { button, fill, html } from "./dom.js";
+import { button, fill, html, refill } from "./dom.js";
 import * as words from "./words.js";
 
 const CELLS = 48;
@@ -16,8 +16,8 @@ export class Timeline {
   #spans;
   element = html("div", { class: "timeline" });
 
-  constructor(onBackfill) {
-    this.onBackfill = onBackfill;
+  constructor(actions, name) {
+    Object.assign(this, { actions, name });
   }
 
   show(spans) {
@@ -31,7 +31,7 @@ export class Timeline {
     this.#cells = ranges.map((range) => ({ range, element: this.#cell(range) }));
     const [from, to] = words.bounds([ranges[0][0], ranges.at(-1)[1]]);
     this.hint = html("small", {}, "Drag to pick a range");
-    this.backfill = button("", () => this.onBackfill(this.#picked ?? ranges.at(-1)));
+    this.backfill = this.actions.button("", () => this.actions.backfill(this.name, this.#picked ?? ranges.at(-1)));
     fill(
       this.element,
       html("div", { class: "cells" }, this.#cells.map((cell) => cell.element)),
@@ -42,7 +42,7 @@ export class Timeline {
         html("span", { class: "legend" }, STATES.toReversed().map((state) => html("span", { class: state }, html("i", { class: "dot" }), state))),
         this.#controls(ranges[0][0] > first),
       ),
-      this.onBackfill && html("div", { class: "spread" }, this.backfill, this.hint),
+      html("div", { class: "spread" }, this.backfill, this.hint),
     );
     this.#mark();
     return this.element;
@@ -51,7 +51,7 @@ export class Timeline {
   #controls(hasEarlier) {
     const turn = (page, unit = this.#unit) => {
       [this.#page, this.#unit] = [page, unit];
-      this.show(this.#spans);
+      refill(this.element, () => [...this.show(this.#spans).children]);
     };
     const units = Object.keys({ ...SECONDS, ...MONTHS });
     const offered = units.filter((unit, nth) => unit === this.#spans.unit || (nth > units.indexOf(this.#spans.unit) && ["day", "month"].includes(unit)));
@@ -88,7 +88,7 @@ export class Timeline {
     for (const { range, element } of this.#cells) {
       element.classList.toggle("picked", Boolean(this.#picked) && overlap(range, this.#picked));
     }
-    this.hint.hidden = Boolean(this.#picked);
+    this.hint.hidden = Boolean(this.#picked || this.actions.whyOff);
     this.backfill.textContent = this.#picked ? `Backfill ${words.span(this.#picked)}` : "Backfill…";
   }
 }

@@ -1,7 +1,8 @@
 // Pans and zooms a layer inside a frame.
 
-const MARGIN = 28;
-const READABLE = 0.8;
+const MARGIN = 20;
+// The smallest text is then 11 px high.
+const READABLE = 0.85;
 
 export class Viewport {
   #x = 0;
@@ -25,17 +26,21 @@ export class Viewport {
     this.#place(x - (x - this.#x) * ratio, y - (y - this.#y) * ratio, this.#scale * ratio);
   }
 
+  get room() {
+    return { width: this.frame.clientWidth - 2 * MARGIN, height: this.frame.clientHeight - 2 * MARGIN };
+  }
+
   fit({ width, height }) {
-    const { clientWidth, clientHeight } = this.frame;
-    const scale = Math.min((clientWidth - 2 * MARGIN) / width, (clientHeight - 2 * MARGIN) / height, 1.15);
+    const scale = Math.min(this.room.width / width, this.room.height / height, 1.15);
     this.#centre(width / 2, height / 2, scale);
   }
 
-  // Moves only if the point is out of sight, or too small to read.
-  reveal({ x, y }) {
+  // Moves only if the box is out of sight, or too small to read.
+  reveal({ x, y }, { width, height }) {
     const [left, top] = [this.#x + x * this.#scale, this.#y + y * this.#scale];
-    const isInSight = left > 0 && top > 0 && left < this.frame.clientWidth && top < this.frame.clientHeight;
-    if (!isInSight || this.#scale < READABLE * 0.7) this.#centre(x, y, Math.max(this.#scale, READABLE));
+    const isWithin = (middle, size, room) => Math.abs(middle - room / 2) <= (room - size * this.#scale) / 2;
+    const isInSight = isWithin(left, width, this.frame.clientWidth) && isWithin(top, height, this.frame.clientHeight);
+    if (!isInSight || this.#scale < READABLE) this.#centre(x, y, Math.max(this.#scale, READABLE));
   }
 
   #centre(x, y, scale) {

@@ -5,10 +5,13 @@ export const RESULTS = {
   failed: "Failed",
   held: "Held",
   blocked: "Blocked",
+  deleted: "File deleted",
   warned: "Warning",
   passed: "Passed",
   none: "Not built",
 };
+
+const FIRST_YEAR = Date.UTC(1000) / 1000;
 
 export const day = (at) => new Date(at * 1000).toISOString().slice(0, 10);
 export const minute = (at) => new Date(at * 1000).toISOString().slice(0, 16).replace("T", " ");
@@ -18,7 +21,17 @@ export const kind = (name = "") => name.toLowerCase().replace("incremental_", ""
 
 // As the trigger form reads them: a day as the end is included, a time is not.
 export function bounds([start, end]) {
-  return start % 86400 || end % 86400 ? [minute(start), minute(end)] : [day(start), day(end - 1)];
+  return isInDays([start, end]) ? [day(start), day(end - 1)] : [minute(start), minute(end)];
 }
 
-export const span = (range) => [...new Set(bounds(range))].join(" to ");
+const isInDays = (range) => range.every((at) => at % 86400 === 0);
+
+export const span = (range) => [...new Set(bounds(range))].join(isInDays(range) ? " to " : " up to ");
+
+// A model that has no intervals has a span that begins long before any data.
+export const interval = (range) => (range?.[0] > FIRST_YEAR ? span(range) : "");
+
+export function failure({ audit, span: range, rows = 0, error }) {
+  const what = error ? `${audit} failed: ${error}` : `${audit} found ${count(rows, "bad row")}`;
+  return [what, interval(range)].filter(Boolean).join("\n");
+}
