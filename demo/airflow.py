@@ -54,10 +54,12 @@ class LocalAirflow(AirflowClient):
 
     roles: Mapping[str, str] = {"admin": "admin"}
     """By user. They share one password."""
+    prefix = ""
+    """The path under which it is served, such as `/airflow`."""
 
     def __init__(self, home: Path, dags: Path, env: Mapping[str, str] | None = None) -> None:
         port = free_port()
-        super().__init__(f"http://{LOOPBACK}:{port}", password=secrets.token_hex(8))
+        super().__init__(f"http://{LOOPBACK}:{port}{self.prefix}", password=secrets.token_hex(8))
         self.home = home.resolve()
         self.dags = dags.resolve()
         self._passwords = self.home / "passwords.json"
@@ -93,8 +95,7 @@ class LocalAirflow(AirflowClient):
     def start(self) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._passwords.write_text(json.dumps(dict.fromkeys(self.roles, self.password)))
-        # The first command also writes airflow.cfg, with the generated keys that the services then share.
-        self.cli("db", "migrate")
+        self.migrate()
         for name, *options in SERVICES:
             with self.service_log(name).open("ab") as log:
                 self._services[name] = subprocess.Popen(
@@ -107,6 +108,10 @@ class LocalAirflow(AirflowClient):
                     start_new_session=True,
                 )
         self.wait_until(self.log_in, "the API server")
+
+    def migrate(self) -> None:
+        """Create the database, and airflow.cfg with the generated keys that the services then share."""
+        self.cli("db", "migrate")
 
     def stop(self) -> None:
         # Tasks have process groups of their own, so signalling the services' groups would miss them.

@@ -1,7 +1,9 @@
 """Two Celery workers. The last test takes one of them away."""
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.airflow.browser import visitors_of
 from tests.airflow.site import day
 
 pytestmark = pytest.mark.xdist_group("workers")
@@ -70,6 +72,40 @@ def test_a_duckdb_file_is_not_silently_started_again_on_another_machine(cluster)
     run, outcome = finished(cluster, "file")
     assert (outcome.state, outcome.states["plan"]) == ("failed", "failed")
     assert "on west is not the file that the last run used on east-restarted" in cluster.log_on("west", run, "plan")
+
+
+def test_the_models_page_shows_what_a_worker_held_and_its_buttons_mend_it(cluster, warehouse):
+    def amounts():
+        return [amount for (amount,) in warehouse.execute("SELECT amount FROM till.m ORDER BY day")]
+
+    def press(verb):
+        return cluster.wait_for_run(page.confirm(verb, "till")).state
+
+    warehouse.execute(
+        f"CREATE TABLE feed AS SELECT DATE '{day(0)}' - n AS day, 10 AS amount FROM generate_series(1, 3) n"
+    )
+    query = "SELECT day, amount FROM public.feed WHERE day BETWEEN @start_date AND @end_date -- In euros"
+    kind = "INCREMENTAL_BY_TIME_RANGE (time_column day), audits (accepted_range(column := amount, min_v := 0))"
+    deploy(cluster, "till", query, kind=kind, queue="west", plan="east")
+    assert finished(cluster, "till")[1].state == "success"
+
+    with visitors_of(cluster) as visitors:
+        page = visitors.models_page("admin", "till", "till.m")
+        expect(page.section("SQL").locator("pre")).to_have_text(query)
+        warehouse.execute("UPDATE feed SET amount = -1")
+        page.ask_for_backfill(day(2), day(2))
+        expect(page.dialog.locator("td")).to_have_text(["till.m", str(day(2))])
+        assert (press("Recompute"), amounts()) == ("failed", [10, 10, 10])
+
+        page.button("Accept").click()
+        expect(page.dialog.locator(".finding")).to_have_text(f"accepted_range found 1 bad row {day(2)}")
+        assert (press("Publish"), amounts()) == ("success", [10, -1, 10])
+        expect(page.section("Audits")).to_contain_text("admin accepted 1 bad row")
+
+        warehouse.execute("UPDATE feed SET amount = 20")
+        page.button("Run now").click()
+        assert (press("Run"), amounts()) == ("success", [10, -1, 20])
+        expect(page.fact("It wrote")).to_have_text(f"1 row {day(1)}")
 
 
 def test_losing_a_worker_in_mid_batch_costs_only_a_retry(cluster, warehouse):

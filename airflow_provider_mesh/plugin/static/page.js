@@ -34,6 +34,7 @@ export function openPage(host) {
       const projects = found.map((project) => ({ ...project, name: [project.dag_id, project.group].filter(Boolean).join(".") }));
       if (closing.signal.aborted) return;
       place.watch(() => follow(projects), closing.signal);
+      document.addEventListener("visibilitychange", () => view?.poll(), { signal: closing.signal });
       follow(projects);
     } catch (error) {
       say(complaint(error), button("Try again", load));

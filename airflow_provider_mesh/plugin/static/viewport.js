@@ -14,6 +14,12 @@ export class Viewport {
     frame.addEventListener("pointermove", (event) => {
       if (event.buttons === 1) this.#place(this.#x + event.movementX, this.#y + event.movementY, this.#scale);
     });
+    let before;
+    // A notice above the frame, or a smaller window, keeps the middle of the graph in the middle.
+    new ResizeObserver(([{ contentRect: now }]) => {
+      if (before?.width) this.#place(this.#x + (now.width - before.width) / 2, this.#y + (now.height - before.height) / 2, this.#scale);
+      before = now;
+    }).observe(frame);
     frame.addEventListener("wheel", (event) => {
       event.preventDefault();
       const { left, top } = frame.getBoundingClientRect();
