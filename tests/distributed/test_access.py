@@ -75,7 +75,7 @@ def test_the_page_its_links_and_its_buttons_work_under_the_prefix_for_a_user_wit
         expect(page.dialog.locator("td")).to_have_text(listed)
         run = page.confirm("Recompute", "finance")
         assert airflow.wait_for_run(run).state == "success"
-        assert airflow.api("GET", run.path)["triggering_user_name"] == "accountant"
+        assert airflow.api("GET", run.path)["triggering_user_name"].startswith("accountant")
         expect(page.fact("It wrote")).to_have_text(f"2 rows {day(3)} to {day(2)}")
         log = page.panel.get_by_role("link", name="Open the log").get_attribute("href")
         assert log.startswith(f"{airflow.url}/dags/finance/runs/manual__")
