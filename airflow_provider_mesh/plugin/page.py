@@ -13,7 +13,7 @@ from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.time.moments import read_window
+from airflow_provider_mesh.core.common.time.moments import read_inclusive_window
 from airflow_provider_mesh.core.planning.request import Request, Restatement
 from airflow_provider_mesh.core.reports.state_export import ExportedDefinitions, RunState
 from airflow_provider_mesh.core.state.records import LastBuild
@@ -79,7 +79,7 @@ class ProjectPage:
     def preview(self, name: str, start: str, end: str) -> dict[str, Any]:
         """Returns what a restatement of the model from `start` to `end` would rebuild."""
         clock = int(time.time())
-        if not (window := read_window(start, end, clock)):
+        if not (window := read_inclusive_window(start, end, clock)):
             raise MeshError("give a start or an end.")
         request = Request(
             run_id="",

@@ -43,7 +43,7 @@ def preview_backfill(graph: ModelGraph, request: Request, failed: Collection[str
 def preview_deploy(graph: ModelGraph, applied: Mapping[str, str], files: ParsedFiles) -> dict[str, Any] | None:
     """Returns the files that the next run will apply and the models that read them, or None if there are none.
 
-    `applied` has the digest of each model's file as the DAG last applied it.
+    `applied` has the digest that each model had in the manifest when its file was last applied.
     """
     live, changes = graph.state.published(graph.environment), {}
     for name, definition in sorted(files.definitions):
@@ -51,7 +51,7 @@ def preview_deploy(graph: ModelGraph, applied: Mapping[str, str], files: ParsedF
             changes[name] = "broken"
         elif name not in live:
             changes[name] = "new"
-        elif definition not in (applied.get(name), live[name].definition):
+        elif definition != applied.get(name):
             changes[name] = "edited"
     readers = graph.downstream(name for name, how in changes.items() if how == "edited") - changes.keys()
     return {"changes": changes, "readers": graph.ordered(readers)} if changes else None

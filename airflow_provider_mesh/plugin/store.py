@@ -7,7 +7,7 @@ its log filter, which takes seconds. The index says whose they are, and changes 
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.version import __version__
@@ -58,7 +59,7 @@ class Tasks(Struct, kw_only=True):
     fallback: str = field(name="for_the_rest")
     """The task that builds the models which have none of their own."""
     applied: dict[str, str] | None = None
-    """The digest of each model's file as the DAG last applied it. None if the DAG applies no files."""
+    """The manifest's digest of each model whose file is applied. None if the DAG applies no files."""
     sql: dict[str, str] = {}
     """The published queries that have comments, as they are written."""
 
@@ -85,14 +86,16 @@ def save_run_state(
 
     graph, run = context.graph, context.graph.run
     with _never_failing():
-        old, progress, tasks = _read_index(spec), api.export_progress(context), _tasks(spec, context)
+        old, progress, tasks = _read_index(spec), api.export_progress(context), _tasks(spec)
         reads = [graph.version(name).upstream for name in graph.snapshots]
-        planned = [run.snapshots_id, run.selected, progress.environments, reads]
+        applied = graph.state.environment(spec.environment).applied.get(spec.name, {}) if spec.auto_apply else None
+        planned = [run.snapshots_id, run.selected, progress.environments, reads, applied]
         definitions = digest([__version__, spec.manifest.content, planned, tasks])
         new = replace(old, definitions=definitions, run_state=digest([definitions, progress, last_builds, withheld]))
         if new.definitions != old.definitions:
             queries = {name: api.commented_query(spec.root, graph.model(name)) for name in graph.snapshots}
-            tasks = replace(tasks, sql={name: query for name, query in queries.items() if query})
+            tasks.sql = {name: query for name, query in queries.items() if query}
+            tasks.applied = None if applied is None else _applied_files(spec, context, applied)
             _save(spec, "definitions", (tasks, api.export_definitions(context)))
         if new.run_state != old.run_state:
             run_state = api.RunState(
@@ -124,8 +127,27 @@ def _never_failing() -> Iterator[None]:
         log.warning("The Models page is not brought up to date: %r", error)
 
 
-def _tasks(spec: ProjectSpec, context: "api.RunContext") -> Tasks:
-    applied = context.graph.state.environment(spec.environment).applied.get(spec.name, {})
+def _applied_files(spec: ProjectSpec, context: "api.RunContext", applied: Mapping[str, str]) -> dict[str, str]:
+    """Returns the manifest's digest of each model whose file is published, or is as the DAG last applied it."""
+    from airflow_provider_mesh.core import api
+
+    live, parsed = context.graph.live, {node.name: node.definition for node in spec.nodes}
+
+    def among(digests: Mapping[str, str]) -> set[str]:
+        return {
+            name for name in digests.keys() & live.keys() if digests[name] in (applied.get(name), live[name].definition)
+        }
+
+    if (found := among(parsed)) != parsed.keys():
+        # The manifest is made without the Airflow connection, whose dialect is part of a model's digest.
+        with suppress(MeshError):
+            found |= among(
+                {name: digest(model) for name, model in api.load_project(context.session.config).models.items()}
+            )
+    return {name: parsed[name] for name in parsed if name in found}
+
+
+def _tasks(spec: ProjectSpec) -> Tasks:
     return Tasks(
         project=spec.manifest.project,
         select=spec.select,
@@ -133,7 +155,6 @@ def _tasks(spec: ProjectSpec, context: "api.RunContext") -> Tasks:
         # A model's own task comes before its sensors.
         of_model={name: task_id for task_id, name in reversed(spec.models.items())},
         fallback=spec.steps.get("promote") or spec.steps["run"],
-        applied=applied if spec.auto_apply else None,
     )
 
 

@@ -24,7 +24,7 @@ class Visitors:
         tab = self._contexts[user].new_page()
         tab.emulate_media(color_scheme=theme)
         tab.set_default_timeout(90_000)
-        tab.on("pageerror", lambda error: self._errors.append(error))
+        tab.on("pageerror", lambda error: self._errors.append(f"{tab.url}: {error.stack or error}"))
         tab.on("request", lambda request: self._addresses.append(request.url))
         page = ModelsPage(self._airflow, tab)
         if is_new:
@@ -38,8 +38,10 @@ class Visitors:
         for tab in [tab for context in self._contexts.values() for tab in context.pages]:
             tab.close()
         errors, addresses, self._errors, self._addresses = self._errors, self._addresses, [], []
-        assert not errors
-        assert not [url for url in addresses if url.startswith("http") and not url.startswith(self._airflow.url)]
+        # FAB's sign-in page throws by itself.
+        assert all(error.startswith(f"{self._airflow.url}/auth/") for error in errors), errors
+        outside = [url for url in addresses if url.startswith("http") and not url.startswith(self._airflow.url)]
+        assert not outside, outside
 
 
 @contextmanager

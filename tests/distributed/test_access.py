@@ -18,8 +18,10 @@ DAGS = """
 
     payroll = MeshDag("payroll", "payroll", schedule=None, mode="single", is_paused_upon_creation=False)
 """
-MODEL = "MODEL (name {name}.totals, kind INCREMENTAL_BY_TIME_RANGE (time_column day, batch_size 1));\n{query}"
-QUERY = "SELECT @start_date::DATE AS day"
+MODEL = """
+    MODEL (name {name}.totals, kind INCREMENTAL_BY_TIME_RANGE (time_column hour), cron '@hourly');
+    SELECT UNNEST(GENERATE_SERIES(@start_ts::TIMESTAMP, @end_ts::TIMESTAMP, INTERVAL 1 HOUR)) AS hour
+"""
 READ_FINANCE = [("can_read", name) for name in ("Website", "Plugins", "DAG:finance")]
 READ_MODELS = [*READ_FINANCE, ("can_read", "DAG Code"), ("can_read", "XComs")]
 RUN_FINANCE = [("can_edit", "DAG:finance"), ("can_create", "DAG Runs"), ("can_read", "DAG Runs")]
@@ -32,7 +34,7 @@ def airflow(tmp_path_factory):
         for name in ("finance", "payroll"):
             (airflow.dags / name / "models").mkdir(parents=True)
             (airflow.dags / name / "config.yaml").write_text(f"model_defaults: {{start: {day(3)}}}")
-            (airflow.dags / name / "models/totals.sql").write_text(MODEL.format(name=name, query=QUERY))
+            (airflow.dags / name / "models/totals.sql").write_text(MODEL.format(name=name))
         airflow.add_dag("finance", DAGS)
         runs = [airflow.trigger(name) for name in ("finance", "payroll")]
         for user, rights in USERS.items():
@@ -70,13 +72,15 @@ def test_the_page_its_links_and_its_buttons_work_under_the_prefix_for_a_user_wit
 
         (airflow.dags / "finance/models/new.sql").write_text("MODEL (name finance.new, kind FULL); SELECT 1 AS id")
         airflow.reparse("finance")
-        page.ask_for_backfill(day(3), day(2))
-        listed = ["finance.totals", f"{day(3)} to {day(2)}", "finance.new", "is new"]
-        expect(page.dialog.locator("td")).to_have_text(listed)
+        page.panel.locator(".cell").nth(1).click()
+        page.panel.locator(".cell").nth(2).click(modifiers=["Shift"])
+        hours = page.button("Backfill").inner_text().removeprefix("Backfill ")
+        page.button("Backfill").click()
+        expect(page.dialog.locator("td")).to_have_text(["finance.totals", hours, "finance.new", "is new"])
         run = page.confirm("Recompute", "finance")
         assert airflow.wait_for_run(run).state == "success"
         assert airflow.api("GET", run.path)["triggering_user_name"].startswith("accountant")
-        expect(page.fact("It wrote")).to_have_text(f"2 rows {day(3)} to {day(2)}")
+        expect(page.fact("It wrote")).to_have_text(f"2 rows {hours}")
         log = page.panel.get_by_role("link", name="Open the log").get_attribute("href")
         assert log.startswith(f"{airflow.url}/dags/finance/runs/manual__")
         assert log.endswith("/tasks/books.run")

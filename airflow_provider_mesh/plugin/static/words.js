@@ -19,14 +19,14 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const duration = (seconds) => (seconds < 90 ? `${seconds.toFixed(2)} s` : `${Math.round(seconds / 60)} min`);
 export const kind = (name = "") => name.toLowerCase().replace("incremental_", "").replaceAll("_", " ");
 
-// As the trigger form reads them: a day as the end is included, a time is not.
+// As the trigger form reads them: the end is included.
 export function bounds([start, end]) {
-  return isInDays([start, end]) ? [day(start), day(end - 1)] : [minute(start), minute(end)];
+  return isInDays([start, end]) ? [day(start), day(end - 1)] : [minute(start), minute(end - 1)];
 }
 
 const isInDays = (range) => range.every((at) => at % 86400 === 0);
 
-export const span = (range) => [...new Set(bounds(range))].join(isInDays(range) ? " to " : " up to ");
+export const span = (range) => (isInDays(range) ? [...new Set(bounds(range))].join(" to ") : range.map(minute).join(" up to "));
 
 // A model that has no intervals has a span that begins long before any data.
 export const interval = (range) => (range?.[0] > FIRST_YEAR ? span(range) : "");
