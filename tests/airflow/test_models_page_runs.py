@@ -163,7 +163,7 @@ def test_a_run_that_is_marked_as_failed_is_said_to_have_left_older_results(airfl
     airflow.pause("page")
     airflow.api("PATCH", airflow.trigger("page").path, {"state": "failed"})
     airflow.unpause("page")
-    expect(page.notices).to_contain_text("The last run was marked as failed")
+    expect(page.notices).to_contain_text("The last run did not finish: it was marked as failed")
     expect(page.notices).to_contain_text("The results below are from before it.")
     expect(page.badge).to_have_text("Passed earlier")
 

@@ -60,7 +60,7 @@ function facts(model) {
     Kind: words.kind(model.kind),
     Owner: model.owner,
     Tags: model.tags.join(", "),
-    Freshness: [model.freshness, model.loaded_until && `loaded until ${words.minute(model.loaded_until)}`],
+    Freshness: [model.freshness, model.loaded_until && `loaded to ${words.minute(model.loaded_until)}`],
     "Last build": last && [words.minute(last.at), words.duration(last.seconds)],
     "It wrote": written && written.filter(Boolean).join("\n"),
     Schedule: model.next_due && [model.cron, `next ${words.minute(model.next_due)}`],

@@ -91,7 +91,7 @@ export class ProjectView {
     this.data = data;
     if (isNew) this.#draw();
     else this.#panel.show(this.#selected);
-    this.#graph.element.classList.toggle("outdated", this.runs.isCutShort(data));
+    this.host.classList.toggle("outdated", this.runs.isCutShort(data));
     update(this.#run, this.runs.latest());
     const failures = data.failures.map(({ cause, log }) => notice("failed", `${cause} `, link(log, "Open the log")));
     update(this.#notices, this.runs.notices(data), failures);

@@ -54,7 +54,7 @@ export class Runs {
     return [
       this.#isPaused && notice("warned", "The DAG is paused. Runs wait until it is unpaused."),
       this.isCutShort(data)
-        ? notice("failed", `The last run ${how}, and did not finish. The results below are from before it. `, open)
+        ? notice("failed", `The last run did not finish: it ${how}. The results below are from before it. `, open)
         : isUnexplained && notice("failed", "The last run was marked as failed, or failed outside these models. ", open),
     ];
   }

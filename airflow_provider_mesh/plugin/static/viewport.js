@@ -15,9 +15,10 @@ export class Viewport {
       if (event.buttons === 1) this.#place(this.#x + event.movementX, this.#y + event.movementY, this.#scale);
     });
     let before;
-    // A notice above the frame, or a smaller window, keeps the middle of the graph in the middle.
+    // A notice above the frame, or a smaller window, keeps the graph's middle in place. The size may be zero,
+    // as Airflow 3.1 hides the page for a moment on Back.
     new ResizeObserver(([{ contentRect: now }]) => {
-      if (before?.width) this.#place(this.#x + (now.width - before.width) / 2, this.#y + (now.height - before.height) / 2, this.#scale);
+      if (before) this.#place(this.#x + (now.width - before.width) / 2, this.#y + (now.height - before.height) / 2, this.#scale);
       before = now;
     }).observe(frame);
     frame.addEventListener("wheel", (event) => {
