@@ -21,8 +21,9 @@ from airflow_provider_mesh.dag.run_request import restating
 from airflow_provider_mesh.dag.spec import name_of
 from airflow_provider_mesh.plugin.files import ParsedFiles
 from airflow_provider_mesh.plugin.preview import preview_backfill, preview_deploy
-from airflow_provider_mesh.plugin.store import INDEX, RUN_STATE, PageIndex, Part, Tasks, key_of, unpack
+from airflow_provider_mesh.plugin.store import INDEX, RUN_STATE, PageIndex, Part, Tasks, unpack
 from airflow_provider_mesh.plugin.view import Overview
+from airflow_provider_mesh.variables import Variables, pattern_of
 
 T = TypeVar("T")
 _STEPS = ("plan", "promote", "report", "run")
@@ -30,12 +31,13 @@ _STEPS = ("plan", "promote", "report", "run")
 
 def indexes() -> list[PageIndex]:
     """Returns the index of each project whose tasks have saved one."""
-    return [msgspec.json.decode(text, type=PageIndex) for text in stored_variables(key_of("%", INDEX), is_pattern=True)]
+    texts = stored_variables(pattern_of(f"page.{INDEX}"), is_pattern=True)
+    return [msgspec.json.decode(text, type=PageIndex) for text in texts]
 
 
 def find(dag_id: str, group_id: str | None, files: ParsedFiles | None = None) -> "ProjectPage | None":
     """Returns the page of a DAG or of a task group in it, or None if its tasks have saved nothing."""
-    text = _read(name_of(dag_id, group_id), INDEX)
+    text = _read(Variables(dag_id, name_of(dag_id, group_id)), INDEX)
     index = msgspec.json.decode(text, type=PageIndex) if text else None
     # The DAG `a.b` and the group `b` of the DAG `a` have the same name, but not the same readers.
     return _cached_page(index, files, int(time.time()) // 60 * 60) if index and index.dag_id == dag_id else None
@@ -47,6 +49,7 @@ class ProjectPage:
     def __init__(self, index: PageIndex, files: ParsedFiles | None, now: int) -> None:
         self._index, self._files, self._now = index, files, now
         self._name = name_of(index.dag_id, index.group_id)
+        self._variables = Variables(index.dag_id, self._name)
         self.stamp = digest([index, files, now])
 
     def models(self) -> dict[str, Any]:
@@ -109,29 +112,29 @@ class ProjectPage:
 
     @cached_property
     def _overview(self) -> Overview:
-        _, definitions = _definitions(self._name, self._index.definitions)
+        _, definitions = _definitions(self._index.dag_id, self._name, self._index.definitions)
         of_models = [failure for failure in self._failures if failure.subject not in _STEPS]
         return Overview(definitions, self._run_state, of_models, self._now, self._files)
 
     @property
     def _tasks(self) -> Tasks:
-        return _definitions(self._name, self._index.definitions)[0]
+        return _definitions(self._index.dag_id, self._name, self._index.definitions)[0]
 
     @cached_property
     def _run_state(self) -> RunState:
-        return _unpack(self._name, RUN_STATE, RunState)
+        return _unpack(self._variables, RUN_STATE, RunState)
 
     @cached_property
     def _failures(self) -> list[Failure]:
-        return _unpack(self._name, "failures", list[Failure]) if self._index.failures else []
+        return _unpack(self._variables, "failures", list[Failure]) if self._index.failures else []
 
 
 _cached_page = lru_cache(maxsize=8)(ProjectPage)
 
 
 @lru_cache(maxsize=8)
-def _definitions(name: str, _digest: str) -> tuple[Tasks, ExportedDefinitions]:
-    return _unpack(name, "definitions", tuple[Tasks, ExportedDefinitions])
+def _definitions(dag_id: str, name: str, _digest: str) -> tuple[Tasks, ExportedDefinitions]:
+    return _unpack(Variables(dag_id, name), "definitions", tuple[Tasks, ExportedDefinitions])
 
 
 def _log_path(failure: Failure) -> str | None:
@@ -144,15 +147,16 @@ def _run_id(failure: Failure) -> str | None:
     return unquote(found[1]) if found else None
 
 
-def _unpack(name: str, part: Part, kind: type[T]) -> T:
+def _unpack(variables: Variables, part: Part, kind: type[T]) -> T:
     try:
-        return unpack(_read(name, part) or "", kind)
+        return unpack(_read(variables, part) or "", kind)
     except Exception:
         raise MeshError(
-            f"the Variable {key_of(name, part)} is missing, or was written by another release. "
-            f"Delete {key_of(name, INDEX)} and run the DAG."
+            f"the Variable {variables.key(f'page.{part}')} is missing, or was written by another release. "
+            f"Delete {variables.key(f'page.{INDEX}')} and run the DAG."
         ) from None
 
 
-def _read(name: str, part: Part) -> str | None:
-    return next(iter(stored_variables(key_of(name, part))), None)
+def _read(variables: Variables, part: Part) -> str | None:
+    found = stored_variables(variables.key(f"page.{part}")) or stored_variables(variables.old_key(f"page.{part}"))
+    return next(iter(found), None)

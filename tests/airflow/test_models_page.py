@@ -7,7 +7,6 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from airflow_provider_mesh.plugin.store import key_of
 from tests.airflow.browser import visitors_of
 from tests.airflow.site import day, on_real_airflow
 
@@ -240,4 +239,5 @@ def test_the_routes_and_the_variables_tell_outsiders_nothing(airflow, site):
         assert [answer.status_code for answer in answers] == [200, 403, 401]
     assert outsider.get("/mesh/projects").json() == []
     assert httpx.get(f"{airflow.url}/mesh/projects", trust_env=False).status_code == 401
-    assert airflow.api("GET", f"variables/{key_of('look', 'definitions')}")["value"] == '{"secret": "***"}'
+    [stored] = airflow.api("GET", "variables", variable_key_pattern="mesh-look-%-page-definitions")["variables"]
+    assert stored["value"] == '{"secret": "***"}'

@@ -6,7 +6,6 @@ import msgspec
 import pytest
 
 from airflow_provider_mesh.plugin.files import ParsedFiles
-from airflow_provider_mesh.plugin.store import key_of
 from tests.dag.driver import clock
 from tests.engine.harness import Shop, at, date
 
@@ -27,7 +26,11 @@ def ask(shop, question, *arguments, **dag):
     from airflow_provider_mesh.plugin import page
 
     files = msgspec.json.decode(shop.scheduler.parse(dag_id="x", **dag).get_task("plan").doc_json, type=ParsedFiles)
-    with mock.patch.object(page, "_read", lambda *key: shop.scheduler.variables.get(key_of(*key))), clock(at(4.5)):
+    stored = shop.scheduler.variables
+    with (
+        mock.patch.object(page, "stored_variables", lambda key: [stored[key]] if key in stored else []),
+        clock(at(4.5)),
+    ):
         return getattr(page.find("x", None, files), question)(*arguments)
 
 
