@@ -7,7 +7,7 @@ its log filter, which takes seconds. The index says whose they are, and changes 
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import msgspec
@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common import secrets
 from airflow_provider_mesh.core.common.digests import digest
+from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.common.log import log
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.variables import Variables
@@ -49,7 +50,7 @@ class PageIndex(Struct, frozen=True, kw_only=True):
 
 
 class Tasks(Struct, kw_only=True):
-    """What the page needs of the DAG: its selectors, and the task whose log tells of each model."""
+    """What the page needs of the DAG: its selectors, its files, and the task whose log tells of each model."""
 
     project: str
     select: tuple[str, ...]
@@ -57,6 +58,10 @@ class Tasks(Struct, kw_only=True):
     of_model: dict[str, str]
     fallback: str = field(name="for_the_rest")
     """The task that builds the models which have none of their own."""
+    applied: dict[str, str] | None = None
+    """The manifest's digest of each model whose file is applied. None if the DAG applies no files."""
+    sql: dict[str, str] = {}
+    """The published queries that have comments, as they are written."""
 
 
 class _Envelope(Struct):
@@ -79,9 +84,14 @@ def save_run_state(
         variables = Variables(spec.dag_id, spec.name)
         old, progress, tasks = _read_index(spec, variables), api.export_progress(context), _tasks(spec)
         reads = [graph.version(name).upstream for name in graph.snapshots]
-        definitions = digest([__version__, run.snapshots_id, run.selected, progress.environments, tasks, reads])
+        applied = graph.state.environment(spec.environment).applied.get(spec.name, {}) if spec.auto_apply else None
+        planned = [run.snapshots_id, run.selected, progress.environments, reads, applied]
+        definitions = digest([__version__, spec.manifest.content, planned, tasks])
         new = replace(old, definitions=definitions, run_state=digest([definitions, progress, last_builds, withheld]))
         if new.definitions != old.definitions:
+            queries = {name: api.commented_query(spec.root, graph.model(name)) for name in graph.snapshots}
+            tasks.sql = {name: query for name, query in queries.items() if query}
+            tasks.applied = None if applied is None else _applied_files(spec, context, applied)
             _save(variables, "definitions", (tasks, api.export_definitions(context)))
         if new.run_state != old.run_state:
             run_state = api.RunState(
@@ -112,6 +122,26 @@ def _never_failing() -> Iterator[None]:
         yield
     except Exception as error:
         log.warning("The Models page is not brought up to date: %r", error)
+
+
+def _applied_files(spec: ProjectSpec, context: "api.RunContext", applied: Mapping[str, str]) -> dict[str, str]:
+    """Returns the manifest's digest of each model whose file is published, or is as the DAG last applied it."""
+    from airflow_provider_mesh.core import api
+
+    live, parsed = context.graph.live, {node.name: node.definition for node in spec.nodes}
+
+    def among(digests: Mapping[str, str]) -> set[str]:
+        return {
+            name for name in digests.keys() & live.keys() if digests[name] in (applied.get(name), live[name].definition)
+        }
+
+    if (found := among(parsed)) != parsed.keys():
+        # The manifest is made without the Airflow connection, whose dialect is part of a model's digest.
+        with suppress(MeshError):
+            found |= among(
+                {name: digest(model) for name, model in api.load_project(context.session.config).models.items()}
+            )
+    return {name: parsed[name] for name in parsed if name in found}
 
 
 def _tasks(spec: ProjectSpec) -> Tasks:

@@ -5,10 +5,13 @@ export const RESULTS = {
   failed: "Failed",
   held: "Held",
   blocked: "Blocked",
+  deleted: "File deleted",
   warned: "Warning",
   passed: "Passed",
   none: "Not built",
 };
+
+const FIRST_YEAR = Date.UTC(1000) / 1000;
 
 export const day = (at) => new Date(at * 1000).toISOString().slice(0, 10);
 export const minute = (at) => new Date(at * 1000).toISOString().slice(0, 16).replace("T", " ");
@@ -16,9 +19,19 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const duration = (seconds) => (seconds < 90 ? `${seconds.toFixed(2)} s` : `${Math.round(seconds / 60)} min`);
 export const kind = (name = "") => name.toLowerCase().replace("incremental_", "").replaceAll("_", " ");
 
-// As the trigger form reads them: a day as the end is included, a time is not.
+// As the trigger form reads them: the end is included.
 export function bounds([start, end]) {
-  return start % 86400 || end % 86400 ? [minute(start), minute(end)] : [day(start), day(end - 1)];
+  return isInDays([start, end]) ? [day(start), day(end - 1)] : [minute(start), minute(end - 1)];
 }
 
-export const span = (range) => [...new Set(bounds(range))].join(" to ");
+const isInDays = (range) => range.every((at) => at % 86400 === 0);
+
+export const span = (range) => (isInDays(range) ? [...new Set(bounds(range))].join(" to ") : range.map(minute).join(" up to "));
+
+// A model that has no intervals has a span that begins long before any data.
+export const interval = (range) => (range?.[0] > FIRST_YEAR ? span(range) : "");
+
+export function failure({ audit, span: range, rows = 0, error }) {
+  const what = error ? `${audit} failed: ${error}` : `${audit} found ${count(rows, "bad row")}`;
+  return [what, interval(range)].filter(Boolean).join("\n");
+}
