@@ -74,13 +74,13 @@ def provide_chromium() -> None:
 
 
 def provide_distributed() -> None:
-    """Installs Trino, Redis and Compose from conda-forge."""
+    """Installs Trino, Redis, Compose and a recent git from conda-forge."""
     folder = SERVERS / "distributed"
     if (folder / "bin/trino-server").exists():
         return
     if not _conda():
         sys.exit("These tests need Trino, which comes from conda-forge. Install micromamba, mamba or conda first.")
-    _create_conda_environment(folder, ["trino-server=434", "redis-server", "docker-compose"])
+    _create_conda_environment(folder, ["trino-server=434", "redis-server", "docker-compose", "git"])
 
 
 def _debian_postgres(root: Path) -> list[Path]:

@@ -37,6 +37,7 @@ from airflow_provider_mesh.core.planning.review import Review, review
 from airflow_provider_mesh.core.planning.summary import as_data, summary_lines
 from airflow_provider_mesh.core.reports.asset_updates import close_run, give_back, note_warnings
 from airflow_provider_mesh.core.reports.column_lineage import ColumnLineage, column_lineage
+from airflow_provider_mesh.core.reports.comments import commented_query
 from airflow_provider_mesh.core.reports.completeness import why_incomplete
 from airflow_provider_mesh.core.reports.dependencies import as_page, dependencies
 from airflow_provider_mesh.core.reports.external_models import declare_sources, write_declarations

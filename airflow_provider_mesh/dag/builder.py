@@ -15,6 +15,7 @@ from airflow_provider_mesh.operators.plan import MeshPlanOperator
 from airflow_provider_mesh.operators.project import MeshAssetsOperator, MeshProjectOperator
 from airflow_provider_mesh.operators.promote import MeshPromoteOperator
 from airflow_provider_mesh.operators.report import MeshReportOperator
+from airflow_provider_mesh.plugin.files import describe_files
 from airflow_provider_mesh.sensors.audit import MeshAuditSensor
 
 PLAIN_TIMEOUT = timedelta(hours=4)
@@ -36,11 +37,11 @@ class TaskBuilder:
     def build(self) -> None:
         """Adds `plan`, the models' tasks and sensors, `promote` and `report`; or in single mode `run` and `assets`."""
         if self._spec.mode == "single":
-            run = self._step_with_assets(MeshProjectOperator, "run")
+            run = self._step_with_assets(MeshProjectOperator, "run", doc_json=describe_files(self._spec))
             # A task that fails emits nothing. As a teardown, this one has no say in the run's state.
             run.set_downstream(self._step_with_assets(MeshAssetsOperator, "assets").as_teardown())
             return
-        plan = self._step(MeshPlanOperator, "plan")
+        plan = self._step(MeshPlanOperator, "plan", doc_json=describe_files(self._spec))
         if not self._add_models_on_demand():
             self._add_models()
         promote = self._step_with_assets(MeshPromoteOperator, "promote", trigger_rule="all_done")

@@ -35,6 +35,8 @@ class Node(Struct, frozen=True, kw_only=True, omit_defaults=True):
     description: str = ""
     tags: tuple[str, ...] = ()
     plain: bool = False
+    definition: str = ""
+    """A digest of the model, by which the Models page sees an edit."""
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

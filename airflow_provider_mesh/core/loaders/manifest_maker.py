@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.common.graph import in_order
 from airflow_provider_mesh.core.loaders.config.config import load_config
 from airflow_provider_mesh.core.loaders.manifest import AuditShape, Manifest, Node
@@ -60,4 +61,5 @@ def _node(model: Model, order: AuditOrder) -> Node:
         description=model.description,
         tags=model.tags,
         plain=model.plain,
+        definition=digest(model),
     )

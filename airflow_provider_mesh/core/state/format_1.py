@@ -1,5 +1,6 @@
 """Turns a project's records of format 1 into today's."""
 
+from collections import Counter
 from typing import TypeVar
 
 import msgspec
@@ -7,7 +8,8 @@ from msgspec.structs import asdict, replace
 
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.graph import traverse
-from airflow_provider_mesh.core.state.batches import record_batch
+from airflow_provider_mesh.core.sql import names
+from airflow_provider_mesh.core.state.batches import batches_of, record_batch
 from airflow_provider_mesh.core.state.memory import Key
 from airflow_provider_mesh.core.state.records import (
     Acceptance,
@@ -58,6 +60,7 @@ def upgrade(store: Store) -> StateChanges:
     state = State(store.state)
     _steps_to_batches(state, old_records("steps", _Step))
     _journals_to_last_builds(state)
+    _note_announced(state)
     for (model, version), old in old_records("ledgers", OldTableState).items():
         run = old.hold and state.runs.get("", old.hold.run)
         accepted = tuple(_tied_to(old.hold, acceptance) for acceptance in old.accepted)
@@ -98,6 +101,19 @@ def _journals_to_last_builds(state: State) -> None:
             for model, last in msgspec.json.decode(note, type=dict[str, LastBuild]).items():
                 state.last_builds.put(f"{environment}/{name.removeprefix(prefix)}", model, last)
             state.notes.put(environment, name, None)
+
+
+def _note_announced(state: State) -> None:
+    """Notes the batches that have had their asset events: those of a model whose last build is that run's, or later."""
+    for run in state.runs.within("").values():
+        builds, batches = state.last_builds.within(f"{run.environment}/{run.dag}"), batches_of(state, run)
+        announced = Counter(
+            names.physical(batch.model, batch.version)
+            for batch in batches
+            if (last := builds.get(batch.model)) and (last.run == run.id or last.at > run.created_at)
+        )
+        if announced:
+            state.runs.put("", run.id, replace(run, announced=dict(announced)))
 
 
 def _with_kept_tables(run: Run, base: Snapshots, snapshots: Snapshots) -> Run:
