@@ -1,6 +1,5 @@
 """Airflow's buttons, pressed through its REST API on a real scheduler."""
 
-import os
 import subprocess
 import sys
 import time
@@ -16,7 +15,6 @@ from tests.dag import buttons
 
 pytestmark = on_real_airflow
 
-SEEDS = os.environ.get("MESH_BUTTON_SEEDS", "1 2 3").split()
 HEARD = "run_failure, audit_failure, recovered"
 FINISHED = {"success", "failed", "skipped", "upstream_failed"}
 
@@ -99,11 +97,10 @@ class Stage:
 
 
 def test_buttons_at_random(new_site):
-    sites = {seed: new_site(f"buttons_{seed}") for seed in SEEDS}
+    sites = {seed: new_site(f"buttons_{seed}") for seed in buttons.seeds("1:4")}
     with ThreadPoolExecutor(3) as threads:
         stories = [
-            threads.submit(lambda seed=seed: buttons.Story(Stage(sites[seed]), int(seed)).play(rounds=2))
-            for seed in sites
+            threads.submit(lambda seed=seed: buttons.Story(Stage(sites[seed]), seed).play(rounds=2)) for seed in sites
         ]
     checked = [story.result() for story in stories]
     assert all(sum(counts[what] for counts in checked) for what in ("green", "red", "recovered"))

@@ -7,6 +7,7 @@ The same story is played on the in-process scheduler, with many seeds, and on a 
     clear(run, tasks, downstream, only_failed), mark(run, task, state), kill(run)
 """
 
+import os
 import random
 from collections import Counter
 
@@ -15,6 +16,10 @@ MODELS = ["s.a", "s.b", "s.total"]
 BREAKS_AUDIT, BREAKS_QUERY = -1, 0
 _BY_DAY = "kind INCREMENTAL_BY_TIME_RANGE (time_column day), audits (accepted_range(column := v, min_v := 0))"
 _IN_BATCH = "WHERE day BETWEEN @start_date AND @end_date"
+
+
+def seeds(default):
+    return range(*map(int, os.environ.get("MESH_BUTTON_SEEDS", default).split(":")))
 
 
 def files(factor):

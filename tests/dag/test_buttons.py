@@ -377,6 +377,6 @@ class InProcess:
         instance.state, instance.try_number = "failed", instance.try_number + 1
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", buttons.seeds("0:8"))
 def test_buttons_at_random(bare_shop, server, seed):
     assert buttons.Story(InProcess(bare_shop, server), seed).play(rounds=3)["green"]
