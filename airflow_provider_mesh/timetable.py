@@ -14,6 +14,8 @@ from airflow_provider_mesh.core.common.time.spans import DAY, Span
 from airflow_provider_mesh.core.common.time.units import Unit
 
 _HOUR = 3600
+_MANUAL = 1
+"""The microsecond at which a manual run's interval starts, by which it is told from a scheduled one."""
 
 
 class MeshTimetable(Timetable):
@@ -44,7 +46,8 @@ class MeshTimetable(Timetable):
             raise AirflowTimetableInvalid("A MeshTimetable needs at least one cron.")
 
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
-        return _as_interval(self.last_interval(int(run_after.timestamp())))
+        start, end = map(pendulum.from_timestamp, self.last_interval(int(run_after.timestamp())))
+        return DataInterval(start.replace(microsecond=_MANUAL), end)
 
     def last_interval(self, at: int) -> Span:
         """Returns the time between the last two ticks up to that moment."""
@@ -64,11 +67,8 @@ class MeshTimetable(Timetable):
             tick = max(tick, self._next(earliest - 1))
         if latest is not None and tick > latest:
             return None
-        start = self._latest(tick - 1)
-        if last_automated_data_interval and not last_automated_data_interval.end.microsecond:
-            # After a change of crons, an earlier run may have that logical date, and Airflow would drop this one.
-            start = max(start, int(last_automated_data_interval.end.timestamp()))
-        return DagRunInfo.interval(*_as_interval(Span(start, tick)))
+        start = _free_start(pendulum.from_timestamp(self._latest(tick - 1)), last_automated_data_interval)
+        return DagRunInfo.interval(start, pendulum.from_timestamp(tick))
 
     def _backfill(self, first: int, last: int) -> DagRunInfo | None:
         """Returns one run for the whole range."""
@@ -102,8 +102,15 @@ def named_by_date(first: int, last: int) -> Span:
     return Span(start, end)
 
 
-def _as_interval(span: Span) -> DataInterval:
-    return DataInterval(pendulum.from_timestamp(span.start), pendulum.from_timestamp(span.end))
+def _free_start(start: pendulum.DateTime, last: DataInterval | None) -> pendulum.DateTime:
+    """Returns the start of a scheduled run. That is its logical date, and Airflow drops a run whose date is taken."""
+    if not last or last.end.microsecond:
+        return start
+    if last.start.microsecond == _MANUAL:
+        # Airflow gives a manual run as the last one only when that has taken the date.
+        return start.replace(microsecond=_MANUAL + 1)
+    # After a change of crons, an earlier run may have it.
+    return max(start, last.end)
 
 
 def _midnights_of(at: int) -> list[pendulum.DateTime]:

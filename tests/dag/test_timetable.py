@@ -90,3 +90,11 @@ def test_a_run_after_a_change_of_crons_has_a_logical_date_of_its_own(clock, befo
     run = next_run(after, earlier[-1])
     assert run.start == earlier[-1].end
     assert run.end == next_run(after, None, run.start.isoformat()).end
+
+
+def test_a_run_whose_logical_date_a_manual_run_has_taken_gets_another(clock):
+    clock("2024-03-11T00:00")
+    manual = MeshTimetable([DAILY]).infer_manual_data_interval(run_after=at("2024-03-10"))
+    run = next_run([DAILY], manual)
+    assert (at("2024-03-10") < run.start < at("2024-03-10T00:00:01"), run.end) == (True, at("2024-03-11"))
+    assert next_run([DAILY], run) == (at("2024-03-11"), at("2024-03-12"))
