@@ -29,6 +29,7 @@ from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.timetable import MeshTimetable, named_by_date
 
 _FIELDS = ("start", "end", "select", "accept")
+_NEAR_MISSES = (*_FIELDS, "strat", "start_date", "end_date", "model", "models")
 # The form's logical date is the moment when it was opened.
 _STILL_NOW = 3600
 
@@ -120,7 +121,8 @@ def _form(context: Context, spec: ProjectSpec) -> Mapping[str, Any]:
         raise RequestError(f"the trigger's '{spec.group_id}' must be an object with start, end, select or accept.")
     for key in given.keys() - {*_FIELDS, *(() if spec.group_id else context["dag"].params)}:
         # Left out in silence, a misspelt `select` would recompute every model.
-        if spec.group_id or difflib.get_close_matches(key.lower(), (*_FIELDS, "models"), cutoff=0.8):
+        is_near = key.lower() in _NEAR_MISSES or difflib.get_close_matches(key, ("select", "accept"), cutoff=0.8)
+        if spec.group_id or is_near:
             raise RequestError(f"the trigger has no field '{key}'. {did_you_mean(key, _FIELDS)}")
     return given if spec.group_id else {name: given.get(name, context["params"].get(name)) for name in _FIELDS}
 

@@ -65,7 +65,8 @@ class RunFailed:
             return
         if not (router := _router(spec)) or (spec.group_id and self._report_passed(context)):
             return
-        why = "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else "its last task did not finish"
+        unfinished = "its last task did not finish. It was killed, or stopped by hand"
+        why = "it passed its dagrun_timeout" if context.get("reason") == "timed_out" else unfinished
         reporter = reporter_for(spec, context)
         failure = Failure(
             subject="run",

@@ -20,7 +20,8 @@ from airflow_provider_mesh.core.planning.request import RequestError
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 from airflow_provider_mesh.operators import xcoms
-from airflow_provider_mesh.operators.run_tasks import STOPPED_BY_HAND, failed_outcome, task_states
+from airflow_provider_mesh.operators.run_tasks import task_states
+from airflow_provider_mesh.operators.task_failures import STOPPED_BY_HAND, stopped
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
@@ -73,16 +74,20 @@ class MeshOperator(BaseOperator):
             is_by_hand = task_states(context, self.task_id).get(self.task_id) != "running"
             cause = STOPPED_BY_HAND if is_by_hand else "The task was told to stop, as when its worker shuts down."
             self.log.error("%s The batch that was under way is rolled back.", cause)
-            xcoms.push(context, xcoms.OUTCOME, failed_outcome(self.subject, cause))
+            xcoms.push(context, xcoms.OUTCOME, stopped(self.subject, cause))
             raise
         except RequestError as error:
-            failure = Failure(subject=self.subject, cause=str(error), next_step="Trigger it again.", is_mistake=True)
+            # Nobody is watching a run that another DAG or an asset has started.
+            is_watched = context["dag_run"].run_type in ("manual", "backfill")
+            again = "Correct it, and trigger a new run."
+            failure = Failure(subject=self.subject, cause=str(error), next_step=again, is_mistake=is_watched)
             xcoms.push(context, xcoms.OUTCOME, Outcome(model=self.subject, failures=(failure,)))
             raise AirflowFailException(failure.cause) from None
         except BaseException as error:
             failure = failure_of(self.subject, error)
-            xcoms.push(context, xcoms.OUTCOME, Outcome(model=self.subject, failures=(failure,)))
-            if not isinstance(error, Exception):
+            outcome = Outcome(model=self.subject, failures=(failure,), was_stopped=not isinstance(error, Exception))
+            xcoms.push(context, xcoms.OUTCOME, outcome)
+            if outcome.was_stopped:
                 raise
             if not isinstance(error, MeshError):
                 self.log.error("%s", failure.traceback)

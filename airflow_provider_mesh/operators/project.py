@@ -15,7 +15,7 @@ from airflow_provider_mesh.dag import assets
 from airflow_provider_mesh.operators import xcoms
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import MeshPlanOperator
-from airflow_provider_mesh.operators.promotion import log_promotion, record_builds
+from airflow_provider_mesh.operators.promotion import log_promotion, record_builds, refusals
 from airflow_provider_mesh.operators.run_end import report_run
 
 _UNSENT = "assets"
@@ -27,22 +27,25 @@ class MeshProjectOperator(MeshPlanOperator):
     def execute(self, context: Context) -> None:
         from airflow_provider_mesh.core import api
 
+        ti = context["ti"]
+        has_retries = ti.try_number <= (ti.max_tries or 0)
         extras: assets.Extras = {}
         own_outcome = Outcome(model=self.subject)
         try:
             plan = self.make_plan(context)
             with self.reporting_errors(context), self.spec.hook().session() as session:
                 outcomes, promotion = api.run(session, plan.run.id, lambda _: None)
+                outcomes += refusals(self.spec, api.RunContext.open(session, plan.run.id), outcomes)
                 promotion = replace(promotion, outcomes=tuple(outcomes))
                 promoted = log_promotion(self, context, session, promotion)
-                extras = record_builds(self, context, session, promotion)
+                will_retry = has_retries and any(outcome.failed for outcome in outcomes)
+                extras = record_builds(self, context, session, promotion, will_emit=not will_retry)
         except (AirflowException, AirflowTaskTimeout):
             if not (failed := xcoms.pull(context, self.task_id, xcoms.OUTCOME, Outcome)):
                 raise
             own_outcome, promoted = failed, None
-        ti = context["ti"]
         failures = failures_of([own_outcome, *(promoted.outcomes if promoted else ())])
-        if any(not failure.is_mistake for failure in failures) and ti.try_number <= (ti.max_tries or 0):
+        if any(not failure.is_mistake for failure in failures) and has_retries:
             raise AirflowException("Something failed. The next try resumes where this one stopped.")
         planned = xcoms.pull(context, self.task_id, xcoms.PLANNED, xcoms.Planned)
         if subjects := report_run(self, context, [own_outcome], planned, promoted):

@@ -1,7 +1,7 @@
 """Promotes a DAG run, in whichever task that falls to, and records what the run has built."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from airflow.sdk import Context
@@ -13,9 +13,11 @@ from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.dag import assets
+from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
-from airflow_provider_mesh.operators.run_tasks import RunTasks, times_cleared
+from airflow_provider_mesh.operators.run_tasks import RunTasks, task_states, times_cleared
+from airflow_provider_mesh.operators.task_failures import despite_mark, failed_models, marked_as_success
 from airflow_provider_mesh.operators.xcoms import Promoted
 from airflow_provider_mesh.plugin import store
 
@@ -33,8 +35,10 @@ def promote_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Em
     spec, run_key = task.spec, task.spec.run_key(context["run_id"])
     with spec.hook().session() as session:
         session.store.preload()
-        graph = api.RunContext.open(session, run_key).graph
-        standing = tasks.failures(graph)
+        graph = (run := api.RunContext.open(session, run_key)).graph
+        marked = marked_as_success(tasks, graph)
+        failed = failed_models(tasks, graph, marked)
+        refused = refusals(spec, run, failed)
         untasked = [
             name
             for name in graph.snapshots.keys() - tasks.models_with_task
@@ -44,16 +48,26 @@ def promote_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Em
         promotion = api.promote(
             session,
             run_key,
-            failed={outcome.model for outcome in standing if outcome.failed},
+            failed={outcome.model for outcome in (*failed, *refused) if outcome.failed},
             untasked=untasked,
             files_are_old=times_cleared(context) > 0 and has_other_files,
         )
-        promoted = log_promotion(task, context, session, promotion, standing)
-        has_failed = any(outcome.failed for outcome in (*standing, *promotion.outcomes))
+        promoted = log_promotion(task, context, session, replace(promotion, outcomes=(*refused, *promotion.outcomes)))
+        retried = {outcome.model for outcome in marked.values()}
+        outcomes = [despite_mark(graph, each) if each.model in retried else each for each in promoted.outcomes]
+        has_failed = any(outcome.failed for outcome in (*failed, *outcomes))
         will_emit = emits == "always" or (emits == "if all passed" and not has_failed)
         extras = record_builds(task, context, session, promotion, will_emit=will_emit)
     assets.emit(context, spec, extras)
-    return replace(promoted, stamp=tasks.stamp)
+    return replace(promoted, failed=tuple(failed), outcomes=tuple(outcomes), stamp=tasks.stamp)
+
+
+def refusals(spec: ProjectSpec, run: "api.RunContext", known: Iterable[Outcome]) -> list[Outcome]:
+    """Returns the failures of the DAG's refused models that are not yet known, as that of a new file with no task."""
+    from airflow_provider_mesh.core import api
+
+    own = {node.name for node in spec.nodes} - {outcome.model for outcome in known if outcome.failed}
+    return [api.build(run, name) for name in sorted(own & run.graph.refused.keys())]
 
 
 def log_promotion(
@@ -61,9 +75,8 @@ def log_promotion(
     context: Context,
     session: "api.Session",
     promotion: "api.Promotion",
-    standing: Sequence[Outcome] = (),
 ) -> Promoted:
-    """Logs a promotion, queues the alerts of its audits, and runs the janitor if that is due."""
+    """Logs a promotion, and queues the alerts of its audits."""
     from airflow_provider_mesh.core import api
 
     if promotion.stale:
@@ -82,15 +95,13 @@ def log_promotion(
         task.log_outcome(outcome)
     run = session.state.runs.get("", task.spec.run_key(context["run_id"]))
     built = api.totals(api.batches_of(session.state, run)) if run else {}
-    for table, why in api.janitor.sweep_if_due(session, int(time.time())).stuck.items():
-        task.log.warning("The janitor cannot drop %s: %s", table, why)
     has_targets = not session.config.alerts.is_empty
     return Promoted(
         published=promotion.published,
         withheld=tuple(promotion.withheld),
         built=tuple(sorted(built)),
         outcomes=outcomes,
-        standing=(*standing, *(promotion.passed if has_targets else ())),
+        passed=promotion.passed if has_targets else (),
         open=promotion.open if has_targets else OpenFailures(),
     )
 
@@ -98,20 +109,32 @@ def log_promotion(
 def record_builds(
     task: MeshOperator, context: Context, session: "api.Session", promotion: "api.Promotion", *, will_emit: bool = True
 ) -> assets.Extras:
-    """Records what the run built, for the Models page and for lineage. Returns the asset events that are due."""
+    """Records what the run built, after the janitor if that is due. Returns the asset events that are to be emitted."""
     from airflow_provider_mesh.core import api
 
+    for table, why in api.janitor.sweep_if_due(session, int(time.time())).stuck.items():
+        task.log.warning("The janitor cannot drop %s: %s", table, why)
     run_key = task.spec.run_key(context["run_id"])
     run = api.RunContext.open(session, run_key, published_only=True)
-    # Only a clear raises max_tries, so the tries in between emit the same events.
-    emitter = f"{_emitters(run_key, task.task_id)}{context['ti'].max_tries}" if will_emit else None
+    # Tries under one name get the same events. Only a clear raises max_tries, and only after `promote` does another
+    # task look whether they were emitted.
+    attempt = "" if task.task_id == task.spec.steps["report"] else context["ti"].max_tries
+    emitter = f"{_emitters(run_key, task.task_id)}{attempt}"
     built_here = {outcome.model for outcome in promotion.outcomes if outcome.built}
     others = session.state.runs_beside(run.graph.run).open
     abandoned = [other for other in others if other != run_key and _has_ended(context, other)]
     with session.store.update():
-        last_builds, updates = api.close_run(run.graph, built_here, emitter, abandoned)
-    store.save_run_state(task.spec, run, last_builds, promotion.withheld)
-    task.collect_lineage(run, promotion.outcomes)
+        last_builds, updates = api.close_run(run.graph, built_here, emitter if will_emit else None, abandoned)
+    is_running = False
+    try:
+        store.save_run_state(task.spec, run, last_builds, promotion.withheld)
+        task.collect_lineage(run, promotion.outcomes)
+        # A task that was cleared or marked meanwhile may not have heard of it, and Airflow would drop its events.
+        is_running = bool(updates) and task_states(context, task.task_id).get(task.task_id) == "running"
+    finally:
+        if updates and not is_running:
+            with session.store.update() as state:
+                api.give_back(state, run.graph.run, emitter)
     return assets.extras_of(task.spec, run, updates)
 
 

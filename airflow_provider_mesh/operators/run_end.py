@@ -17,6 +17,7 @@ from airflow_provider_mesh.notifications.callbacks import note_group_passed, rep
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.promotion import Emits, give_back_assets, promote_run
 from airflow_provider_mesh.operators.run_tasks import RunTasks, times_cleared
+from airflow_provider_mesh.operators.task_failures import failed_models, failed_step
 from airflow_provider_mesh.operators.xcoms import PROMOTED, Planned, Promoted, pull
 from airflow_provider_mesh.plugin import store
 
@@ -24,13 +25,14 @@ from airflow_provider_mesh.plugin import store
 def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits) -> list[str]:
     """Reports how the run stands, after promoting it again if a task has changed since. Returns what has failed."""
     if not tasks.has_plan:
-        return report_run(task, context, tasks.failure_of_step("plan"), tasks.planned, None)
-    if tasks.state_of("promote") == "failed":
-        give_back_assets(task, context)
-        return report_run(
-            task, context, [*tasks.failures(None), *tasks.failure_of_step("promote")], tasks.planned, None
-        )
+        return report_run(task, context, failed_step(tasks, "plan"), tasks.planned, None)
     promoted = pull(context, task.spec.steps["promote"], PROMOTED, Promoted)
+    if tasks.state_of("promote") == "failed":
+        if not promoted:
+            give_back_assets(task, context)
+        return report_run(
+            task, context, [*failed_models(tasks, None, {}), *failed_step(tasks, "promote")], tasks.planned, None
+        )
     if not promoted or promoted.stamp != tasks.stamp:
         task.log.info("Tasks were cleared or marked, and `promote` has not run since. Doing its work here.")
         try:
@@ -38,8 +40,8 @@ def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits)
                 promoted = promote_run(task, context, tasks, emits)
         except Exception as error:
             failed = Outcome(model="promote", failures=(failure_of("promote", error),))
-            failed = failed.with_log_url(f"{reporter_for(task.spec, context).url}/tasks/{task.task_id}")
-            return report_run(task, context, [*tasks.failures(None), failed], tasks.planned, None)
+            failed = failed.with_log_url(tasks.log_url(task.task_id))
+            return report_run(task, context, [*failed_models(tasks, None, {}), failed], tasks.planned, None)
     return report_run(task, context, [Outcome(model="promote")], tasks.planned, promoted)
 
 
@@ -64,7 +66,7 @@ def report_run(
 ) -> list[str]:
     """Queues the alerts that end the run, and saves its failures for the Models page. Returns what has failed."""
     tried_models, promoted = planned is not None, promoted or Promoted(withheld=planned.changes if planned else ())
-    outcomes = [*outcomes, *promoted.standing, *promoted.outcomes]
+    outcomes = [*outcomes, *promoted.failed, *promoted.passed, *promoted.outcomes]
     reporter, failures = reporter_for(task.spec, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
     summary = f"{len(promoted.built)} built" + (f", {len(failed)} failed" if failed else "")

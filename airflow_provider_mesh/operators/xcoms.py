@@ -34,8 +34,10 @@ class Promoted(Struct, kw_only=True):
     built: tuple[str, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     """Of the builds and audits that the promotion ran itself."""
-    standing: tuple[Outcome, ...] = ()
-    """What the state bears out of the other tasks: which models have failed, are blocked, or have passed."""
+    failed: tuple[Outcome, ...] = ()
+    """Of the models whose own tasks count as failed, and of those that they block."""
+    passed: tuple[Outcome, ...] = ()
+    """Of the models that the state shows to be finished."""
     open: OpenFailures = OpenFailures()
     stamp: str = ""
     """That of the tasks that it saw. It is out of date once they have another."""

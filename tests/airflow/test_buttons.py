@@ -120,7 +120,7 @@ def test_only_the_failed_tasks_are_cleared(airflow, stage):
     assert "marked as success, but the batch" in stage.site.wait_for_mail(2)
 
     stage.sql("UPDATE raw.days SET v = 7")
-    stage.clear(run, ["s.a-audits", "report"], downstream=False, only_failed=False)
+    stage.clear(run, buttons.TASKS, downstream=False, only_failed=True)
     state, _, tries = stage.settle(run)
     assert (state, tries["promote"], stage.sql("FROM s.total")) == ("success", 1, [(7,)])
     assert [uri.rpartition("/")[2] for uri in sorted(airflow.asset_events(run))] == buttons.MODELS

@@ -123,12 +123,13 @@ class Story:
         if has_reported and run == self.runs[-1]:
             if state == "success":
                 assert all(is_current.values()), f"the run is green, and {is_current}"
+                assert "failed" not in states.values(), "the run is green, and a task is red"
                 assert not self.alerted, f"the run is green, and nothing has ended the failure of {self.alerted}"
                 assert not self.unannounced, f"the run is green, and {self.unannounced} has had no asset event"
                 self.checked["green"] += 1
-            elif states["plan"] == states["promote"] == "success" and self.stage.has_plan(run):
+            elif "failed" not in map(states.get, TASKS[:-1]) and self.stage.has_plan(run):
                 is_done = all(is_current.values()) and not self.stage.is_behind()
-                assert not is_done or ("run", None) in self.alerted, "the run is red, and not for a killed `report`"
+                assert not is_done or ("run", None) in self.alerted, "the run is red, with no red task and no work left"
         return state
 
     def _check_alerts(self, rows):

@@ -1,10 +1,13 @@
 """A run's colour, rows, asset events and alerts are true whichever of Airflow's buttons is pressed."""
 
 import re
+from contextlib import nullcontext
+from unittest import mock
 
 import pendulum
 import pytest
 
+from airflow_provider_mesh.core import api
 from tests.alerts.support import heard
 from tests.dag import buttons
 from tests.dag.driver import FINISHED
@@ -89,8 +92,9 @@ def test_marking_a_red_task_as_success_mends_nothing(shop, server, value, task, 
     assert server.posts[-1].json["failures"][0]["blocked"] == ["s.b"]
     assert "Passed" not in run.log
 
+    assert not run.clear(only_failed=True).execute().ok
     put(shop, 3, 3)
-    assert shop.dag(5).ok
+    assert run.clear(only_failed=True).execute().ok
     assert (heard(server)[2:], len(server.posts[-1].json["failures"])) == (["recovered"], 1)
 
 
@@ -149,10 +153,99 @@ def test_the_rows_of_a_run_that_was_marked_failed_get_their_asset_event_from_the
     assert emitted(shop.dag(5)) == {"s.a": (days(3, 4), 2), "s.b": (days(3, 4), 2)}
 
 
-def test_the_asset_events_that_a_failed_promote_had_taken_are_not_lost(shop):
+@pytest.mark.parametrize("mode, task, then", [("tasks", "promote", "next"), ("single", "run", "clear")])
+@pytest.mark.parametrize("end", ["killed", "marked"])
+def test_the_asset_events_of_a_task_that_does_not_succeed_are_not_lost(shop, mode, task, then, end):
+    run = shop.start(4, mode=mode)
+
+    def interrupt(*_):
+        run.instances[task].state = "failed"
+        if end == "killed":
+            raise OSError("killed")
+
+    # A process that is killed can give nothing back.
+    helpless = mock.patch("airflow_provider_mesh.core.api.give_back") if end == "killed" else nullcontext()
+    with mock.patch("airflow_provider_mesh.plugin.store.save_run_state", interrupt), helpless:
+        run.execute(until="report" if mode == "tasks" else "assets")
+    run.assets.clear()
+    run.execute()
+    later = shop.dag(4) if then == "next" else run.clear().execute()
+    assert {name: spans for name, (spans, _) in emitted(later).items()} == {"s.a": days(3), "s.b": days(3)}
+
+
+def test_a_green_promote_that_is_marked_failed_repeats_no_asset_event(shop):
     run = shop.start(4).execute(until="report")
     assert not run.mark("promote", "failed").execute().ok
-    assert emitted(run.clear(only_failed=True).execute(), since=2) == {"s.a": (days(3), 1), "s.b": (days(3), 1)}
+    assert (run.clear(only_failed=True).execute().ok, len(run.assets)) == (True, 2)
+
+
+def test_a_single_task_whose_last_try_fails_early_leaves_its_asset_events_for_the_next_run(shop):
+    shop.daily("c", "error('no luck')")
+    run = shop.start(4, mode="single", default_args={"retries": 1})
+    load = api.load_project
+    with mock.patch.object(api, "load_project", side_effect=[load(api.load_config(shop.folder)), OSError("gone")]):
+        assert (run.execute().ok, run.assets) == (False, [])
+    assert emitted(shop.dag(4, mode="single")) == {"s.a": (days(3), 1), "s.b": (days(3), 1)}
+
+
+def test_a_task_that_fails_before_it_recomputes_makes_the_run_red(shop, server):
+    run = shop.dag(4)
+    with mock.patch.object(api.RunContext, "open", side_effect=OSError("connection refused")):
+        run.clear("s.a").execute(until="promote")
+    assert (run.execute().ok, heard(server)) == (False, ["run_failure"])
+
+
+def test_a_change_that_is_not_published_as_the_files_have_moved_on_is_red(shop, server):
+    put(shop, 1, -1)
+    shop.daily("a", "v * 10", more=POSITIVE)
+    run = shop.dag(3)
+    put(shop, 1, 1)
+    shop.daily("c")
+    assert not run.clear(only_failed=True).execute().ok
+    assert "clear `plan`" in said(server)
+    assert (run.clear("plan").execute().ok, shop.values("s.b"), heard(server)[-1]) == (True, [10, 20], "recovered")
+
+
+@pytest.mark.parametrize("how", ["single", "no task yet", "marked"])
+def test_a_new_file_that_does_not_load_fails_the_run_that_has_no_red_task_for_it(shop, server, how):
+    early = shop.start(4)
+    shop.model("c", "SELEC (")
+    if how == "marked":
+        run = shop.dag(4).mark("s.c", "success")
+    else:
+        run = early if how == "no task yet" else shop.start(4, mode="single")
+    assert (run.execute().ok, "models/c.sql" in said(server), shop.values("s.b")) == (False, True, [1, 2, 3])
+    assert shop.dag(4, dag_id="other", select="s.a", mode="single").ok
+
+
+@pytest.mark.parametrize("kind", ["VIEW", "FULL"])
+def test_accept_does_not_cover_a_failure_that_came_after_it_was_pressed(bare_shop, kind):
+    shop = bare_shop
+    shop.model("seen", "FROM raw.events WHERE id < 10", kind, POSITIVE)
+    shop.daily("b", source="s.seen")
+    shop.dag(3)
+    put(shop, 3, -1)
+    shop.dag(4)
+    accept = shop.start(4.1, run_type="manual", conf={"accept": "s.seen"})
+    shop.sql("UPDATE raw.events SET v = -9")
+    shop.trigger(4.2)
+    assert (accept.execute(now=at(4.3)).ok, shop.values("s.b")) == (False, [1, 2])
+
+
+def test_other_keys_in_the_conf_are_left_alone_and_a_mistake_that_nobody_watches_is_alerted(shop, server):
+    assert shop.trigger(3, mode="full", state="x", send=True).ok
+    assert not shop.dag(3, run_type="operator_triggered", conf={"select": "s.gone"}).ok
+    assert heard(server) == ["run_failure"]
+
+
+def test_text_that_python_cannot_parse_is_a_value_too(bare_shop, server):
+    bare_shop.sql("CREATE TABLE raw.cells AS SELECT '{ann' || 'secret@x.org: ' AS cell")
+    code = "ast.literal_eval(context.fetchdf('FROM raw.cells').cell[0])"
+    model = f"@model('s.p', kind='FULL', columns={{'x': 'int'}})\ndef execute(context, **_):\n    {code}\n"
+    bare_shop.write({"models/p.py": f"import ast\nfrom sqlmesh import model\n{model}"})
+    run = bare_shop.dag(3)
+    assert "SyntaxError" in said(server)
+    assert "annsecret" not in str([run.log, server.posts[0].json, [task.xcoms for task in run.instances.values()]])
 
 
 def test_a_task_that_is_marked_failed_stops_what_is_below_it(shop, server):
@@ -200,6 +293,7 @@ def test_a_second_accept_does_not_let_through_a_batch_that_nobody_saw(bare_shop)
         ({"select": "s.a, x.*", "start": date(1)}, "no model matches 'x.*'"),
         ({"select": "s.aa"}, "Did you mean 's.a'?"),
         ({"selct": "s.a"}, "no field 'selct'. Did you mean 'select'?"),
+        ({"start_date": date(1)}, "no field 'start_date'. Did you mean 'start'?"),
         ({"select": 3}, "must be a model's name"),
         ({"start": "2024-13-01"}, "is not a time"),
         ({"start": date(2), "end": date(1)}, "is not before the end"),

@@ -24,6 +24,11 @@ class AuditResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sample: tuple[dict[str, str | None], ...] = ()
     error: str = ""
 
+    @property
+    def findings(self) -> tuple[int, list[str]]:
+        """What it found, as far as two failures can be told apart by that."""
+        return self.rows, sorted(self.digests)
+
     def __str__(self) -> str:
         noun = "row" if self.rows == 1 else "rows"
         outcome = f"failed: {self.error}" if self.error else f"found {self.rows:,} bad {noun}"

@@ -88,7 +88,10 @@ def may_quote_rows(error: BaseException) -> bool:
     """Tells whether an exception's text may hold values. Those about code, SQL, a signal or Airflow itself do not."""
     if _is_from_driver(error):
         return is_about_data(error)
-    if isinstance(error, ImportError | SyntaxError | NameError | AttributeError):
+    if isinstance(error, SyntaxError):
+        # Text that `eval` or `ast.literal_eval` was given has a made-up file name, such as `<unknown>`.
+        return (error.filename or "<").startswith("<")
+    if isinstance(error, ImportError | NameError | AttributeError):
         return False
     if isinstance(error, TypeError) and _WRONG_CALL.match(str(error)):
         return False

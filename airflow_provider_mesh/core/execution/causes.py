@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from airflow_provider_mesh.core.alerts.events import Failure
 from airflow_provider_mesh.core.common import row_values, secrets
-from airflow_provider_mesh.core.common.error_words import may_quote_rows, without_values
+from airflow_provider_mesh.core.common.error_words import HIDDEN, may_quote_rows, without_values
 from airflow_provider_mesh.core.common.errors import MeshError, PythonError
 
 
@@ -15,6 +15,8 @@ def failure_of(subject: str, error: BaseException) -> Failure:
         if not isinstance(link, MeshError) and may_quote_rows(link):
             for text in (_summary(link), *map(str, getattr(link, "__notes__", ()))):
                 row_values.choose(text, without_values(text, link))
+            if isinstance(link, SyntaxError) and link.text:
+                row_values.choose(link.text.strip(), HIDDEN)
     cause = secrets.mask(str(error) if isinstance(error, MeshError) else _summary(error))
     trace = secrets.mask("".join(traceback.format_exception(error)))
     if not row_values.are_shown():

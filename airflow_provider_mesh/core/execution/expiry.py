@@ -3,7 +3,8 @@
 If a source keeps 30 days, restating January in June would replace January's rows with none.
 """
 
-from msgspec.structs import replace
+import time
+
 from sqlglot import exp
 
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
@@ -164,7 +165,7 @@ def check_rebuild(context: RunContext, name: str) -> list[AuditResult]:
     if results or graph.table_state(name).is_held_for_expiry:
         others = [result for result in graph.table_state(name).failing if result.key != EXPIRY]
         with context.session.store.update():
-            graph.amend(name, lambda old: replace(old, failing=(*others, *results)))
+            graph.amend(name, lambda old: old.with_failing([*others, *results], int(time.time())))
             # The next try then finds out whether the source's rows are back.
             mark_stale(graph.state, graph.version(name), spans if results else ())
     return results

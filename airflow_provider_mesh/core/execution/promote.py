@@ -31,6 +31,11 @@ from airflow_provider_mesh.core.warehouse.base import PATIENCE_SECONDS, Busy, is
 
 _ANOTHER_FAILED = "another model failed"
 _STALE = "another plan changed the environment while this one ran, so nothing was published. Plan again."
+_OLD_FILES = Failure(
+    subject="promote",
+    cause="The run's change is not published, as the project's files have changed since its plan.",
+    next_step="Trigger a new run, or clear `plan` with what is downstream.",
+)
 
 
 class Promotion(Struct, kw_only=True, omit_defaults=True):
@@ -95,7 +100,7 @@ def promote(
     session.run_hooks("after_all", graph.environment, graph.run.now, session.state.environment(graph.environment).views)
     session.store.preload()
     failed |= {outcome.model for outcome in outcomes if outcome.failed}
-    stopped = published.held_up_by(failed)
+    stopped = published.held_up_by(failed & published.snapshots.keys())
     writable = [name for name in published.order if published.includes(name) and published.may_write(name)]
     reasons = {name: reason for name in writable if (reason := waiting.reason(published, name)) and name not in stopped}
     going = [name for name in published.order if published.includes(name) and name not in stopped]
@@ -125,7 +130,10 @@ def _publish_what_passed(
     planned = session.state.snapshots(graph.run.snapshots_id)
     changed = {name for name in planned.keys() | graph.live.keys() if planned.get(name) != graph.live.get(name)}
     if graph.is_superseded or files_are_old:
-        return Promotion(stale=bool(changed) and graph.run.snapshots_id != graph.run.base)
+        is_stale = bool(changed) and graph.run.snapshots_id != graph.run.base
+        # A later plan has replaced this one's change. Later files alone have not, so it is still owed.
+        owed = [Outcome(model="promote", failures=(_OLD_FILES,))] if is_stale and not graph.is_superseded else []
+        return Promotion(stale=is_stale, outcomes=tuple(owed))
     outcomes: list[Outcome] = []
 
     def withheld() -> dict[str, str]:

@@ -22,6 +22,8 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     awaits_audit: bool = False
     """True if a batch is held, or an audit has yet to run."""
     blocked_by: tuple[str, ...] = ()
+    was_stopped: bool = False
+    """True if its task was interrupted: by a person, a timeout or a kill."""
 
     @property
     def failed(self) -> bool:

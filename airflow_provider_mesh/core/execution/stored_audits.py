@@ -1,5 +1,6 @@
 """Audits rows that are visible already: those of a view, of a source, or of batches that have committed."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -36,11 +37,11 @@ def check_stored_rows(
         for audit in audits:
             for span in due[audit.label] if audit.key not in found else ():
                 old = waivers.spend(old, span, [audit.key])
+        others = (result for result in old.failing if result.key not in keys)
         return replace(
-            old,
+            old.with_failing([*others, *sorted(failing, key=str)], int(time.time())),
             audited=tuple(sorted({*old.audited, *keys})),
             unchecked={key: spans for key, spans in old.unchecked.items() if key not in keys} | still_due,
-            failing=(*(result for result in old.failing if result.key not in keys), *sorted(failing, key=str)),
             passed_in=graph.run.id if is_cleared else "" if still_due else old.passed_in,
         )
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.common.environments import PROD
 from airflow_provider_mesh.core.common.errors import MeshError
-from airflow_provider_mesh.core.common.time.spans import ALWAYS, LATEST
+from airflow_provider_mesh.core.common.time.spans import ALWAYS, DAY, LATEST
 from airflow_provider_mesh.core.planning.request import Request, RequestError, blamed_on_request
 from airflow_provider_mesh.core.state.model_graph import ModelGraph
 from airflow_provider_mesh.core.state.records import Acceptance, Run, Snapshot, Snapshots, TableState
@@ -67,7 +67,8 @@ def accept_as_asked(graph: ModelGraph, request: Request) -> list[str]:
     """Accepts what was held when a run was asked for, and returns notes for its plan. Asking twice does no harm."""
     with blamed_on_request():
         chosen = sorted(graph.select(request.accept))
-    earlier = [(name, acceptance) for name in chosen for acceptance in graph.table_state(name).accepted[-1:]]
+    latest = [(name, acceptance) for name in chosen for acceptance in graph.table_state(name).accepted[-1:]]
+    earlier = [(name, acceptance) for name, acceptance in latest if acceptance.at > request.accept_as_of - DAY]
     if accepted := _accept(graph, chosen, request.user, int(request.clock), request.accept_as_of):
         return [f"{request.user} accepts that in {name} {result}." for name in accepted for result in accepted[name]]
     if earlier:
@@ -84,9 +85,7 @@ def _accept(
     for snapshots in (graph.snapshots, _on_copies(graph.state, graph.snapshots, chosen)):
         candidate = ModelGraph(graph.state, snapshots, graph.environment)
         for name in filter(snapshots.__contains__, chosen):
-            unseen = [
-                result for hold in candidate.table_state(name).holds if hold.since > as_of for result in hold.results
-            ]
+            unseen = candidate.table_state(name).failed_after(as_of)
             if results := tuple(result for result in blockers(candidate, name) if result not in unseen):
                 accepting = partial(_with_accepted, results=results, user=user, at=at, environment=graph.environment)
                 candidate.amend(name, accepting)

@@ -101,7 +101,7 @@ class HeldBatch(Record, frozen=True, kw_only=True):
 
     def fails_as(self, span: Span | None, results: Iterable[AuditResult]) -> bool:
         """Tells whether these are its failures over again. A whole table gives no span."""
-        before, now = ({(result.key, result.rows) for result in found} for found in (self.results, results))
+        before, now = ({result.key: result.findings for result in found} for found in (self.results, results))
         return before == now and span in (None, self.span)
 
 
@@ -164,6 +164,8 @@ class TableState(Record, frozen=True, kw_only=True):
     """By audit, the batches that its sensor has yet to pass."""
     failing: tuple[AuditResult, ...] = ()
     """The audits that its stored rows are known to fail."""
+    failing_since: dict[str, int] = {}
+    """For each of those, when it first failed in just this way."""
     passed_in: str = ""
     """For a view or a source: the latest run in which all of its blocking audits passed."""
     restated_at: int = 0
@@ -193,6 +195,20 @@ class TableState(Record, frozen=True, kw_only=True):
         if model.can_replay or self.reset or not self.stale:
             return table
         return replace(table, stale=(), holds=tuple(hold for hold in self.holds if hold.span.start >= self.end))
+
+    def with_failing(self, results: Iterable[AuditResult], now: int) -> "TableState":
+        """Returns this state with these as the failures of its stored rows."""
+        failing, before = tuple(results), {result.key: result.findings for result in self.failing}
+        since = {
+            result.key: self.failing_since.get(result.key, 0) if before.get(result.key) == result.findings else now
+            for result in failing
+        }
+        return replace(self, failing=failing, failing_since=since)
+
+    def failed_after(self, moment: int) -> list[AuditResult]:
+        """Returns the failures that nobody can have seen by that moment."""
+        held = [result for hold in self.holds if hold.since > moment for result in hold.results]
+        return held + [result for result in self.failing if self.failing_since.get(result.key, 0) > moment]
 
     def emptied(self) -> "TableState":
         """Returns this state marked so that the next batch starts from an empty table."""
