@@ -162,7 +162,8 @@ class TaskInstance:
         return {self.run.run_id: {task_id: states[task_id] for task_id in task_ids or states if task_id in states}}
 
     def get_dagrun_state(self, dag_id, run_id):
-        return self.run.scheduler.runs[dag_id, run_id].state
+        # One that this scheduler does not know belongs to another process.
+        return getattr(self.run.scheduler.runs.get((dag_id, run_id)), "state", "running")
 
     def get_first_reschedule_date(self, context):
         # A sensor measures its wait against the real time.
