@@ -14,9 +14,10 @@ from airflow.sdk import Context
 from airflow_provider_mesh.compat import attempt_of, timetable_setting
 from airflow_provider_mesh.core.common.environments import Policy
 from airflow_provider_mesh.core.common.errors import did_you_mean
-from airflow_provider_mesh.core.common.time.cron import latest_tick
+from airflow_provider_mesh.core.common.log import log
+from airflow_provider_mesh.core.common.time.cron import latest_tick, next_tick
 from airflow_provider_mesh.core.common.time.moments import read_inclusive_window
-from airflow_provider_mesh.core.common.time.spans import Span
+from airflow_provider_mesh.core.common.time.spans import DAY, Span
 from airflow_provider_mesh.core.planning.request import (
     Deploy,
     RepeatLatest,
@@ -87,13 +88,15 @@ def _backfilled(context: Context, until: int) -> Span | None:
     run = context["dag_run"]
     if run.data_interval_start and (start := int(run.data_interval_start.timestamp())) < until - 1:
         return Span(start, until)
-    # A plain cron gives each run an empty interval. It stands for the time since the tick before.
+    # A plain cron gives each run an empty interval. The DAG's other tasks take that for the time since the tick before,
+    # and whoever typed the date for the time after it.
     timetable = context["dag"].timetable
     if isinstance(cron := timetable_setting(timetable, "expression"), str):
         zone = timetable_setting(timetable, "timezone") or "UTC"
-        return Span(latest_tick(cron, getattr(zone, "name", str(zone)), until - 1), until)
+        name = getattr(zone, "name", str(zone))
+        return Span(latest_tick(cron, name, until - 1), next_tick(cron, name, until))
     delta = timetable_setting(timetable, "delta")
-    return Span(until - int(delta.total_seconds()), until) if isinstance(delta, timedelta) else None
+    return Span(until - (step := int(delta.total_seconds())), until + step) if isinstance(delta, timedelta) else None
 
 
 def _named_by_trigger(context: Context, until: int) -> Span | None:
@@ -104,13 +107,15 @@ def _named_by_trigger(context: Context, until: int) -> Span | None:
     date, asked_at = int(run.logical_date.timestamp()), int(run.run_after.timestamp())
     if isinstance(timetable, MeshTimetable):
         is_given, of_run = interval not in map(timetable.last_interval, (date, asked_at)), None
+        present = timetable.last_interval(asked_at).end
     else:
         # An interval that Airflow has inferred for now is the latest of its length.
         is_given, of_run = asked_at - interval.end >= interval.end - interval.start, _backfilled(context, until)
+        present = asked_at // DAY * DAY
     if is_given and interval.start < interval.end:
         return interval
     named = named_by_date(date, date)
-    return (of_run or named) if named.end <= asked_at and asked_at - date > _STILL_NOW else None
+    return (of_run or named) if named.end <= asked_at and date < min(present, asked_at - _STILL_NOW) else None
 
 
 def _form(context: Context, spec: ProjectSpec) -> Mapping[str, Any]:
@@ -124,6 +129,7 @@ def _form(context: Context, spec: ProjectSpec) -> Mapping[str, Any]:
         is_near = key.lower() in _NEAR_MISSES or difflib.get_close_matches(key, ("select", "accept"), cutoff=0.8)
         if spec.group_id or is_near:
             raise RequestError(f"the trigger has no field '{key}'. {did_you_mean(key, _FIELDS)}")
+        log.warning("The trigger's '%s' has no effect on the models. Their fields are %s.", key, ", ".join(_FIELDS))
     return given if spec.group_id else {name: given.get(name, context["params"].get(name)) for name in _FIELDS}
 
 

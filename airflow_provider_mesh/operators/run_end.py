@@ -5,14 +5,19 @@ whichever task comes last does what they would have done. All of it follows from
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from airflow.sdk import Context
+from msgspec.structs import replace
 
 from airflow_provider_mesh.compat import AirflowException, AirflowTaskTimeout, fails_for_good
+from airflow_provider_mesh.core.common.errors import MeshError
+from airflow_provider_mesh.core.common.time.spans import EARLIEST, LATEST
 from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.report import failures_of, run_endings
 from airflow_provider_mesh.core.execution.results import Outcome
+from airflow_provider_mesh.core.planning.request import Restatement
+from airflow_provider_mesh.dag.run_request import request_of
 from airflow_provider_mesh.notifications.callbacks import note_group_passed, reporter_for, send_events
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.promotion import Emits, give_back_assets, promote_run
@@ -65,11 +70,14 @@ def report_run(
     promoted: Promoted | None,
 ) -> list[str]:
     """Queues the alerts that end the run, and saves its failures for the Models page. Returns what has failed."""
+    built = [f"{len(promoted.built)} built"] if promoted else []
+    if not planned:
+        outcomes = [_with_lost_request(task, context, outcome) for outcome in outcomes]
     tried_models, promoted = planned is not None, promoted or Promoted(withheld=planned.changes if planned else ())
     outcomes = [*outcomes, *promoted.failed, *promoted.passed, *promoted.outcomes]
     reporter, failures = reporter_for(task.spec, context), failures_of(outcomes)
     failed = list(dict.fromkeys(failure.subject for failure in failures))
-    summary = f"{len(promoted.built)} built" + (f", {len(failed)} failed" if failed else "")
+    summary = ", ".join([*built, *([f"{len(failed)} failed"] if failed else [])])
     if not planned or planned.has_targets:
         withheld = bool(planned and planned.changes and promoted.withheld)
         published = len(promoted.published)
@@ -86,6 +94,22 @@ def report_run(
     return failed
 
 
+def _with_lost_request(task: MeshOperator, context: Context, outcome: Outcome) -> Outcome:
+    """Adds to the failure of a backfill that has made no plan that no later run will make up for it."""
+    asked = None
+    with suppress(MeshError):
+        asked = request_of(context, task.spec).restatement
+    if not isinstance(asked, Restatement):
+        return outcome
+    window = "" if EARLIEST in asked.span or LATEST in asked.span else f" of {asked.span}"
+    words = f"This run's backfill{window} is not done, and no other run will do it: clear this one."
+    failures = (
+        failure if failure.is_mistake else replace(failure, cause=f"{failure.cause}\n{words}")
+        for failure in outcome.failures
+    )
+    return replace(outcome, failures=tuple(failures))
+
+
 def _end_if_last(task: MeshOperator, context: Context, state: str, skipping: Collection[str]) -> None:
     if not times_cleared(context) and task.subject != "promote":
         return
@@ -94,4 +118,5 @@ def _end_if_last(task: MeshOperator, context: Context, state: str, skipping: Col
     if tasks.comes_last(task.task_id, skipping):
         task.log.info("`report` was not cleared with this task, so the run is ended here. Its colour stays as it was.")
         end_run(task, context, tasks, "always" if state == "success" else "never")
+        task.events[:] = [replace(event, stays_red=tasks.state_of("report") == "failed") for event in task.events]
         send_events(context)

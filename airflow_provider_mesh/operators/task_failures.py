@@ -116,7 +116,7 @@ def _described(tasks: RunTasks, task_id: str, outcome: Outcome, graph: "api.Star
             failure,
             owner=failure.owner or node.owner or None,
             tags=node.tags,
-            span=failure.span or (hull(due) if due and not failure.audit else None),
+            span=failure.span or (hull(due) if due and not (failure.audit or failure.is_of_change) else None),
         )
         for failure in outcome.failures
     )

@@ -112,12 +112,15 @@ class Story:
             "s.total": rows["s.total"] == [sum(rows["s.b"])],
         }
         assert min(rows["s.a"] + rows["s.b"]) > 0, "a bad row is visible"
+        was_open = set(self.alerted)
         self._check_alerts(rows)
         events = Counter(self.stage.asset_events())
         self.unannounced |= {name for name in MODELS if rows[name] != self.rows[name]}
         self.unannounced -= set(events - self.events)
         self.rows, self.events = rows, events
-        if has_reported and state == "failed":
+        if not has_reported:
+            assert ("run", None) not in self.alerted - was_open, "a `report` that has not run is said to be killed"
+        elif state == "failed":
             assert self.alerted, "the run is red, and no failure is open"
             self.checked["red"] += 1
         if has_reported and run == self.runs[-1]:

@@ -123,6 +123,53 @@ def test_a_task_that_is_cleared_alone_ends_the_run_itself(shop, server):
     assert (heard(server), shop.values("s.b")) == (["audit_failure", "recovered"], [1, 2, 3])
 
 
+def test_a_red_run_that_is_mended_without_its_report_is_not_alerted_again(shop, server):
+    put(shop, 3, 0)
+    run = shop.dag(4)
+    put(shop, 3, 3)
+    run.clear("s.a", downstream=False).execute(now=at(6))
+    assert (run.states["report"], shop.values("s.b")) == ("failed", [1, 2, 3])
+    assert heard(server) == ["run_failure", "recovered"]
+
+
+def test_taking_back_an_edit_of_an_audit_ends_its_failure(shop, server):
+    shop.daily("a", FAILS_ON_ZERO, more=POSITIVE.replace(":= 0", ":= 2"))
+    assert not shop.dag(3).ok
+    assert "These rows are stored already" in said(server)
+    shop.daily("a", FAILS_ON_ZERO, more=POSITIVE)
+    assert shop.dag(3).ok
+    put(shop, 3, -1)
+    assert (shop.dag(4).ok, heard(server)) == (False, ["audit_failure", "recovered", "audit_failure"])
+
+
+def test_a_second_held_batch_is_alerted_too(shop, server):
+    shop.dag(5)
+    for day in (3, 1):
+        put(shop, day, -1)
+        assert not shop.trigger(5, start=date(day), end=date(day)).ok
+    assert [post.json["failures"][0]["interval"] for post in server.posts] == [date(3), date(1)]
+
+
+@pytest.mark.parametrize("mode", ["tasks", "single"])
+def test_a_backfill_that_makes_no_plan_says_that_it_is_still_to_do(shop, server, mode):
+    assert not shop.backfill(3, days(1), mode=mode, assets="marts.*").ok
+    assert "This run's backfill of 2024-01-01 is not done" in said(server)
+
+
+def test_a_backfill_on_a_plain_cron_covers_the_day_that_is_named(shop):
+    shop.dag(9)
+    shop.sql("UPDATE raw.events SET v = 100")
+    assert shop.backfill(9, (at(5), at(5)), schedule="@daily").ok
+    assert shop.values("s.b WHERE v = 100", "id") == [4, 5]
+
+
+def test_a_whole_table_that_is_built_twice_is_announced_with_its_rows_once(shop):
+    shop.model("total", "SELECT SUM(v) AS v FROM s.b")
+    shop.dag(3)
+    (shop.folder / "models/b.sql").unlink()
+    assert emitted(shop.dag(4))["s.total"] == (None, 1)
+
+
 def test_an_old_run_neither_repeats_its_failure_nor_its_asset_events(shop, server):
     put(shop, 3, 0)
     red = shop.dag(4)
@@ -348,6 +395,7 @@ def test_a_backfill_leaves_a_seed_alone_and_keeps_to_its_window(bare_shop):
         pytest.param(12.5, None, [12], id="a time"),
         pytest.param(20, days(11, 13), [11, 12, 13], id="an interval"),
         pytest.param(20, None, [19], id="today"),
+        pytest.param(20.25, None, [19], id="earlier today"),
     ],
 )
 def test_a_trigger_for_the_past_recomputes_it_and_history_does_not_grow(bare_shop, logical_date, interval, recomputed):

@@ -127,6 +127,8 @@ class Event(Struct, frozen=True, kw_only=True, omit_defaults=True):
     passed_audits: tuple[tuple[str, str], ...] = ()
     """Likewise, each (model, audit) that was evaluated and passed."""
     open: OpenFailures = OpenFailures()
+    stays_red: bool = False
+    """True if Airflow will call the run failed whatever this says, as its red `report` was not cleared."""
 
 
 class Alert(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -82,6 +82,9 @@ class Incidents:
         elif at - incident.seen > timedelta(days=1):
             incident.seen = at
         if failure.span and not (incident.failure.span and intersect([incident.failure.span], [failure.span])):
+            if failure.owed and incident.failure.owed and incident.failure.span:
+                # Another batch is stopped, and the last alert names the wrong one.
+                incident.sent_at.clear()
             incident.failure = replace(incident.failure, span=failure.span, owed=failure.owed)
         self._touched[key] = incident
 

@@ -86,6 +86,9 @@ def _headline(event: Event) -> str:
         return "Daily digest"
     step, _, outcome = event.kind.partition("_")
     words = f"{step.capitalize()} {_VERBS.get(outcome, '')}".strip()
+    if event.kind == "accepted" and event.failures:
+        # Accepted or withdrawn.
+        words = event.failures[0].resolution.partition(" ")[0]
     names = [_name(failure) if step in ("audit", "accepted") else failure.subject for failure in event.failures]
     return f"{words}: {_listed(list(dict.fromkeys(names)), 2)}" if names else words
 

@@ -225,7 +225,8 @@ def _mark_run(records: AlertRecords, event: Event) -> None:
     that callback has come, as it would otherwise look like a new failure.
     """
     run, now = short_hash(event.run_id), int(event.at.timestamp())
-    if event.kind in _RUN_FAILURES and not records.under(f"verdict.{run}"):
+    is_red = event.kind in _RUN_FAILURES or event.stays_red
+    if is_red and not records.under(f"verdict.{run}"):
         records.set(f"verdict.{run}.{now}", _AWAITED)
     if event.kind in ("run_start", "run_end", *_RUN_FAILURES):
         for key in records.under("verdict"):
@@ -234,7 +235,7 @@ def _mark_run(records: AlertRecords, event: Event) -> None:
             if marked_run != run:
                 if age > _MARK_KEPT:
                     records.delete(key)
-            elif event.kind not in _RUN_FAILURES:
+            elif not is_red:
                 if age < _CALLBACK_DELAY and records.get(key, str) != _CAME:
                     records.set(key, _OVERTAKEN)
                 else:

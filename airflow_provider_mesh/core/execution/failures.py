@@ -18,7 +18,9 @@ def model_failure(context: RunContext, name: str, error: Exception, span: Span |
     graph = context.graph
     model = graph.model(name) if name in graph.snapshots else None
     fix = "Fix the cause and clear the red task. An edit to a file takes effect in the next run."
-    if graph.run.files and name not in graph.run.files and name in graph.live and name not in graph.run.refused:
+    if name in graph.refused:
+        fix = "Fix the cause and trigger a new run, or wait for the next."
+    elif graph.run.files and name not in graph.run.files and name in graph.live:
         fix = f"Its file is gone, but it is still published. Run {_command(context, 'plan')} to remove it."
     return replace(
         failure_of(name, explain_failure(context.binder(), name, error)),
@@ -84,10 +86,15 @@ def _next_step(context: RunContext, name: str, result: AuditResult) -> str:
         steps.append("The change was tried on a copy, and prod's table is as it was.")
     elif name in graph.live and not graph.is_live(name):
         steps.append("This is the new version, which is not published.")
-    if result.sample and any(result in hold.results for hold in graph.table_state(name).holds):
+    is_held = any(result in hold.results for hold in graph.table_state(name).holds)
+    if result.sample and is_held:
         show = _command(context, "status --show-sample")
         steps.append(f"The batch was rolled back, so its SQL finds nothing now: {show} has rows.")
-    steps.append(f"Fix the source and {'clear the red task' if graph.run.policy is Policy.AUTOMATIC else 'run again'}.")
+    if is_held or graph.is_trial or not graph.model(name).kind.stores_rows:
+        again = "clear the red task" if graph.run.policy is Policy.AUTOMATIC else "run again"
+        steps.append(f"Fix the source and {again}.")
+    else:
+        steps.append("These rows are stored already. Fix the source, backfill their days, and run again.")
     form = ", or name it in the trigger form" if graph.run.policy is Policy.AUTOMATIC else ""
     steps.append(f"To publish it as it is, run {_command(context, f'accept {name}')}{form}.")
     return " ".join(steps)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from airflow_provider_mesh.core.alerts.events import Accepted, OpenFailures
-from airflow_provider_mesh.core.audits.results import EXPIRY
+from airflow_provider_mesh.core.audits.results import EXPIRY, AuditResult
 from airflow_provider_mesh.core.common.time.spans import ALWAYS, Span, Spans
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.execution.started_run import StartedRun
@@ -21,9 +21,7 @@ def open_failures(graph: StartedRun) -> OpenFailures:
     for name in sorted(graph.snapshots.keys() & graph.wanted.keys()):
         if spans := _missing(graph, name, furthest):
             missing[name] = spans
-        own = {audit.key for audit in graph.model(name).audits}
-        results = [*blockers(graph, name), *(result for result in graph.table_state(name).failing if result.key in own)]
-        failing += [(name, result.audit) for result in results]
+        failing += [(name, result.audit) for result in _failing(graph, name)]
         accepted += accepted_of(graph, name)
     live, runs = graph.state.published(graph.environment), _planning(graph)
     planned = [graph.state.snapshots(run.snapshots_id) for run in runs if run.snapshots_id != run.base]
@@ -46,7 +44,7 @@ def passing(graph: StartedRun, finished: Iterable[str]) -> tuple[Outcome, ...]:
     """Returns an outcome for each of these finished models, with the audits that its rows are not known to fail."""
     outcomes = []
     for name in finished:
-        failing = {result.audit for result in (*blockers(graph, name), *graph.table_state(name).failing)}
+        failing = {result.audit for result in _failing(graph, name)}
         labels = (EXPIRY, *(audit.label for audit in graph.model(name).audits))
         outcomes.append(Outcome(model=name, passed_audits=tuple(label for label in labels if label not in failing)))
     return tuple(outcomes)
@@ -59,6 +57,12 @@ def accepted_of(graph: ModelGraph, name: str, run_id: str = "") -> tuple[Accepte
         for acceptance in graph.table_state(name).accepted
         if acceptance.spent and run_id in ("", acceptance.run)
     )
+
+
+def _failing(graph: ModelGraph, name: str) -> list[AuditResult]:
+    """Returns the failures of the model's audits. The table may also have those of an audit's unpublished edit."""
+    own = {audit.key for audit in graph.model(name).audits}
+    return [*blockers(graph, name), *(result for result in graph.table_state(name).failing if result.key in own)]
 
 
 def _missing(graph: StartedRun, name: str, furthest: Run) -> Spans:

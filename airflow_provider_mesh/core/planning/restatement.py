@@ -37,7 +37,8 @@ def _require_history(graph: RunGraph, models: Iterable[str], window: Span) -> No
     lives: list[Span] = []
     for name in models:
         if (model := graph.model(name)).windowed:
-            due = Span(graph.wanted[name].start, min(graph.now, end_of(model, graph.now)))
+            ended = graph.now if model.allow_partials else model.unit.floor(graph.now)
+            due = Span(graph.wanted[name].start, min(ended, end_of(model, graph.now)))
             lives += union([due], graph.table_state(name).loaded)
     if lives and not intersect(lives, [window]):
         start, end = hull(union(lives))

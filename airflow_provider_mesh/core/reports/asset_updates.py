@@ -92,6 +92,8 @@ def _record_batches(
             spans = graph.table_state(name).loaded if is_new_table else new.built
             update = AssetUpdate(spans=spans if graph.model(name).windowed else (), rows=new.rows)
             update += _pending_update(last, emitter) or AssetUpdate()
+            if batches and graph.model(name).kind.replaces_table:
+                update = replace(update, rows=batches[-1].row_count)
             builds[name] = replace(
                 last, run=run.id, at=int(time.time()), totals=done, is_late=name in late, update=update
             )
