@@ -59,7 +59,7 @@ def test_one_task_on_an_asset_and_a_connection_with_a_dag_that_waits_for_it(airf
     assert airflow.asset_events(run).keys() == {"mesh://fed/prod/shop.sales", "mesh://fed/prod/shop.total"}
     assert airflow.wait_for_run(waiter).state == "success"
     broken = airflow.get("/mesh/dags/fed/model", name="shop.broken").json()
-    assert (broken["result"], broken["log"].rpartition("/")[2]) == ("failed", "run")
+    assert (broken["result"], broken["logs"]["shop.broken"].rpartition("/")[2]) == ("failed", "run")
     assert "no luck" in broken["errors"][0]["cause"]
 
     # A run that fails before it plans leaves on the page what is known of the models.

@@ -37,3 +37,43 @@ def test_a_first_run_builds_history_and_a_bad_batch_is_held_and_mailed(airflow, 
     assert outcome.state == "failed"
     assert "accepted_range" in site.wait_for_mail()
     assert site.sql("SELECT MIN(amount) FROM shop.sales") == [(10,)]
+
+
+HOST = """
+    from airflow.sdk import DAG, task
+
+    from airflow_provider_mesh import MeshTaskGroup
+
+    with DAG("first_host", is_paused_upon_creation=False):
+
+        @task
+        def export():
+            raise OSError("not the project's fault")
+
+        MeshTaskGroup(project="first_host") >> export()
+"""
+
+
+def test_a_task_group_recovers_by_clearing_what_failed_and_is_silent_when_its_host_fails(airflow, new_site):
+    site = new_site("first_host")
+    site.configure(posted="run_failure, recovered")
+    site.write(MODELS)
+    site.sql(f"{SOURCE}; UPDATE raw.sales SET amount = -10")
+    site.deploy(source=HOST)
+    run, _ = site.trigger()
+    site.wait_for_post("run_failure")
+
+    site.sql("UPDATE raw.sales SET amount = 10")
+    airflow.api("POST", f"{run.path}/clear", {"dry_run": False, "only_failed": True})
+    site.wait_for_post("recovered")
+    outcome = airflow.wait_for_run(run)
+    assert (outcome.tasks("failed"), outcome.tries["mesh.promote"]) == (["export"], 1)
+    assert (site.sql("FROM shop.total"), len(airflow.asset_events(run))) == ([(80,)], 2)
+
+    def parser_log():
+        return "".join(log.read_text() for log in (airflow.home / "logs/dag_processor").glob("2*/*/first_host.py.log"))
+
+    airflow.wait_until(lambda: parser_log().count("Executing on_failure dag callback") == 2, "the DAG's callback")
+    airflow.reparse(site.dag_id)
+    assert [post.json["event"] for post in site.webhook.posts] == ["run_failure", "recovered"]
+    assert "Callback failed" not in parser_log()
