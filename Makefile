@@ -27,8 +27,9 @@ demo-break: $(VENV)/.installed-demo ## Send a bad batch to the running demo
 demo-fix: $(VENV)/.installed-demo ## Repair the source and clear the red sensor
 	@$(BIN)/python -u -m demo fix
 
+# One worker more than there are cores in CI, as the one with the real Airflow mostly waits.
 test: lint programs ## Run every check and every test
-	$(PYTEST)
+	$(PYTEST) -n 3
 
 test-lowest: $(LOWEST_VENV)/.installed ## Run the scenarios and a real DAG on the lowest supported versions
 	$(LOWEST_VENV)/bin/python -m tests.install.bounds

@@ -93,7 +93,10 @@ class Stage:
         }
 
     def _process(self, task):
-        return next((process for process in self.airflow.processes() if process.pid == task["pid"]), None)
+        """Airflow may take a minute to reap a task that it has stopped."""
+        with suppress(psutil.NoSuchProcess):
+            own = (process for process in self.airflow.processes() if process.pid == task["pid"])
+            return next((process for process in own if process.status() != psutil.STATUS_ZOMBIE), None)
 
 
 def test_buttons_at_random(new_site):

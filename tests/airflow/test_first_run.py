@@ -1,5 +1,7 @@
 """The shortest way through a real Airflow. `make test-lowest` takes it on the oldest that is supported."""
 
+import time
+
 from tests.airflow.site import day, on_real_airflow
 
 pytestmark = on_real_airflow
@@ -74,6 +76,6 @@ def test_a_task_group_recovers_by_clearing_what_failed_and_is_silent_when_its_ho
         return "".join(log.read_text() for log in (airflow.home / "logs/dag_processor").glob("2*/*/first_host.py.log"))
 
     airflow.wait_until(lambda: parser_log().count("Executing on_failure dag callback") == 2, "the DAG's callback")
-    airflow.reparse(site.dag_id)
+    time.sleep(3)
     assert [post.json["event"] for post in site.webhook.posts] == ["run_failure", "recovered"]
     assert "Callback failed" not in parser_log()

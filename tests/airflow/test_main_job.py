@@ -184,8 +184,8 @@ def test_a_task_group_in_a_host_dag(airflow, new_site):
     assert site.trigger(fails=True)[1].state == "failed"
     assert "as load failed" in site.wait_for_post("run_failure")["message"]
 
-    # A plain cron's backfill is one run a tick, each with an empty interval (F6).
+    # A plain cron's backfill is one run a tick, each with an empty interval. The days named are included.
     site.sql("UPDATE raw.sales SET amount = 11")
     for run in airflow.backfill(site.dag_id, f"{day(6)}T00:00:00Z", f"{day(5)}T00:00:00Z"):
         assert airflow.wait_for_run(run).state == "success"
-    assert totals(site) == dict.fromkeys(range(1, 9), 10) | {6: 11, 7: 11}
+    assert totals(site) == dict.fromkeys(range(1, 9), 10) | {5: 11, 6: 11, 7: 11}

@@ -16,8 +16,9 @@ ON_AIRFLOW = """
     from airflow.dag_processing.dagbag import DagBag
 
     bag = DagBag({dags!r})
-    now = pendulum.parse({date!r})
-    run = bag.dags["x"].test(logical_date=now, run_after=now, run_conf={conf!r})
+    date, conf = pendulum.parse({date!r}), {conf!r}
+    # An acceptance covers what was held when it was asked for, by the real clock.
+    run = bag.dags["x"].test(logical_date=date, run_after=None if "accept" in conf else date, run_conf=conf)
     with open({result!r}, "w") as file:
         json.dump([run.state == "success", {{ti.task_id: ti.state for ti in run.get_task_instances()}}], file)
 """
@@ -33,7 +34,7 @@ def story(shop):
     yield 4, {"select": "s.a"}
     shop.daily("b", "v * 10", "s.a")
     shop.daily("broken", "('x' || v)::INT")
-    yield 4, {"accept": "s.a"}
+    yield 4, {"accept": "s.a", "start": date(3), "end": date(3)}
 
 
 @pytest.mark.slow

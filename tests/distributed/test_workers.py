@@ -82,7 +82,7 @@ def test_the_models_page_shows_what_a_worker_held_and_its_buttons_mend_it(cluste
         return cluster.wait_for_run(page.confirm(verb, "till")).state
 
     warehouse.execute(
-        f"CREATE TABLE feed AS SELECT DATE '{day(0)}' - n AS day, 10 AS amount FROM generate_series(1, 3) n"
+        f"CREATE TABLE public.feed AS SELECT DATE '{day(0)}' - n AS day, 10 AS amount FROM generate_series(1, 3) n"
     )
     query = "SELECT day, amount FROM public.feed WHERE day BETWEEN @start_date AND @end_date -- In euros"
     kind = "INCREMENTAL_BY_TIME_RANGE (time_column day), audits (accepted_range(column := amount, min_v := 0))"

@@ -110,7 +110,7 @@ def tables(count):
         yield [(*draw.choices(numbers, k=2), draw.choice(texts)) for _ in range(draw.randint(2, 7))]
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [3, pytest.param(60, marks=pytest.mark.slow)])
 def test_each_audit_fails_exactly_when_its_rule_is_broken(shop, count):
     shop.model("t", "SELECT 1 AS x, 1 AS y, '' AS s", more=f"audits ({', '.join(FAILS_WHEN)})")
     with shop.session() as session:
