@@ -142,6 +142,15 @@ def test_taking_back_an_edit_of_an_audit_ends_its_failure(shop, server):
     assert (shop.dag(4).ok, heard(server)) == (False, ["audit_failure", "recovered", "audit_failure"])
 
 
+def test_removing_an_audit_that_fails_is_no_recovery_and_its_return_is_alerted(shop, server):
+    put(shop, 3, -1)
+    shop.dag(4)
+    shop.daily("a", FAILS_ON_ZERO)
+    assert (shop.dag(4).ok, heard(server)) == (True, ["audit_failure"])
+    shop.daily("a", FAILS_ON_ZERO, more=POSITIVE)
+    assert (shop.dag(4).ok, heard(server)) == (False, ["audit_failure"] * 2)
+
+
 def test_a_second_held_batch_is_alerted_too(shop, server):
     shop.dag(5)
     for day in (3, 1):

@@ -108,7 +108,9 @@ class Incidents:
             failure = incident.failure
             identity = failure.subject, failure.audit
             goes_on = identity in still_failing or (failure.is_of_change and failure.subject in event.open.changes)
-            if not goes_on and (over := _ended(incident, event, has_passed=identity in passed)):
+            if not goes_on and _lost_its_audit(failure, event):
+                self._over.add(key)
+            elif not goes_on and (over := _ended(incident, event, has_passed=identity in passed)):
                 ended.append(over)
                 self._over.add(key)
             elif event.at - incident.seen > FORGOTTEN_AFTER:
@@ -131,6 +133,12 @@ class Incidents:
         published = _key(failure, failure.subject)
         is_own = failure.is_of_change and failure.blocking and not self._records.get(published, Incident)
         return _key(failure, f"a change to {failure.subject}") if is_own else published
+
+
+def _lost_its_audit(failure: Failure, event: Event) -> bool:
+    """Tells whether a published audit was removed. That is no recovery, as the rows that failed it may stay."""
+    was_withheld = failure.is_of_change and failure.blocking
+    return failure.subject in (event.open.models or ()) and not (event.open.knows(failure) or was_withheld)
 
 
 def _ended(incident: Incident, event: Event, *, has_passed: bool) -> Incident | None:
