@@ -10,8 +10,17 @@ def failures_have_a_cause(record, turn):
     yield verdict("no_traceback", "", "Traceback (most recent call last)" not in turn.output, last_words)
     record.troubled |= "source_expired" in turn.output and any(_outlived_its_input(record, turn))
     lacks_rows = turn.precedes_loader and "number_of_rows" in turn.output
-    if not (record.troubled or lacks_rows):
+    if not (record.troubled or lacks_rows or _misses_history(record, turn)):
         yield verdict("nothing_fails_without_cause", "", turn.ok, last_words)
+
+
+def _misses_history(record, turn):
+    """A restatement is refused if its window is before the start of each model that it names, or is not over."""
+    if "nothing to recompute in that window" not in turn.output:
+        return False
+    start, end = turn.window
+    named = [model for name, model in record.code.items() if name in turn.recomputes and model.kind in WINDOWED]
+    return all(end <= times.moment(model.start) or start >= times.floor(record.now, model.cron) for model in named)
 
 
 def _outlived_its_input(record, turn):
