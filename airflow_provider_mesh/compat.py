@@ -63,12 +63,16 @@ def attempt_of(context: "Context") -> int:
     return int((context["ti"].max_tries or 0) - (context["task"].retries or 0))
 
 
+def has_retries(context: "Context") -> bool:
+    """Tells whether Airflow would try the running task again after an ordinary error."""
+    return bool(context["ti"].try_number <= (context["ti"].max_tries or 0))
+
+
 def fails_for_good(error: BaseException, context: "Context") -> bool:
     """Tells whether an error leaves the running task red, and not skipped, rescheduled or up for a retry."""
     if isinstance(error, AirflowSkipException | AirflowRescheduleException):
         return False
-    ti = context["ti"]
-    return isinstance(error, AirflowFailException | AirflowSensorTimeout) or ti.try_number > (ti.max_tries or 0)
+    return isinstance(error, AirflowFailException | AirflowSensorTimeout) or not has_retries(context)
 
 
 def set_upstream(task: "BaseOperator", upstream: Sequence["BaseOperator"]) -> None:

@@ -8,6 +8,7 @@ from airflow_provider_mesh.compat import (
     AirflowFailException,
     AirflowSkipException,
     AirflowTaskTimeout,
+    has_retries,
 )
 from airflow_provider_mesh.core.execution.report import failures_of
 from airflow_provider_mesh.core.execution.results import Outcome
@@ -27,8 +28,6 @@ class MeshProjectOperator(MeshPlanOperator):
     def execute(self, context: Context) -> None:
         from airflow_provider_mesh.core import api
 
-        ti = context["ti"]
-        has_retries = ti.try_number <= (ti.max_tries or 0)
         extras: assets.Extras = {}
         own_outcome = Outcome(model=self.subject)
         try:
@@ -38,21 +37,21 @@ class MeshProjectOperator(MeshPlanOperator):
                 outcomes += refusals(self.spec, api.RunContext.open(session, plan.run.id), outcomes)
                 promotion = replace(promotion, outcomes=tuple(outcomes))
                 promoted = log_promotion(self, context, session, promotion)
-                will_retry = has_retries and any(outcome.failed for outcome in outcomes)
+                will_retry = has_retries(context) and any(outcome.failed for outcome in outcomes)
                 extras = record_builds(self, context, session, promotion, will_emit=not will_retry)
         except (AirflowException, AirflowTaskTimeout):
             if not (failed := xcoms.pull(context, self.task_id, xcoms.OUTCOME, Outcome)):
                 raise
             own_outcome, promoted = failed, None
         failures = failures_of([own_outcome, *(promoted.outcomes if promoted else ())])
-        if any(not failure.is_mistake for failure in failures) and has_retries:
+        if any(not failure.is_mistake for failure in failures) and has_retries(context):
             raise AirflowException("Something failed. The next try resumes where this one stopped.")
         planned = xcoms.pull(context, self.task_id, xcoms.PLANNED, xcoms.Planned)
         if subjects := report_run(self, context, [own_outcome], planned, promoted):
             xcoms.push(context, _UNSENT, extras)
             raise AirflowFailException(f"Failed: {', '.join(subjects)}")
         assets.emit(context, self.spec, extras)
-        self.skip(ti, [self.dag.get_task(self.spec.steps["assets"])])
+        self.skip(context["ti"], [self.dag.get_task(self.spec.steps["assets"])])
 
 
 class MeshAssetsOperator(MeshOperator):

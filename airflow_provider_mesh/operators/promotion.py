@@ -89,7 +89,7 @@ def log_promotion(
     reporter = reporter_for(task.spec, context)
     # `promote` stays green whatever it finds, so the link goes to the task that turns red.
     red_task = task.spec.steps["report"] if task.subject == "promote" else task.task_id
-    outcomes = tuple(outcome.with_log_url(f"{reporter.url}/tasks/{red_task}") for outcome in promotion.outcomes)
+    outcomes = tuple(outcome.with_log_url(reporter.log_url(red_task)) for outcome in promotion.outcomes)
     for outcome in outcomes:
         task.events += reporter.audits(outcome)
         task.log_outcome(outcome)

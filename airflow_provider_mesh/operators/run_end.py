@@ -5,7 +5,7 @@ whichever task comes last does what they would have done. All of it follows from
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from airflow.sdk import Context
 from msgspec.structs import replace
@@ -71,8 +71,8 @@ def report_run(
 ) -> list[str]:
     """Queues the alerts that end the run, and saves its failures for the Models page. Returns what has failed."""
     built = [f"{len(promoted.built)} built"] if promoted else []
-    if not planned:
-        outcomes = [_with_lost_request(task, context, outcome) for outcome in outcomes]
+    if not planned and (backfill := _backfill_asked(task, context)):
+        outcomes = [_with_lost_backfill(outcome, backfill) for outcome in outcomes]
     tried_models, promoted = planned is not None, promoted or Promoted(withheld=planned.changes if planned else ())
     outcomes = [*outcomes, *promoted.failed, *promoted.passed, *promoted.outcomes]
     reporter, failures = reporter_for(task.spec, context), failures_of(outcomes)
@@ -94,13 +94,16 @@ def report_run(
     return failed
 
 
-def _with_lost_request(task: MeshOperator, context: Context, outcome: Outcome) -> Outcome:
-    """Adds to the failure of a backfill that has made no plan that no later run will make up for it."""
-    asked = None
-    with suppress(MeshError):
+def _backfill_asked(task: MeshOperator, context: Context) -> Restatement | None:
+    try:
         asked = request_of(context, task.spec).restatement
-    if not isinstance(asked, Restatement):
-        return outcome
+    except MeshError:
+        return None
+    return asked if isinstance(asked, Restatement) else None
+
+
+def _with_lost_backfill(outcome: Outcome, asked: Restatement) -> Outcome:
+    """Adds to the failure of a backfill that has made no plan that no later run will make up for it."""
     window = "" if EARLIEST in asked.span or LATEST in asked.span else f" of {asked.span}"
     words = f"This run's backfill{window} is not done, and no other run will do it: clear this one."
     failures = (

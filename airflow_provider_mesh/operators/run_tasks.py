@@ -79,4 +79,4 @@ class RunTasks:
 
     def log_url(self, task_id: str) -> str:
         """Returns the address of a task's log."""
-        return f"{reporter_for(self.spec, self.context).url}/tasks/{task_id}"
+        return reporter_for(self.spec, self.context).log_url(task_id)

@@ -50,7 +50,7 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         outcome = self._audit(context)
         xcoms.push(context, xcoms.OUTCOME, outcome)
         reporter = reporter_for(self.spec, context)
-        self.events[:] = reporter.audits(outcome.with_log_url(f"{reporter.url}/tasks/{self.task_id}"))
+        self.events[:] = reporter.audits(outcome.with_log_url(reporter.log_url(self.task_id)))
         self.log_outcome(outcome)
         if not outcome.failed:
             passed = ", ".join(outcome.passed_audits)

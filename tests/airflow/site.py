@@ -35,6 +35,20 @@ def day(ago):
     return datetime.now(UTC).date() - timedelta(days=ago)
 
 
+SALES_MODEL = """
+    MODEL (
+      name shop.sales,
+      kind INCREMENTAL_BY_TIME_RANGE (time_column day),
+      audits (accepted_range(column := amount, min_v := 0))
+    );
+    SELECT day, amount FROM raw.sales WHERE day BETWEEN @start_date AND @end_date
+"""
+SALES_SOURCE = f"""
+    CREATE SCHEMA raw;
+    CREATE TABLE raw.sales AS SELECT DATE '{day(0)}' - n::INT AS day, 10 AS amount FROM range(1, 9) AS days(n)
+"""
+
+
 class Site:
     def __init__(self, airflow, dag_id, mailbox, webhook):
         self.airflow, self.dag_id, self.mailbox, self.webhook = airflow, dag_id, mailbox, webhook

@@ -1,7 +1,6 @@
 """Airflow's buttons, pressed through its REST API on a real scheduler."""
 
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,6 +10,7 @@ import pytest
 
 from demo.client import AirflowError
 from tests.airflow.site import day, on_real_airflow
+from tests.conformance.player import MESH
 from tests.dag import buttons
 
 pytestmark = on_real_airflow
@@ -42,8 +42,7 @@ class Stage:
         return self.airflow.get(f"/api/v2/{run.path}/taskInstances/plan/xcomEntries/planned").is_success
 
     def is_behind(self):
-        mesh = [sys.executable, "-c", "import sys; from airflow_provider_mesh.cli import main; sys.exit(main())"]
-        status = subprocess.run([*mesh, "status"], cwd=self.site.root, capture_output=True, text=True, check=True)
+        status = subprocess.run([*MESH, "status"], cwd=self.site.root, capture_output=True, text=True, check=True)
         return "behind" in status.stdout or "held" in status.stdout
 
     def trigger(self):

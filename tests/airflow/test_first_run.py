@@ -2,32 +2,21 @@
 
 import time
 
-from tests.airflow.site import day, on_real_airflow
+from tests.airflow.site import SALES_MODEL, SALES_SOURCE, day, on_real_airflow
 
 pytestmark = on_real_airflow
 
 MODELS = {
-    "models/sales.sql": """
-        MODEL (
-          name shop.sales,
-          kind INCREMENTAL_BY_TIME_RANGE (time_column day),
-          audits (accepted_range(column := amount, min_v := 0))
-        );
-        SELECT day, amount FROM raw.sales WHERE day BETWEEN @start_date AND @end_date
-    """,
+    "models/sales.sql": SALES_MODEL,
     "models/total.sql": "MODEL (name shop.total, kind FULL); SELECT SUM(amount) AS amount FROM shop.sales",
 }
-SOURCE = f"""
-    CREATE SCHEMA raw;
-    CREATE TABLE raw.sales AS SELECT DATE '{day(0)}' - n::INT AS day, 10 AS amount FROM range(1, 9) AS days(n)
-"""
 
 
 def test_a_first_run_builds_history_and_a_bad_batch_is_held_and_mailed(airflow, new_site):
     site = new_site("first_run")
     site.configure(mailed="audit_failure")
     site.write(MODELS)
-    site.sql(SOURCE)
+    site.sql(SALES_SOURCE)
     site.deploy()
 
     outcome = airflow.wait_for_run(site.first_run())
@@ -60,7 +49,7 @@ def test_a_task_group_recovers_by_clearing_what_failed_and_is_silent_when_its_ho
     site = new_site("first_host")
     site.configure(posted="run_failure, recovered")
     site.write(MODELS)
-    site.sql(f"{SOURCE}; UPDATE raw.sales SET amount = -10")
+    site.sql(f"{SALES_SOURCE}; UPDATE raw.sales SET amount = -10")
     site.deploy(source=HOST)
     run, _ = site.trigger()
     site.wait_for_post("run_failure")

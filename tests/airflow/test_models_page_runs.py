@@ -4,19 +4,12 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.airflow.browser import visitors_of
-from tests.airflow.site import day, on_real_airflow
+from tests.airflow.site import SALES_MODEL, SALES_SOURCE, day, on_real_airflow
 
 pytestmark = on_real_airflow
 
 MODELS = {
-    "models/sales.sql": """
-        MODEL (
-          name shop.sales,
-          kind INCREMENTAL_BY_TIME_RANGE (time_column day),
-          audits (accepted_range(column := amount, min_v := 0))
-        );
-        SELECT day, amount FROM raw.sales WHERE day BETWEEN @start_date AND @end_date
-    """,
+    "models/sales.sql": SALES_MODEL,
     "models/daily.sql": """
         MODEL (name shop.daily, kind INCREMENTAL_BY_TIME_RANGE (time_column day));
         SELECT day, SUM(amount)::INT AS total FROM shop.sales WHERE day BETWEEN @start_date AND @end_date GROUP BY day
@@ -24,10 +17,6 @@ MODELS = {
     "models/visits.sql": "MODEL (name shop.visits, kind FULL); SELECT 1 AS id",
     "models/guests.sql": "MODEL (name shop.guests, kind VIEW); SELECT id FROM shop.visits",
 }
-SOURCES = f"""
-    CREATE SCHEMA raw;
-    CREATE TABLE raw.sales AS SELECT DATE '{day(0)}' - n::INT AS day, 10 AS amount FROM range(1, 9) AS days(n);
-"""
 DAGS = """
     from airflow.providers.standard.operators.empty import EmptyOperator
     from airflow.sdk import DAG
@@ -46,7 +35,7 @@ SALES, DAILY, VISITS, GUESTS = (f"mesh://page/prod/shop.{name}" for name in ("sa
 def site(airflow, new_shared_site):
     site = new_shared_site("page")
     site.write(MODELS)
-    site.sql(SOURCES)
+    site.sql(SALES_SOURCE)
     site.deploy(source=DAGS)
     assert airflow.wait_for_run(site.first_run()).state == "success"
     return site

@@ -49,7 +49,7 @@ def audit_failure(context: RunContext, name: str, result: AuditResult) -> Failur
         blocked=tuple(
             sorted(reader for reader in below if graph.includes(reader) and graph.model(reader).kind.has_relation)
         ),
-        next_step=_next_step(context, name, result),
+        next_step=_next_step(context, name, result, is_held=is_held),
         is_of_change=_is_of_change(graph, name),
         owed=_missing_intervals(graph, name) if is_held else (),
         audit=result.audit,
@@ -71,7 +71,7 @@ def _missing_intervals(graph: StartedRun, name: str) -> Spans:
     return intervals.gaps(table, ALWAYS) if graph.model(name).windowed else (Span(table.executed_at, LATEST),)
 
 
-def _next_step(context: RunContext, name: str, result: AuditResult) -> str:
+def _next_step(context: RunContext, name: str, result: AuditResult, *, is_held: bool) -> str:
     graph = context.graph
     if result.error and (
         broken := next((audit.at for audit in graph.model(name).audits if audit.key == result.key), None)
@@ -86,7 +86,6 @@ def _next_step(context: RunContext, name: str, result: AuditResult) -> str:
         steps.append("The change was tried on a copy, and prod's table is as it was.")
     elif name in graph.live and not graph.is_live(name):
         steps.append("This is the new version, which is not published.")
-    is_held = any(result in hold.results for hold in graph.table_state(name).holds)
     if result.sample and is_held:
         show = _command(context, "status --show-sample")
         steps.append(f"The batch was rolled back, so its SQL finds nothing now: {show} has rows.")

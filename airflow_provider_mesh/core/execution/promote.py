@@ -101,9 +101,9 @@ def promote(
     session.store.preload()
     failed |= {outcome.model for outcome in outcomes if outcome.failed}
     stopped = published.held_up_by(failed & published.snapshots.keys())
-    writable = [name for name in published.order if published.includes(name) and published.may_write(name)]
-    reasons = {name: reason for name in writable if (reason := waiting.reason(published, name)) and name not in stopped}
     going = [name for name in published.order if published.includes(name) and name not in stopped]
+    writable = filter(published.may_write, going)
+    reasons = {name: reason for name in writable if (reason := waiting.reason(published, name))}
     finished = [name for name in going if not (name in reasons or published.why_unfinished(name))]
     return replace(
         promotion,

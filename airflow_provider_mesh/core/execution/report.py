@@ -20,6 +20,10 @@ class Reporter:
     run_id: str
     url: str | None = None
 
+    def log_url(self, task_id: str) -> str:
+        """Returns the address of the log of one of a DAG run's tasks."""
+        return f"{self.url}/tasks/{task_id}"
+
     def event(self, kind: EventKind, summary: str = "", **details: Any) -> Event:
         """Returns an event of this run, dated now."""
         return Event(
