@@ -7,7 +7,8 @@ PARALLEL := -n 2 --dist loadgroup
 PYTEST := $(BIN)/pytest $(PARALLEL)
 LOWEST_TESTS ?= tests/airflow/test_first_run.py tests/conformance/test_scenarios.py::test_scenario \
 	tests/engine/test_time.py tests/project/test_own_dialect.py tests/project/test_window_use.py \
-	tests/install/test_misread_sql.py tests/alerts/test_channels.py::test_chat_services airflow_provider_mesh/core
+	tests/install/test_misread_sql.py tests/dag/test_stops.py::test_a_stop_waits_for_airflows_answer \
+	tests/alerts/test_channels.py::test_chat_services airflow_provider_mesh/core
 
 export PATH := $(BIN):$(PATH):$(abspath $(SERVERS))/chromium/bin
 # Playwright's own Node needs libatomic, which tests/programs.py unpacks with Chromium on a bare Debian.

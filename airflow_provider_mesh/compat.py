@@ -2,14 +2,17 @@
 
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import airflow
 from airflow.sdk.log import mask_logs
 
 IS_AIRFLOW_3_1 = airflow.__version__.startswith("3.1.")
+_SUPERVISOR_COMMS = "airflow.sdk.execution_time.comms"
 
 # Airflow 3.2 moved these to the task SDK. The common-compat provider that 3.1 pins is too old to bridge that.
 if TYPE_CHECKING or not IS_AIRFLOW_3_1:
@@ -73,6 +76,12 @@ def fails_for_good(error: BaseException, context: "Context") -> bool:
     if isinstance(error, AirflowSkipException | AirflowRescheduleException):
         return False
     return isinstance(error, AirflowFailException | AirflowSensorTimeout) or not has_retries(context)
+
+
+def open_request() -> FrameType | None:
+    """Returns the frame in which this thread is asking the task's supervisor for something, if it is."""
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    return next((frame for frame in reversed(frames) if frame.f_globals.get("__name__") == _SUPERVISOR_COMMS), None)
 
 
 def set_upstream(task: "BaseOperator", upstream: Sequence["BaseOperator"]) -> None:

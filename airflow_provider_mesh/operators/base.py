@@ -21,14 +21,11 @@ from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 from airflow_provider_mesh.operators import xcoms
 from airflow_provider_mesh.operators.run_tasks import task_states
+from airflow_provider_mesh.operators.stops import Stops, Terminated
 from airflow_provider_mesh.operators.task_failures import STOPPED_BY_HAND, stopped
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
-
-
-class Terminated(BaseException):
-    """The task got SIGTERM. That is no model's failure. Unlike Airflow's own exception, it leaves the retries."""
 
 
 class MeshOperator(BaseOperator):
@@ -44,10 +41,20 @@ class MeshOperator(BaseOperator):
         self.spec, self.subject = spec, subject
         self.events: list[Event] = []
         self._lineage: list[api.ColumnLineage] = []
-        self._is_working = False
+        self.stops = Stops()
         if self.sends_events:
             self.on_success_callback = [send_events, *self.on_success_callback]
             self.on_failure_callback = [send_events, *self.on_failure_callback]
+
+    def execute(self, context: Context) -> None:
+        # A try runs on a shallow copy of the task, and must not inherit the stop of the try before it.
+        self.stops = Stops()
+        with self.stops.taking_timeout(self.execution_timeout):
+            self.do_work(context)
+
+    def do_work(self, context: Context) -> None:
+        """Does the task's job. A timeout or a SIGTERM ends it only where `stops` allows that."""
+        raise NotImplementedError
 
     def skip_if_host_skipped_plan(self, context: Context) -> None:
         """Skips this task if the DAG around its task group has skipped `plan`, as a branch may."""
@@ -56,19 +63,10 @@ class MeshOperator(BaseOperator):
             raise AirflowSkipException("The plan was skipped.")
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """Lets SIGTERM interrupt the block."""
-        self._is_working = True
-        try:
-            yield
-        finally:
-            self._is_working = False
-
-    @contextmanager
     def reporting_errors(self, context: Context) -> Iterator[None]:
         """Turns an error into a failed outcome in an XCom, as `report` cannot read this task's log, and fails."""
         try:
-            with self.working():
+            with self.stops.allowed():
                 yield
         except Terminated:
             is_by_hand = task_states(context, self.task_id).get(self.task_id) != "running"
@@ -95,8 +93,7 @@ class MeshOperator(BaseOperator):
 
     def on_kill(self) -> None:
         """Ends the work as Ctrl-C would, which cancels its queries. Airflow calls this from its SIGTERM handler."""
-        if self._is_working:
-            raise Terminated("the task was told to stop")
+        self.stops.ask(Terminated("the task was told to stop"))
 
     def collect_lineage(self, run: "api.RunContext", outcomes: Iterable[Outcome]) -> None:
         """Gathers lineage while the warehouse is open, if anyone listens. It never fails the task."""

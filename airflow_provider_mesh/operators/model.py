@@ -17,7 +17,7 @@ class MeshModelOperator(MeshOperator):
     template_fields_renderers = {"sql": "sql"}  # noqa: RUF012
     overwrite_rtif_after_execution = True
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         self.skip_if_host_skipped_plan(context)
         with ending_run_if_last(self, context):
             self._build(context)

@@ -27,7 +27,7 @@ class MeshPlanOperator(MeshOperator, SkipMixin):
 
     ui_color = "#dbeafe"
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         idle: list[str] = []
         with ending_run_if_last(self, context, skipping=idle):
             idle += self._idle_tasks(self.make_plan(context))

@@ -25,7 +25,7 @@ _UNSENT = "assets"
 class MeshProjectOperator(MeshPlanOperator):
     """Plans, builds, audits, promotes and reports in one task. A retry resumes where the last try stopped."""
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         from airflow_provider_mesh.core import api
 
         extras: assets.Extras = {}
@@ -60,7 +60,7 @@ class MeshAssetsOperator(MeshOperator):
     ui_color = "#dbeafe"
     sends_events = False
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         if not (extras := xcoms.pull(context, self.spec.steps["run"], _UNSENT, assets.Extras)):
             raise AirflowSkipException("No model has new rows to tell of.")
         assets.emit(context, self.spec, extras)

@@ -15,7 +15,7 @@ class MeshPromoteOperator(MeshOperator):
 
     ui_color = "#dbeafe"
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         tasks = RunTasks(self.spec, context)
         if not tasks.has_plan:
             raise AirflowSkipException("There is no plan to promote.")

@@ -123,19 +123,22 @@ def record_builds(
     built_here = {outcome.model for outcome in promotion.outcomes if outcome.built}
     others = session.state.runs_beside(run.graph.run).open
     abandoned = [other for other in others if other != run_key and _has_ended(context, other)]
+    # A stop from here on would lose the events that this task is about to take.
+    task.stops.hold()
     with session.store.update():
         last_builds, updates = api.close_run(run.graph, built_here, emitter if will_emit else None, abandoned)
     is_running = False
     try:
         store.save_run_state(task.spec, run, last_builds, promotion.withheld)
         task.collect_lineage(run, promotion.outcomes)
+        extras = assets.extras_of(task.spec, run, updates)
         # A task that was cleared or marked meanwhile may not have heard of it, and Airflow would drop its events.
         is_running = bool(updates) and task_states(context, task.task_id).get(task.task_id) == "running"
     finally:
         if updates and not is_running:
             with session.store.update() as state:
                 api.give_back(state, run.graph.run, emitter)
-    return assets.extras_of(task.spec, run, updates)
+    return extras
 
 
 def give_back_assets(task: MeshOperator, context: Context) -> None:

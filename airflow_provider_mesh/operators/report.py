@@ -13,7 +13,7 @@ class MeshReportOperator(MeshOperator):
 
     ui_color = "#dbeafe"
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         tasks = RunTasks(self.spec, context)
         if tasks.state_of("plan") == "skipped":
             raise AirflowSkipException("The plan was skipped.")

@@ -41,9 +41,9 @@ def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits)
     if not promoted or promoted.stamp != tasks.stamp:
         task.log.info("Tasks were cleared or marked, and `promote` has not run since. Doing its work here.")
         try:
-            with task.working():
+            with task.stops.allowed():
                 promoted = promote_run(task, context, tasks, emits)
-        except Exception as error:
+        except (Exception, AirflowTaskTimeout) as error:
             failed = Outcome(model="promote", failures=(failure_of("promote", error),))
             failed = failed.with_log_url(tasks.log_url(task.task_id))
             return report_run(task, context, [*failed_models(tasks, None, {}), failed], tasks.planned, None)

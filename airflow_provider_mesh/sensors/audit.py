@@ -34,11 +34,15 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
         super().__init__(timeout=timeout, mode=mode if timeout else "poke", **kwargs)
         self.audits, self.model_task_id = audits, model_task_id
 
-    def execute(self, context: Context) -> None:
+    def do_work(self, context: Context) -> None:
         with ending_run_if_last(self, context):
-            super().execute(context)
+            try:
+                BaseSensorOperator.execute(self, context)
+            finally:
+                self.stops.reset()
 
     def poke(self, context: Context) -> bool:
+        self.stops.hold()
         built = xcoms.pull(context, self.model_task_id, xcoms.OUTCOME, Outcome) if self.model_task_id else None
         if built and not (built.awaits_audit or built.failures):
             self.log_outcome(
@@ -63,6 +67,8 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
             raise AirflowFailException(cause)
         # Airflow calls no callback for a sensor that goes on waiting.
         send_events(context)
+        # The outcome is saved, so a stop need not wait for the next poke.
+        self.stops.allow()
         return False
 
     def _audit(self, context: Context) -> Outcome:

@@ -15,7 +15,7 @@ ENDLESS = {
     "models/slow.sql": "MODEL (name shop.slow, kind FULL); SELECT SUM(hash(n)) AS n FROM range(1e14::BIGINT) AS t(n)"
 }
 PYTHON_MODEL = """
-    import os, pathlib, signal, time
+    import os, pathlib, signal, sys, time
     from sqlmesh import model
 
     @model("shop.python", columns={{"n": "int"}})
@@ -25,6 +25,7 @@ PYTHON_MODEL = """
         return "SELECT 1 AS n"
 """
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
+ASKS_FOR_EVER = "while True: sys.modules['airflow.sdk'].Variable.get('absent', None)"
 RETRIES = "default_args={'retries': 1, 'retry_delay': timedelta(seconds=1)}"
 KILLS_REPORT = """
     import os, signal
@@ -67,6 +68,11 @@ CASES = {
     ),
     "single_timeout": Case(
         ENDLESS, ["AirflowTaskTimeout"], "mode='single', operator_args={'execution_timeout': timedelta(seconds=6)}"
+    ),
+    "timeout_in_request": Case(
+        python_model(ASKS_FOR_EVER),
+        ["execution_timeout of 0:00:04"],
+        "mode='single', operator_args={'execution_timeout': timedelta(seconds=4)}",
     ),
     "broken_file": Case({"models/a.sql": "MODEL (name shop.a, owner finance); SELEC ("}, ["Owner: finance"]),
     "run_timeout": Case(python_model("time.sleep(60)"), ["dagrun_timeout"], "dagrun_timeout=timedelta(seconds=10)"),

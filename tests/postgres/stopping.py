@@ -11,7 +11,8 @@ from tenacity import Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from tests.dag.driver import Scheduler  # isort: skip - it gives Airflow a home before importing it
 
-from airflow_provider_mesh.operators.base import MeshOperator, Terminated
+from airflow_provider_mesh.operators.base import MeshOperator
+from airflow_provider_mesh.operators.stops import Terminated
 
 
 def stopped_when(is_due, folder, mode):

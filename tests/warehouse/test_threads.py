@@ -12,8 +12,8 @@ import pytest
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.state.store import Store
 from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
-from airflow_provider_mesh.operators.base import Terminated
 from airflow_provider_mesh.operators.project import MeshProjectOperator
+from airflow_provider_mesh.operators.stops import Terminated
 from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
 from tests.engine.harness import IN_BATCH, Shop, by_time, date
 from tests.postgres.player import PostgresPlayer
