@@ -61,7 +61,7 @@ def request_of(context: Context, spec: ProjectSpec) -> Request:
     with blamed_on_request():
         window = read_inclusive_window(_text(form, "start"), _text(form, "end"), clock)
     select, is_backfill = _selectors(form, "select"), run.run_type == "backfill"
-    if span := window or (_backfilled(context, until) if is_backfill else _named_by_trigger(context, until)):
+    if span := window or (_backfilled(context, until) if is_backfill else _named_by_trigger(context)):
         is_one_tick = is_backfill and not window and not isinstance(context["dag"].timetable, MeshTimetable)
         return restating(request, Restatement(span, select, may_miss=is_one_tick), clock)
     moment = clock if is_backfill else min(_seconds(run.logical_date or run.run_after), clock)
@@ -99,7 +99,7 @@ def _backfilled(context: Context, until: int) -> Span | None:
     return Span(until - (step := int(delta.total_seconds())), until + step) if isinstance(delta, timedelta) else None
 
 
-def _named_by_trigger(context: Context, until: int) -> Span | None:
+def _named_by_trigger(context: Context) -> Span | None:
     """Returns the past that a person has named by a data interval or a logical date. None if they mean "now"."""
     run, timetable, interval = context["dag_run"], context["dag"].timetable, interval_of(context)
     if not run.logical_date:
@@ -110,7 +110,8 @@ def _named_by_trigger(context: Context, until: int) -> Span | None:
         present = timetable.last_interval(asked_at).end
     else:
         # An interval that Airflow has inferred for now is the latest of its length.
-        is_given, of_run = asked_at - interval.end >= interval.end - interval.start, _backfilled(context, until)
+        is_given = asked_at - interval.end >= interval.end - interval.start
+        of_run = interval if interval.start < interval.end else None
         present = asked_at // DAY * DAY
     if is_given and interval.start < interval.end:
         return interval

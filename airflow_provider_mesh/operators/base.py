@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from airflow.sdk import BaseOperator, Context
 
@@ -20,7 +20,7 @@ from airflow_provider_mesh.core.planning.request import RequestError
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 from airflow_provider_mesh.operators import xcoms
-from airflow_provider_mesh.operators.run_tasks import task_states
+from airflow_provider_mesh.operators.run_tasks import own_state, task_states
 from airflow_provider_mesh.operators.stops import Stops, Terminated
 from airflow_provider_mesh.operators.task_failures import STOPPED_BY_HAND, stopped
 
@@ -47,10 +47,14 @@ class MeshOperator(BaseOperator):
             self.on_failure_callback = [send_events, *self.on_failure_callback]
 
     def execute(self, context: Context) -> None:
-        # A try runs on a shallow copy of the task, and must not inherit the stop of the try before it.
-        self.stops = Stops()
         with self.stops.taking_timeout(self.execution_timeout):
             self.do_work(context)
+
+    def prepare_for_execution(self) -> Self:
+        """Returns the copy on which one try runs, which must not inherit the stop of the try before it."""
+        task = super().prepare_for_execution()
+        task.stops = Stops()
+        return task
 
     def do_work(self, context: Context) -> None:
         """Does the task's job. A timeout or a SIGTERM ends it only where `stops` allows that."""
@@ -69,7 +73,7 @@ class MeshOperator(BaseOperator):
             with self.stops.allowed():
                 yield
         except Terminated:
-            is_by_hand = task_states(context, self.task_id).get(self.task_id) != "running"
+            is_by_hand = own_state(context) != "running"
             cause = STOPPED_BY_HAND if is_by_hand else "The task was told to stop, as when its worker shuts down."
             self.log.error("%s The batch that was under way is rolled back.", cause)
             xcoms.push(context, xcoms.OUTCOME, stopped(self.subject, cause))

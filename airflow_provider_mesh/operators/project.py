@@ -18,6 +18,8 @@ from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.plan import MeshPlanOperator
 from airflow_provider_mesh.operators.promotion import log_promotion, record_builds, refusals
 from airflow_provider_mesh.operators.run_end import report_run
+from airflow_provider_mesh.operators.run_tasks import own_state
+from airflow_provider_mesh.operators.stops import Terminated
 
 _UNSENT = "assets"
 
@@ -39,7 +41,9 @@ class MeshProjectOperator(MeshPlanOperator):
                 promoted = log_promotion(self, context, session, promotion)
                 will_retry = has_retries(context) and any(outcome.failed for outcome in outcomes)
                 extras = record_builds(self, context, session, promotion, will_emit=not will_retry)
-        except (AirflowException, AirflowTaskTimeout):
+        except (AirflowException, AirflowTaskTimeout, Terminated) as error:
+            if isinstance(error, Terminated) and own_state(context) != "running":
+                raise
             if not (failed := xcoms.pull(context, self.task_id, xcoms.OUTCOME, Outcome)):
                 raise
             own_outcome, promoted = failed, None

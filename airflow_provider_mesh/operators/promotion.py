@@ -8,6 +8,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowRuntimeError
 from msgspec.structs import replace
 
+from airflow_provider_mesh.compat import AirflowTaskTimeout
 from airflow_provider_mesh.core.alerts.events import OpenFailures
 from airflow_provider_mesh.core.common.digests import digest
 from airflow_provider_mesh.core.execution.causes import failure_of
@@ -16,7 +17,7 @@ from airflow_provider_mesh.dag import assets
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import reporter_for
 from airflow_provider_mesh.operators.base import MeshOperator
-from airflow_provider_mesh.operators.run_tasks import RunTasks, task_states, times_cleared
+from airflow_provider_mesh.operators.run_tasks import RunTasks, own_state, times_cleared
 from airflow_provider_mesh.operators.task_failures import despite_mark, failed_models, marked_as_success
 from airflow_provider_mesh.operators.xcoms import Promoted
 from airflow_provider_mesh.plugin import store
@@ -123,17 +124,16 @@ def record_builds(
     built_here = {outcome.model for outcome in promotion.outcomes if outcome.built}
     others = session.state.runs_beside(run.graph.run).open
     abandoned = [other for other in others if other != run_key and _has_ended(context, other)]
-    # A stop from here on would lose the events that this task is about to take.
-    task.stops.hold()
-    with session.store.update():
-        last_builds, updates = api.close_run(run.graph, built_here, emitter if will_emit else None, abandoned)
+    updates: dict[str, api.AssetUpdate] = {}
     is_running = False
     try:
+        with session.store.update():
+            last_builds, updates = api.close_run(run.graph, built_here, emitter if will_emit else None, abandoned)
         store.save_run_state(task.spec, run, last_builds, promotion.withheld)
         task.collect_lineage(run, promotion.outcomes)
         extras = assets.extras_of(task.spec, run, updates)
         # A task that was cleared or marked meanwhile may not have heard of it, and Airflow would drop its events.
-        is_running = bool(updates) and task_states(context, task.task_id).get(task.task_id) == "running"
+        is_running = bool(updates) and own_state(context) == "running"
     finally:
         if updates and not is_running:
             with session.store.update() as state:
@@ -141,16 +141,16 @@ def record_builds(
     return extras
 
 
-def give_back_assets(task: MeshOperator, context: Context) -> None:
-    """Leaves for a later promotion the asset events that a `promote` which failed may have taken."""
+def give_back_assets(task: MeshOperator, context: Context, task_id: str) -> None:
+    """Leaves for a later promotion the asset events that a task may have taken before its promotion failed."""
     from airflow_provider_mesh.core import api
 
     run_key = task.spec.run_key(context["run_id"])
     try:
-        with task.spec.hook().session() as session, session.store.update() as state:
+        with task.stops.allowed(), task.spec.hook().session() as session, session.store.update() as state:
             if run := state.runs.get("", run_key):
-                api.give_back(state, run, _emitters(run_key, task.spec.steps["promote"]))
-    except Exception as error:
+                api.give_back(state, run, _emitters(run_key, task_id))
+    except (Exception, AirflowTaskTimeout) as error:
         task.log.warning("The state is out of reach: %s", failure_of(task.subject, error).cause)
 
 

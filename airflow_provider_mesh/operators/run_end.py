@@ -21,7 +21,8 @@ from airflow_provider_mesh.dag.run_request import request_of
 from airflow_provider_mesh.notifications.callbacks import note_group_passed, reporter_for, send_events
 from airflow_provider_mesh.operators.base import MeshOperator
 from airflow_provider_mesh.operators.promotion import Emits, give_back_assets, promote_run
-from airflow_provider_mesh.operators.run_tasks import RunTasks, times_cleared
+from airflow_provider_mesh.operators.run_tasks import RunTasks, own_state, times_cleared
+from airflow_provider_mesh.operators.stops import Terminated
 from airflow_provider_mesh.operators.task_failures import failed_models, failed_step
 from airflow_provider_mesh.operators.xcoms import PROMOTED, Planned, Promoted, pull
 from airflow_provider_mesh.plugin import store
@@ -31,22 +32,21 @@ def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits)
     """Reports how the run stands, after promoting it again if a task has changed since. Returns what has failed."""
     if not tasks.has_plan:
         return report_run(task, context, failed_step(tasks, "plan"), tasks.planned, None)
-    promoted = pull(context, task.spec.steps["promote"], PROMOTED, Promoted)
+    promote = task.spec.steps["promote"]
+    promoted = pull(context, promote, PROMOTED, Promoted)
     if tasks.state_of("promote") == "failed":
-        if not promoted:
-            give_back_assets(task, context)
-        return report_run(
-            task, context, [*failed_models(tasks, None, {}), *failed_step(tasks, "promote")], tasks.planned, None
-        )
+        return _end_unpromoted(task, context, tasks, failed_step(tasks, "promote"), None if promoted else promote)
     if not promoted or promoted.stamp != tasks.stamp:
         task.log.info("Tasks were cleared or marked, and `promote` has not run since. Doing its work here.")
         try:
             with task.stops.allowed():
                 promoted = promote_run(task, context, tasks, emits)
-        except (Exception, AirflowTaskTimeout) as error:
+        except (Exception, AirflowTaskTimeout, Terminated) as error:
+            if isinstance(error, Terminated) and not _ends_red(error, context):
+                raise
             failed = Outcome(model="promote", failures=(failure_of("promote", error),))
             failed = failed.with_log_url(tasks.log_url(task.task_id))
-            return report_run(task, context, [*failed_models(tasks, None, {}), failed], tasks.planned, None)
+            return _end_unpromoted(task, context, tasks, [failed], task.task_id)
     return report_run(task, context, [Outcome(model="promote")], tasks.planned, promoted)
 
 
@@ -55,11 +55,12 @@ def ending_run_if_last(task: MeshOperator, context: Context, skipping: Collectio
     """Ends the run after the block, if this task was run again and `report` was not. It is about to skip `skipping`."""
     try:
         yield
-    except (AirflowException, AirflowTaskTimeout) as error:
-        if fails_for_good(error, context):
-            _end_if_last(task, context, "failed", skipping)
+    except (AirflowException, AirflowTaskTimeout, Terminated) as error:
+        if _may_come_last(task, context) and _ends_red(error, context):
+            _end_if_last(task, context, error, skipping)
         raise
-    _end_if_last(task, context, "success", skipping)
+    if _may_come_last(task, context):
+        _end_if_last(task, context, None, skipping)
 
 
 def report_run(
@@ -113,13 +114,43 @@ def _with_lost_backfill(outcome: Outcome, asked: Restatement) -> Outcome:
     return replace(outcome, failures=tuple(failures))
 
 
-def _end_if_last(task: MeshOperator, context: Context, state: str, skipping: Collection[str]) -> None:
-    if not times_cleared(context) and task.subject != "promote":
-        return
+def _end_unpromoted(
+    task: MeshOperator, context: Context, tasks: RunTasks, steps: Sequence[Outcome], emitter: str | None
+) -> list[str]:
+    """Ends a run by what its tasks have left. `emitter` is a task that may have taken asset events before it failed."""
+    failed = report_run(task, context, [*failed_models(tasks, None, {}), *steps], tasks.planned, None)
+    if emitter:
+        # What made the promotion fail may keep the warehouse busy for long, and no alert waits for that.
+        _send(task, context, tasks)
+        give_back_assets(task, context, emitter)
+    return failed
+
+
+def _may_come_last(task: MeshOperator, context: Context) -> bool:
+    return bool(times_cleared(context)) or task.subject == "promote"
+
+
+def _ends_red(error: BaseException, context: Context) -> bool:
+    """Tells whether the error leaves the task red, in a run that nobody has ended by hand."""
+    if not isinstance(error, Terminated) or (state := own_state(context)) == "running":
+        return fails_for_good(error, context)
+    return state == "failed" and context["ti"].get_dagrun_state(context["dag"].dag_id, context["run_id"]) != "failed"
+
+
+def _end_if_last(task: MeshOperator, context: Context, error: BaseException | None, skipping: Collection[str]) -> None:
     tasks = RunTasks(task.spec, context)
-    tasks.states[task.task_id] = state
-    if tasks.comes_last(task.task_id, skipping):
-        task.log.info("`report` was not cleared with this task, so the run is ended here. Its colour stays as it was.")
-        end_run(task, context, tasks, "always" if state == "success" else "never")
-        task.events[:] = [replace(event, stays_red=tasks.state_of("report") == "failed") for event in task.events]
-        send_events(context)
+    tasks.states[task.task_id] = "failed" if error else "success"
+    if not tasks.comes_last(task.task_id, skipping):
+        return
+    task.log.info("`report` was not cleared with this task, so the run is ended here. Its colour stays as it was.")
+    if isinstance(error, Terminated) and task.task_id in task.spec.models:
+        # SIGKILL follows in seconds, which leaves no time to promote.
+        _end_unpromoted(task, context, tasks, [], None)
+    else:
+        end_run(task, context, tasks, "never" if error else "always")
+    _send(task, context, tasks)
+
+
+def _send(task: MeshOperator, context: Context, tasks: RunTasks) -> None:
+    task.events[:] = [replace(event, stays_red=tasks.state_of("report") == "failed") for event in task.events]
+    send_events(context)

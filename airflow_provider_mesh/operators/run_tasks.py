@@ -23,6 +23,12 @@ def task_states(context: Context, *task_ids: str) -> dict[str, str | None]:
     return dict(found.get(run_id, {}))
 
 
+def own_state(context: Context) -> str | None:
+    """Returns the state of the task that asks. It is not "running" if a person has cleared or marked it meanwhile."""
+    task_id = context["ti"].task_id
+    return task_states(context, task_id).get(task_id)
+
+
 def times_cleared(context: Context) -> int:
     """Returns how often some task of this run has been cleared."""
     return context["dag_run"].clear_number or 0

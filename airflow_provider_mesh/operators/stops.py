@@ -1,7 +1,8 @@
 """Lets a timeout or a SIGTERM end a task only where the task can still say why it ended.
 
-Both arrive as signals, at any line. In a request to Airflow's supervisor, an exception would leave the answer unread,
-and each later request would get the answer to the one before it.
+Both arrive as signals, at any line. All work on the warehouse is in an `allowed` block, and what lies between such
+blocks is short. Inside one, a stop still waits for a request to Airflow's supervisor: an exception would leave the
+answer unread, and each later request would get the answer to the one before it.
 """
 
 import signal
@@ -13,6 +14,9 @@ from datetime import timedelta
 from types import FrameType
 
 from airflow_provider_mesh.compat import AirflowTaskTimeout, open_request
+
+# Half of Airflow's default `killed_task_cleanup_time`, after which its supervisor ends a task that has timed out.
+_OVERTIME = timedelta(seconds=30)
 
 
 class Terminated(BaseException):
@@ -28,15 +32,20 @@ class Stops:
 
     @contextmanager
     def taking_timeout(self, timeout: timedelta | None) -> Iterator[None]:
-        """Handles, in Airflow's place, the alarm that it has set for the task's `execution_timeout`."""
+        """Handles the alarm that Airflow has set for the `execution_timeout`, and sets another for the cleanup."""
         if not timeout or threading.current_thread() is not threading.main_thread():
             yield
             return
-        cause = f"The task has passed its execution_timeout of {timeout}."
-        earlier = signal.signal(signal.SIGALRM, lambda *_: self.ask(AirflowTaskTimeout(cause)))
+
+        def ring(_number: int, _frame: FrameType | None) -> None:
+            signal.setitimer(signal.ITIMER_REAL, _OVERTIME.total_seconds())
+            self.ask(AirflowTaskTimeout(f"The task has passed its execution_timeout of {timeout}."))
+
+        earlier = signal.signal(signal.SIGALRM, ring)
         try:
             yield
         finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, earlier)
 
     def ask(self, stop: BaseException) -> None:
@@ -50,28 +59,30 @@ class Stops:
 
     @contextmanager
     def allowed(self) -> Iterator[None]:
-        """Lets a stop end the block, also one that came before it, or that something in it has swallowed."""
+        """Lets a stop end the block: also one that came before it, or that was swallowed or replaced in it."""
         try:
             self.allow()
             yield
-            if self._are_allowed:
-                self.allow()
+            self._raise_waiting()
+        except Exception:
+            self._raise_waiting()
+            raise
         finally:
             self.reset()
 
     def allow(self) -> None:
         """Raises the stop that is waiting, and later ones as they come."""
         self._are_allowed = True
-        if self._waiting:
-            raise self._waiting
-
-    def hold(self) -> None:
-        """Makes later stops wait. The rest of an `allowed` block then runs to its end."""
-        self._are_allowed = False
+        self._raise_waiting()
 
     def reset(self) -> None:
-        """Makes later stops wait, and forgets the one that has come."""
-        self._are_allowed, self._waiting = False, None
+        """Makes later stops wait, and forgets one that has been raised."""
+        if self._are_allowed:
+            self._are_allowed, self._waiting = False, None
+
+    def _raise_waiting(self) -> None:
+        if self._waiting:
+            raise self._waiting
 
 
 def _raise_on_return(frame: FrameType, error: BaseException) -> None:

@@ -42,7 +42,7 @@ class MeshAuditSensor(MeshOperator, BaseSensorOperator):
                 self.stops.reset()
 
     def poke(self, context: Context) -> bool:
-        self.stops.hold()
+        self.stops.reset()
         built = xcoms.pull(context, self.model_task_id, xcoms.OUTCOME, Outcome) if self.model_task_id else None
         if built and not (built.awaits_audit or built.failures):
             self.log_outcome(

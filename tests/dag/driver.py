@@ -11,7 +11,9 @@ import itertools
 import json
 import logging
 import os
+import signal
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -340,7 +342,9 @@ class Run:
         instance.state, instance.xcoms = "running", {}
         task = dag.get_task(instance.task_id).prepare_for_execution()
         context = self._context(dag) | {"task": task, "ti": instance, "task_instance": instance}
-        instance.state = self._call(task, instance, context)
+        with _handling_sigterm(task):
+            state = self._call(task, instance, context)
+        instance.state = state if instance.state == "running" else instance.state
         if instance.state == "success":
             self.assets += [
                 AssetEvent(event.dest_asset_key.uri, json.loads(json.dumps(event.extra)))
@@ -365,7 +369,10 @@ class Run:
             return "skipped"
         except AirflowRescheduleException:
             return "up_for_reschedule"
-        except (Exception, AirflowTaskTimeout) as error:
+        except BaseException as error:
+            # A test's own stand-in for a kill goes through, as Ctrl-C does.
+            if not isinstance(error, Exception | AirflowTaskTimeout) and type(error).__name__ != "Terminated":
+                raise
             is_airflows = type(error).__module__.startswith("airflow.")
             _task_log.error("Task failed: %s", error, exc_info=not is_airflows)
             is_final = isinstance(error, AirflowFailException | AirflowSensorTimeout)
@@ -393,6 +400,19 @@ class Run:
                 (dag.on_success_callback, "success") if self.ok else (dag.on_failure_callback, "task_failure")
             )
             _call_back(callbacks, self._context(dag) | {"reason": reason})
+
+
+@contextmanager
+def _handling_sigterm(task):
+    """Installs the handler that Airflow's task runner does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, lambda *_: task.on_kill())
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def _call_back(callbacks, context):

@@ -142,6 +142,13 @@ def test_taking_back_an_edit_of_an_audit_ends_its_failure(shop, server):
     assert (shop.dag(4).ok, heard(server)) == (False, ["audit_failure", "recovered", "audit_failure"])
 
 
+def test_removing_an_audit_that_a_change_fails_is_no_recovery(shop, server):
+    shop.daily("a", "-v", more=POSITIVE)
+    assert not shop.dag(3).ok
+    shop.daily("a", "-v")
+    assert (shop.dag(3).ok, shop.values("s.a"), heard(server)) == (True, [-2, -1], ["audit_failure"])
+
+
 def test_removing_an_audit_that_fails_is_no_recovery_and_its_return_is_alerted(shop, server):
     put(shop, 3, -1)
     shop.dag(4)
@@ -417,6 +424,14 @@ def test_a_trigger_for_the_past_recomputes_it_and_history_does_not_grow(bare_sho
     run.logical_date = pendulum.from_timestamp(at(logical_date))
     assert run.execute().ok
     assert (shop.values("s.a WHERE v = 0", "id"), shop.values("s.a", "MIN(id)")) == (recomputed, [10])
+
+
+def test_a_trigger_for_a_date_on_a_plain_cron_recomputes_that_day_alone(shop):
+    shop.dag(9)
+    shop.sql("UPDATE raw.events SET v = 100")
+    run = shop.start(9, run_type="manual", interval=(at(5), at(5)), schedule="@daily")
+    run.logical_date = pendulum.from_timestamp(at(5))
+    assert (run.execute().ok, shop.values("s.b WHERE v = 100", "id")) == (True, [5])
 
 
 @pytest.mark.parametrize("end, last", [("08:00", 8), ("08:30", 8), ("08:59:59.999", 8), ("06:00", 6)])

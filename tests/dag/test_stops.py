@@ -1,4 +1,4 @@
-"""A task's timeout is alerted as a timeout, at whatever line it comes."""
+"""A task's timeout or SIGTERM is alerted as what it is, at whatever line it comes, and loses no asset event."""
 
 import itertools
 import linecache
@@ -21,6 +21,10 @@ import tests.dag.driver  # noqa: F401  # isort: skip - it gives Airflow a home b
 from airflow.sdk.execution_time.comms import CommsDecoder, GetVariable
 
 from airflow_provider_mesh.compat import AirflowTaskTimeout
+from airflow_provider_mesh.core import api
+from airflow_provider_mesh.dag import assets
+from airflow_provider_mesh.hooks.mesh import MeshHook
+from airflow_provider_mesh.operators import stops as stops_module
 from airflow_provider_mesh.operators.stops import Stops
 from tests.alerts.support import heard
 from tests.dag.test_asset_updates import POSITIVE, emitted
@@ -67,11 +71,13 @@ def test_a_stop_waits_for_airflows_answer():
         assert comms.send(GetVariable(key="second")).value == "second"
 
 
-def test_a_stop_that_is_swallowed_still_ends_the_block():
+@pytest.mark.parametrize("instead", [lambda: None, lambda: 1 / 0], ids=["swallowed", "replaced"])
+def test_a_stop_that_is_caught_still_ends_the_block(instead):
     stops = Stops()
-    with pytest.raises(AirflowTaskTimeout), stops.taking_timeout(AN_HOUR), stops.allowed():  # noqa: SIM117
+    with pytest.raises(AirflowTaskTimeout), stops.taking_timeout(AN_HOUR), stops.allowed():
         with pytest.raises(AirflowTaskTimeout):
             signal.raise_signal(signal.SIGALRM)
+        instead()
 
 
 def lines_of_run(shop, day, mode, alarm_at=None):
@@ -124,3 +130,77 @@ def test_a_timeout_ends_a_sensor_between_its_pokes(shop, server):
         clock.sleep = lambda _: signal.raise_signal(signal.SIGALRM) or pytest.fail("it went on waiting")
         run.execute()
     assert (run.states["s.a-audits"], heard(server)) == ("failed", ["audit_failure"])
+
+
+def signal_in(owner, name, number=signal.SIGTERM, first=lambda: None):
+    """Has the signal come in the first call of that function."""
+    real, calls = getattr(owner, name), itertools.count()
+
+    def interrupted(*arguments, **named):
+        if not next(calls):
+            first()
+            signal.raise_signal(number)
+        return real(*arguments, **named)
+
+    return mock.patch.object(owner, name, interrupted)
+
+
+def said(server):
+    return [post.json["message"] for post in server.posts]
+
+
+@pytest.mark.parametrize("function", ["build", "promote"])
+@pytest.mark.parametrize("state, alerts", [("running", 1), ("failed", 1), (None, 0)], ids=["shutdown", "mark", "clear"])
+def test_sigterm_to_a_task_that_was_cleared_alone(shop, server, function, state, alerts):
+    run = shop.dag(3).clear("s.a", downstream=False)
+    with signal_in(api, function, first=lambda: setattr(run.instances["s.a"], "state", state)):
+        run.execute(until="s.a-audits")
+    assert ["stop" in message.lower() for message in said(server)] == [True] * alerts
+
+
+def test_sigterm_in_single_mode_is_alerted_with_its_cause(shop, server):
+    with signal_in(api, "run"):
+        assert not shop.dag(3, mode="single").ok
+    assert ["was told to stop" in message for message in said(server)] == [True]
+
+
+def test_sigterm_before_the_work_begins_stops_it(shop):
+    run = shop.start(3).execute(until="s.a")
+    with signal_in(Stops, "taking_timeout"):
+        run.execute()
+    assert (run.states["s.a"], shop.tables()) == ("failed", [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGALRM])
+@pytest.mark.parametrize("stands_in", [False, True], ids=["promote", "report"])
+def test_a_stop_after_the_asset_events_were_taken_loses_none(shop, number, stands_in):
+    run = shop.start(3, operator_args=LIMIT).execute(until="promote")
+    if stands_in:
+        run.mark("promote", "success")
+    with signal_in(assets, "emit", number):
+        assert not run.execute().ok
+    assert sorted([*emitted(run), *emitted(shop.dag(3))]) == ["s.a", "s.b"]
+
+
+def test_a_busy_warehouse_holds_up_neither_the_alert_nor_the_end_of_report(shop, server, monkeypatch):
+    def wait_for_warehouse(*_):
+        alerts_before.append(heard(server))
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        time.sleep(60)
+        pytest.fail("the timeout has not ended the wait")
+
+    shop.dag(2)
+    run, alerts_before = shop.start(3, operator_args=LIMIT).execute(until="promote"), []
+    monkeypatch.setattr(MeshHook, "session", wait_for_warehouse)
+    assert not run.execute().ok
+    assert (alerts_before, heard(server)) == ([[], ["run_failure"]], ["run_failure"])
+
+
+def test_what_follows_a_timeout_has_a_limit_too(monkeypatch):
+    monkeypatch.setattr(stops_module, "_OVERTIME", timedelta(seconds=0.2))
+    stops = Stops()
+    with stops.taking_timeout(AN_HOUR):
+        for work in (lambda: signal.raise_signal(signal.SIGALRM), lambda: time.sleep(60)):
+            with pytest.raises(AirflowTaskTimeout), stops.allowed():
+                work()
+    assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)

@@ -12,8 +12,6 @@ import pytest
 from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.core.state.store import Store
 from airflow_provider_mesh.core.warehouse.duckdb import IN_MEMORY
-from airflow_provider_mesh.operators.project import MeshProjectOperator
-from airflow_provider_mesh.operators.stops import Terminated
 from tests.conformance.player import DEFAULT_CONFIG, MESH, Player
 from tests.engine.harness import IN_BATCH, Shop, by_time, date
 from tests.postgres.player import PostgresPlayer
@@ -230,20 +228,10 @@ def test_a_task_that_airflow_stops_builds_nothing_more(tmp_path, monkeypatch):
     shop.write({"config.yaml": DEFAULT_CONFIG.replace("connection: {", "connection: {concurrent_tasks: 2, ")})
     for name in "ab":
         shop.model(name, "SELECT SUM(a.n * b.n % 7) AS v FROM range(999999) AS a(n), range(999999) AS b(n)")
-    run, load, tasks = shop.start(2, mode="single"), Writer.load, []
+    run, load = shop.start(2, mode="single"), Writer.load
     barrier = threading.Barrier(2, lambda: os.kill(os.getpid(), signal.SIGTERM), timeout=60)
-    execute = MeshProjectOperator.execute
-    monkeypatch.setattr(
-        MeshProjectOperator, "execute", lambda self, context: tasks.append(self) or execute(self, context)
-    )
     monkeypatch.setattr(Writer, "load", lambda self, span: (barrier.wait(), load(self, span))[1])
-    # The handler that Airflow's task runner installs.
-    earlier = signal.signal(signal.SIGTERM, lambda *_: tasks[0].on_kill())
-    try:
-        with pytest.raises(Terminated):
-            run.execute()
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    assert "The task was told to stop" in run.execute().causes
     assert not shop.tables()
 
 

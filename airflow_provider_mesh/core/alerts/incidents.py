@@ -136,9 +136,8 @@ class Incidents:
 
 
 def _lost_its_audit(failure: Failure, event: Event) -> bool:
-    """Tells whether a published audit was removed. That is no recovery, as the rows that failed it may stay."""
-    was_withheld = failure.is_of_change and failure.blocking
-    return failure.subject in (event.open.models or ()) and not (event.open.knows(failure) or was_withheld)
+    """Tells whether the audit was removed. That is no recovery, as the rows that failed it may now be published."""
+    return failure.subject in (event.open.models or ()) and not event.open.knows(failure)
 
 
 def _ended(incident: Incident, event: Event, *, has_passed: bool) -> Incident | None:
