@@ -19,5 +19,8 @@ class MeshPromoteOperator(MeshOperator):
         tasks = RunTasks(self.spec, context)
         if not tasks.has_plan:
             raise AirflowSkipException("There is no plan to promote.")
-        with ending_run_if_last(self, context), self.reporting_errors(context):
-            xcoms.push(context, xcoms.PROMOTED, promote_run(self, context, tasks, "always"))
+        with ending_run_if_last(self, context):
+            with self.reporting_errors(context):
+                promoted = promote_run(self, context, tasks, "always")
+            # `report` takes this as proof that the asset events went out, so no stop may follow it.
+            xcoms.push(context, xcoms.PROMOTED, promoted)

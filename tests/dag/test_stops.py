@@ -25,6 +25,7 @@ from airflow_provider_mesh.core import api
 from airflow_provider_mesh.dag import assets
 from airflow_provider_mesh.hooks.mesh import MeshHook
 from airflow_provider_mesh.operators import stops as stops_module
+from airflow_provider_mesh.operators import xcoms
 from airflow_provider_mesh.operators.stops import Stops
 from tests.alerts.support import heard
 from tests.dag.test_asset_updates import POSITIVE, emitted
@@ -180,6 +181,12 @@ def test_a_stop_after_the_asset_events_were_taken_loses_none(shop, number, stand
     with signal_in(assets, "emit", number):
         assert not run.execute().ok
     assert sorted([*emitted(run), *emitted(shop.dag(3))]) == ["s.a", "s.b"]
+
+
+def test_a_timeout_while_promote_leaves_its_result_lets_it_finish(shop):
+    run = shop.start(3, operator_args=LIMIT).execute(until="promote")
+    with signal_in(xcoms, "push", signal.SIGALRM):
+        assert (run.execute().ok, sorted(emitted(run))) == (True, ["s.a", "s.b"])
 
 
 def test_a_busy_warehouse_holds_up_neither_the_alert_nor_the_end_of_report(shop, server, monkeypatch):
