@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import closing
 from pathlib import Path
@@ -233,6 +234,20 @@ def test_a_task_that_airflow_stops_builds_nothing_more(tmp_path, monkeypatch):
     monkeypatch.setattr(Writer, "load", lambda self, span: (barrier.wait(), load(self, span))[1])
     assert "The task was told to stop" in run.execute().causes
     assert not shop.tables()
+
+
+def test_a_signal_that_python_has_handled_spares_the_next_query():
+    interval, earlier = sys.getswitchinterval(), signal.signal(signal.SIGALRM, lambda *_: None)
+    # So the thread that watches for signals gets its turn only when the query has begun.
+    sys.setswitchinterval(1)
+    try:
+        with closing(IN_MEMORY.open(Path())) as warehouse:
+            for _ in range(20):
+                signal.pthread_kill(threading.get_ident(), signal.SIGALRM)
+                assert warehouse.fetch("SELECT COUNT(*) FROM range(2000000) AS t(n) WHERE n % 2 = 0") == [(1000000,)]
+    finally:
+        sys.setswitchinterval(interval)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 def test_a_late_interruption_spares_the_rollback(monkeypatch):

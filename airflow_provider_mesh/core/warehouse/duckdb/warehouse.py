@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from copy import copy
 from pathlib import Path
@@ -30,7 +30,7 @@ from airflow_provider_mesh.core.warehouse.base import (
     WarehouseError,
 )
 from airflow_provider_mesh.core.warehouse.duckdb.settings import MEMORY, MOTHERDUCK, Attachment, DuckDBSettings
-from airflow_provider_mesh.core.warehouse.duckdb.signals import interrupting
+from airflow_provider_mesh.core.warehouse.duckdb.signals import Interrupter
 
 READER_PATIENCE_SECONDS = 1800
 _MANY_ROWS = 100_000
@@ -85,8 +85,7 @@ class DuckDB(Warehouse):
         self.address = connection.main.address
         self._resources = ExitStack()
         self._in_use = threading.RLock()
-        self._rolling_back = threading.Lock()
-        self._repeat_signal: Callable[[], None] = lambda: None
+        self._interrupter = Interrupter(self.interrupt)
         try:
             with self._translated():
                 self._open(connection, root, read_only)
@@ -105,7 +104,7 @@ class DuckDB(Warehouse):
         spill = f"{file}.tmp" if file else str(Path(tempfile.gettempdir(), f"mesh-{uuid.uuid4().hex}.tmp"))
         at_start = {"python_enable_replacements": False, "temp_directory": spill, **connection.extension_config}
         self._db = self._resources.enter_context(duckdb.connect(config=at_start))
-        self._repeat_signal = self._resources.enter_context(interrupting(self.interrupt))
+        self._resources.enter_context(self._interrupter.watching())
         own = {"file_search_path": str(root), "enable_progress_bar": False, "TimeZone": "UTC"}
         later = {
             name: value
@@ -161,9 +160,9 @@ class DuckDB(Warehouse):
         other = copy(self)
         other.in_transaction, other.is_cancelled, other._recorded, other._resources = False, False, None, ExitStack()
         other._in_use = threading.RLock()
-        other._rolling_back = threading.Lock()
+        other._interrupter = Interrupter(other.interrupt)
         other._db = other._resources.enter_context(self._db.cursor())
-        other._repeat_signal = other._resources.enter_context(interrupting(other.interrupt))
+        other._resources.enter_context(other._interrupter.watching())
         return other
 
     def set_up(self, statements: Sequence[str]) -> None:
@@ -194,12 +193,12 @@ class DuckDB(Warehouse):
         return dict(self.fetch("SELECT name, value FROM duckdb_settings()"))
 
     def interrupt(self) -> None:
-        with self._rolling_back, suppress(duckdb.ConnectionException):
+        with self._interrupter.lock, suppress(duckdb.ConnectionException):
             self._db.interrupt()
 
     def rollback(self) -> None:
-        # The interruption that a signal asks for may come only now, when its exception has already ended the query.
-        with self._rolling_back:
+        # An interruption that is meant for the query before may come only now.
+        with self._interrupter.lock:
             super().rollback()
 
     def text(self, statement: Statement) -> str:
@@ -286,6 +285,7 @@ class DuckDB(Warehouse):
         try:
             # A Python model's threads share its connection, where each statement discards the result before it.
             with self._in_use:
+                self._interrupter.forget_signals()
                 yield
         except duckdb.Error as error:
             message = str(error).split("\n\nLINE ")[0].strip()
@@ -294,7 +294,7 @@ class DuckDB(Warehouse):
         except RuntimeError as error:
             if str(error) == "Query interrupted":
                 # DuckDB has run the signal's handler, and dropped what it raised: a task's timeout, or Ctrl-C.
-                self._repeat_signal()
+                self._interrupter.repeat_signal()
             raise
 
 
