@@ -10,6 +10,7 @@ from airflow_provider_mesh.compat import (
     AirflowException,
     AirflowFailException,
     AirflowSkipException,
+    AirflowTaskTimeout,
     has_lineage_listener,
 )
 from airflow_provider_mesh.core.alerts.events import Event, Failure
@@ -26,6 +27,8 @@ from airflow_provider_mesh.operators.task_failures import STOPPED_BY_HAND, stopp
 
 if TYPE_CHECKING:
     from airflow_provider_mesh.core import api
+
+_TOLD_TO_STOP = "The task was told to stop, as when its worker shuts down."
 
 
 class MeshOperator(BaseOperator):
@@ -72,9 +75,8 @@ class MeshOperator(BaseOperator):
         try:
             with self.stops.allowed():
                 yield
-        except Terminated:
-            is_by_hand = own_state(context) != "running"
-            cause = STOPPED_BY_HAND if is_by_hand else "The task was told to stop, as when its worker shuts down."
+        except (Terminated, AirflowTaskTimeout) as stop:
+            cause = " ".join([_cause_of_stop(stop, context), *getattr(stop, "__notes__", ())])
             self.log.error("%s The batch that was under way is rolled back.", cause)
             xcoms.push(context, xcoms.OUTCOME, stopped(self.subject, cause))
             raise
@@ -130,3 +132,9 @@ class MeshOperator(BaseOperator):
                 failure.next_step,
             ]
             (self.log.error if failure.blocking else self.log.warning)("%s", "\n".join(filter(None, details)))
+
+
+def _cause_of_stop(stop: BaseException, context: Context) -> str:
+    if isinstance(stop, AirflowTaskTimeout):
+        return f"{type(stop).__name__}: {stop}"
+    return _TOLD_TO_STOP if own_state(context) == "running" else STOPPED_BY_HAND

@@ -10,6 +10,7 @@ from airflow_provider_mesh.compat import (
     AirflowTaskTimeout,
     has_retries,
 )
+from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.report import failures_of
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.dag import assets
@@ -46,12 +47,16 @@ class MeshProjectOperator(MeshPlanOperator):
                 raise
             if not (failed := xcoms.pull(context, self.task_id, xcoms.OUTCOME, Outcome)):
                 raise
+            if isinstance(error, AirflowTaskTimeout):
+                self.log.error("%s", failure_of(self.subject, error).traceback)
             own_outcome, promoted = failed, None
         failures = failures_of([own_outcome, *(promoted.outcomes if promoted else ())])
         if any(not failure.is_mistake for failure in failures) and has_retries(context):
             raise AirflowException("Something failed. The next try resumes where this one stopped.")
         planned = xcoms.pull(context, self.task_id, xcoms.PLANNED, xcoms.Planned)
-        if subjects := report_run(self, context, [own_outcome], planned, promoted):
+        # This task's own failures are over only when it passes, as what was stopped may be held up by another failure.
+        own = [own_outcome] if own_outcome.failed or not failures else []
+        if subjects := report_run(self, context, own, planned, promoted):
             xcoms.push(context, _UNSENT, extras)
             raise AirflowFailException(f"Failed: {', '.join(subjects)}")
         assets.emit(context, self.spec, extras)

@@ -42,10 +42,11 @@ def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits)
             with task.stops.allowed():
                 promoted = promote_run(task, context, tasks, emits)
         except (Exception, AirflowTaskTimeout, Terminated) as error:
-            if isinstance(error, Terminated) and not _ends_red(error, context):
+            if isinstance(error, Terminated) and not _is_last_try(error, context):
                 raise
-            failed = Outcome(model="promote", failures=(failure_of("promote", error),))
-            failed = failed.with_log_url(tasks.log_url(task.task_id))
+            failure = failure_of("promote", error)
+            failure = replace(failure, cause=f"{failure.cause}\nThe task {task.task_id} was doing its work.")
+            failed = Outcome(model="promote", failures=(failure,)).with_log_url(tasks.log_url(task.task_id))
             return _end_unpromoted(task, context, tasks, [failed], task.task_id)
     return report_run(task, context, [Outcome(model="promote")], tasks.planned, promoted)
 
@@ -56,7 +57,7 @@ def ending_run_if_last(task: MeshOperator, context: Context, skipping: Collectio
     try:
         yield
     except (AirflowException, AirflowTaskTimeout, Terminated) as error:
-        if _may_come_last(task, context) and _ends_red(error, context):
+        if _may_come_last(task, context) and _is_last_try(error, context):
             _end_if_last(task, context, error, skipping)
         raise
     if _may_come_last(task, context):
@@ -130,11 +131,12 @@ def _may_come_last(task: MeshOperator, context: Context) -> bool:
     return bool(times_cleared(context)) or task.subject == "promote"
 
 
-def _ends_red(error: BaseException, context: Context) -> bool:
-    """Tells whether the error leaves the task red, in a run that nobody has ended by hand."""
+def _is_last_try(error: BaseException, context: Context) -> bool:
+    """Tells whether the error ends the task's last try, in a run that nobody has ended by hand."""
     if not isinstance(error, Terminated) or (state := own_state(context)) == "running":
         return fails_for_good(error, context)
-    return state == "failed" and context["ti"].get_dagrun_state(context["dag"].dag_id, context["run_id"]) != "failed"
+    run_state = context["ti"].get_dagrun_state(context["dag"].dag_id, context["run_id"])
+    return state in ("failed", "success") and run_state != "failed"
 
 
 def _end_if_last(task: MeshOperator, context: Context, error: BaseException | None, skipping: Collection[str]) -> None:

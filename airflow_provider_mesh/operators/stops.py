@@ -15,8 +15,8 @@ from types import FrameType
 
 from airflow_provider_mesh.compat import AirflowTaskTimeout, open_request
 
-# Half of Airflow's default `killed_task_cleanup_time`, after which its supervisor ends a task that has timed out.
-_OVERTIME = timedelta(seconds=30)
+# Ending a run may wait for the warehouse twice. By default Airflow's supervisor ends a task 60 s after its timeout.
+_OVERTIME = timedelta(seconds=20)
 
 
 class Terminated(BaseException):

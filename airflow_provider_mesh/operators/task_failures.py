@@ -110,7 +110,7 @@ def _described(tasks: RunTasks, task_id: str, outcome: Outcome, graph: "api.Star
     name = outcome.model
     node = next(node for node in tasks.spec.nodes if node.name == name)
     is_live = graph and graph.includes(name) and graph.snapshots[name] == graph.live.get(name)
-    due = graph.due(name) if graph and is_live and graph.model(name).windowed else ()
+    due = graph.ready_intervals(name) if graph and is_live and graph.model(name).windowed else ()
     failures = (
         replace(
             failure,

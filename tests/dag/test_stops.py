@@ -22,6 +22,7 @@ from airflow.sdk.execution_time.comms import CommsDecoder, GetVariable
 
 from airflow_provider_mesh.compat import AirflowTaskTimeout
 from airflow_provider_mesh.core import api
+from airflow_provider_mesh.core.execution.writer import Writer
 from airflow_provider_mesh.dag import assets
 from airflow_provider_mesh.hooks.mesh import MeshHook
 from airflow_provider_mesh.operators import stops as stops_module
@@ -29,13 +30,21 @@ from airflow_provider_mesh.operators import xcoms
 from airflow_provider_mesh.operators.stops import Stops
 from tests.alerts.support import heard
 from tests.dag.test_asset_updates import POSITIVE, emitted
-from tests.engine.harness import Shop
+from tests.engine.harness import Shop, date
 from tests.servers import Webhook
 
 AN_HOUR = timedelta(hours=1)
 LIMIT = {"execution_timeout": AN_HOUR}
 LINES_TRIED = int(os.environ.get("MESH_TIMEOUT_LINES", "8"))
 CAUSE = "has passed its execution_timeout of 1:00:00"
+LANDED = """
+from sqlmesh import signal
+
+@signal()
+def landed(batch, context):
+    [last] = context.engine_adapter.fetchone("SELECT day FROM raw.landed")
+    return [(start, end) for start, end in batch if start.day <= last]
+"""
 
 
 @pytest.fixture
@@ -151,7 +160,7 @@ def said(server):
 
 
 @pytest.mark.parametrize("function", ["build", "promote"])
-@pytest.mark.parametrize("state, alerts", [("running", 1), ("failed", 1), (None, 0)], ids=["shutdown", "mark", "clear"])
+@pytest.mark.parametrize("state, alerts", [("running", 1), ("failed", 1), ("success", 1), (None, 0)])
 def test_sigterm_to_a_task_that_was_cleared_alone(shop, server, function, state, alerts):
     run = shop.dag(3).clear("s.a", downstream=False)
     with signal_in(api, function, first=lambda: setattr(run.instances["s.a"], "state", state)):
@@ -163,6 +172,41 @@ def test_sigterm_in_single_mode_is_alerted_with_its_cause(shop, server):
     with signal_in(api, "run"):
         assert not shop.dag(3, mode="single").ok
     assert ["was told to stop" in message for message in said(server)] == [True]
+
+
+def test_a_single_task_names_what_it_was_building_and_recovers_only_when_it_passes(shop, server):
+    def run():
+        return shop.dag(3, mode="single", operator_args=LIMIT)
+
+    shop.dag(2, mode="single")
+    with signal_in(Writer, "load", signal.SIGALRM):
+        assert not run().ok
+    assert f"{CAUSE}. It was building s.a." in said(server)[0]
+    shop.sql("UPDATE raw.events SET v = -2 WHERE id = 2")
+    assert (run().ok, heard(server)) == (False, ["run_failure", "audit_failure"])
+    shop.sql("UPDATE raw.events SET v = 2 WHERE id = 2")
+    assert (run().ok, heard(server)[2:]) == (True, ["recovered"])
+
+
+def fail():
+    raise OSError("no luck")
+
+
+@pytest.mark.parametrize("first", [lambda: None, fail], ids=["timeout", "error"])
+def test_a_model_that_always_lags_recovers_and_its_next_failure_is_alerted(shop, server, first):
+    def run_with_days_up_to(last):
+        shop.sql(f"CREATE OR REPLACE TABLE raw.landed AS SELECT {last} AS day")
+        return shop.dag(9, operator_args=LIMIT)
+
+    shop.write({"signals/landed.py": LANDED})
+    shop.daily("a", options="batch_size 1", more="signals (landed())")
+    assert run_with_days_up_to(1).ok
+    for last in (2, 4):
+        with signal_in(Writer, "load", signal.SIGALRM, first):
+            assert not run_with_days_up_to(last).ok
+        assert server.posts[-1].json["failures"][0]["interval"] == date(last)
+        assert run_with_days_up_to(last + 1).ok
+    assert heard(server) == ["run_failure", "recovered"] * 2
 
 
 def test_sigterm_before_the_work_begins_stops_it(shop):

@@ -100,6 +100,8 @@ class OpenFailures(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """These end a failure, but are no recovery."""
     changes: tuple[str, ...] = ()
     """The models with a change that was planned, and is neither published nor given up."""
+    untried: tuple[str, ...] = ()
+    """The models that wait, and have built nothing in this run. A failure that names no interval may still stand."""
     models: dict[str, tuple[str, ...]] | None = None
     """Each model that is published or planned, with its audits. A failure of any other is over. None if not known."""
 

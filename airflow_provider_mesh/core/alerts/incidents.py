@@ -150,7 +150,8 @@ def _ended(incident: Incident, event: Event, *, has_passed: bool) -> Incident | 
     if not event.open.knows(failure):
         return replace(incident, failure=replace(failure, resolution="It is no longer in the project."))
     missing = event.open.missing.get(failure.subject, ())
-    is_missing = intersect([failure.span], missing) if failure.span else ALWAYS in missing
+    is_unproven = ALWAYS in missing or failure.subject in event.open.untried
+    is_missing = intersect([failure.span], missing) if failure.span else is_unproven
     return incident if not is_missing and (has_passed or incident.ends_with == event.kind) else None
 
 

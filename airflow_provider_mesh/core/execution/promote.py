@@ -51,7 +51,7 @@ class Promotion(Struct, kw_only=True, omit_defaults=True):
     """What each published model waits for, where no failure is the cause."""
     open: OpenFailures = OpenFailures()
     passed: tuple[Outcome, ...] = ()
-    """The run's models that the state shows to be finished, whoever built them."""
+    """The run's models that the state shows to have done all that they can, whoever built them."""
 
 
 def run(session: Session, run_id: str, listen: Listener) -> tuple[list[Outcome], Promotion]:
@@ -104,12 +104,13 @@ def promote(
     going = [name for name in published.order if published.includes(name) and name not in stopped]
     writable = filter(published.may_write, going)
     reasons = {name: reason for name in writable if (reason := waiting.reason(published, name))}
-    finished = [name for name in going if not (name in reasons or published.why_unfinished(name))]
+    finished = [name for name in going if not published.why_unfinished(name)]
+    untried = reasons.keys() - totals(batches_of(session.state, graph.run)).keys() if reasons else ()
     return replace(
         promotion,
         outcomes=tuple(outcomes),
         waiting=reasons,
-        open=open_failures(published),
+        open=replace(open_failures(published), untried=tuple(sorted(untried))),
         passed=passing(published, finished),
     )
 

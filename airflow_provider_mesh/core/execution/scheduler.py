@@ -95,7 +95,16 @@ class _Workers:
         self._waiting.append(name)
 
     def next_outcome(self) -> Outcome:
-        """Starts what can be started, and waits for one model to end."""
+        """Starts what can be started, and waits for one model to end. A stop gets a note of what was under way."""
+        unfinished = {*self._waiting, *self._running}
+        try:
+            return self._next_outcome()
+        except BaseException as stop:
+            if under_way := sorted(unfinished.difference(self._waiting)):
+                stop.add_note(f"It was building {', '.join(under_way)}.")
+            raise
+
+    def _next_outcome(self) -> Outcome:
         while True:
             together = [name for name in self._waiting if not self._must_be_alone(name)]
             if not self._running and (len(together) < 2 or self._limit == 1):

@@ -58,6 +58,10 @@ class StartedRun(RunGraph):
         """Returns the intervals of the model to build now."""
         return waiting.missing_intervals(self, name)
 
+    def ready_intervals(self, name: str) -> Spans:
+        """Returns the intervals to build now, without those that the model's signals have refused."""
+        return subtract(self.missing_intervals(name), self.table_state(name).unsignalled)
+
     def is_candidate(self, name: str) -> bool:
         """Tells whether the model's query, or an ancestor's, differs from the published one."""
         return name not in self.live or self.live[name].fingerprint != self.snapshots[name].fingerprint
@@ -77,8 +81,7 @@ class StartedRun(RunGraph):
 
     def has_more_to_load(self, name: str) -> bool:
         """Tells whether a model that has had its turn has more to build, apart from what its signals refused."""
-        unsignalled = self.table_state(name).unsignalled
-        return self.has_unmarked_changes(name) or bool(subtract(self.missing_intervals(name), unsignalled))
+        return self.has_unmarked_changes(name) or bool(self.ready_intervals(name))
 
     def held_batch(self, name: str, labels: Collection[str] | None = None) -> HeldBatch | None:
         """Returns the oldest held batch that this run has to load, of those that one of these audits holds."""
