@@ -18,6 +18,7 @@ from airflow_provider_mesh.core.common.errors import MeshError
 from airflow_provider_mesh.core.execution.causes import failure_of
 from airflow_provider_mesh.core.execution.results import Outcome
 from airflow_provider_mesh.core.planning.request import RequestError
+from airflow_provider_mesh.dag.assets import Extras
 from airflow_provider_mesh.dag.spec import ProjectSpec
 from airflow_provider_mesh.notifications.callbacks import send_events
 from airflow_provider_mesh.operators import xcoms
@@ -43,6 +44,8 @@ class MeshOperator(BaseOperator):
         super().__init__(**kwargs)
         self.spec, self.subject = spec, subject
         self.events: list[Event] = []
+        self.taken_assets: Extras | None = None
+        """The asset events that the state has handed to this task, and will hand to no other."""
         self._lineage: list[api.ColumnLineage] = []
         self.stops = Stops()
         if self.sends_events:

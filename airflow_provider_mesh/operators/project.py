@@ -31,7 +31,6 @@ class MeshProjectOperator(MeshPlanOperator):
     def do_work(self, context: Context) -> None:
         from airflow_provider_mesh.core import api
 
-        extras: assets.Extras = {}
         own_outcome = Outcome(model=self.subject)
         try:
             plan = self.make_plan(context)
@@ -41,7 +40,7 @@ class MeshProjectOperator(MeshPlanOperator):
                 promotion = replace(promotion, outcomes=tuple(outcomes))
                 promoted = log_promotion(self, context, session, promotion)
                 will_retry = has_retries(context) and any(outcome.failed for outcome in outcomes)
-                extras = record_builds(self, context, session, promotion, will_emit=not will_retry)
+                record_builds(self, context, session, promotion, will_emit=not will_retry)
         except (AirflowException, AirflowTaskTimeout, Terminated) as error:
             if isinstance(error, Terminated) and own_state(context) != "running":
                 raise
@@ -57,9 +56,9 @@ class MeshProjectOperator(MeshPlanOperator):
         # This task's own failures are over only when it passes, as what was stopped may be held up by another failure.
         own = [own_outcome] if own_outcome.failed or not failures else []
         if subjects := report_run(self, context, own, planned, promoted):
-            xcoms.push(context, _UNSENT, extras)
+            xcoms.push(context, _UNSENT, self.taken_assets or {})
             raise AirflowFailException(f"Failed: {', '.join(subjects)}")
-        assets.emit(context, self.spec, extras)
+        assets.emit(context, self.spec, self.taken_assets or {})
         self.skip(context["ti"], [self.dag.get_task(self.spec.steps["assets"])])
 
 

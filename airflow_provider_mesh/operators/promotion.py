@@ -58,8 +58,8 @@ def promote_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Em
         outcomes = [despite_mark(graph, each) if each.model in retried else each for each in promoted.outcomes]
         has_failed = any(outcome.failed for outcome in (*failed, *outcomes))
         will_emit = emits == "always" or (emits == "if all passed" and not has_failed)
-        extras = record_builds(task, context, session, promotion, will_emit=will_emit)
-    assets.emit(context, spec, extras)
+        record_builds(task, context, session, promotion, will_emit=will_emit)
+    assets.emit(context, spec, task.taken_assets or {})
     return replace(promoted, failed=tuple(failed), outcomes=tuple(outcomes), stamp=tasks.stamp)
 
 
@@ -109,8 +109,8 @@ def log_promotion(
 
 def record_builds(
     task: MeshOperator, context: Context, session: "api.Session", promotion: "api.Promotion", *, will_emit: bool = True
-) -> assets.Extras:
-    """Records what the run built, after the janitor if that is due. Returns the asset events that are to be emitted."""
+) -> None:
+    """Records what the run built, after the janitor if that is due, and leaves the events to emit in `taken_assets`."""
     from airflow_provider_mesh.core import api
 
     for table, why in api.janitor.sweep_if_due(session, int(time.time())).stuck.items():
@@ -125,20 +125,18 @@ def record_builds(
     others = session.state.runs_beside(run.graph.run).open
     abandoned = [other for other in others if other != run_key and _has_ended(context, other)]
     updates: dict[str, api.AssetUpdate] = {}
-    is_running = False
     try:
         with session.store.update():
             last_builds, updates = api.close_run(run.graph, built_here, emitter if will_emit else None, abandoned)
         store.save_run_state(task.spec, run, last_builds, promotion.withheld)
         task.collect_lineage(run, promotion.outcomes)
-        extras = assets.extras_of(task.spec, run, updates)
         # A task that was cleared or marked meanwhile may not have heard of it, and Airflow would drop its events.
-        is_running = bool(updates) and own_state(context) == "running"
+        if updates and own_state(context) == "running":
+            task.taken_assets = assets.extras_of(task.spec, run, updates)
     finally:
-        if updates and not is_running:
+        if updates and task.taken_assets is None:
             with session.store.update() as state:
                 api.give_back(state, run.graph.run, emitter)
-    return extras
 
 
 def give_back_assets(task: MeshOperator, context: Context, task_id: str) -> None:

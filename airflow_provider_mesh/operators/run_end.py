@@ -47,7 +47,7 @@ def end_run(task: MeshOperator, context: Context, tasks: RunTasks, emits: Emits)
             failure = failure_of("promote", error)
             failure = replace(failure, cause=f"{failure.cause}\nThe task {task.task_id} was doing its work.")
             failed = Outcome(model="promote", failures=(failure,)).with_log_url(tasks.log_url(task.task_id))
-            return _end_unpromoted(task, context, tasks, [failed], task.task_id)
+            return _end_unpromoted(task, context, tasks, [failed], task.task_id if task.taken_assets else None)
     return report_run(task, context, [Outcome(model="promote")], tasks.planned, promoted)
 
 
