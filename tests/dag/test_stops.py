@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import timedelta
 from unittest import mock
 
@@ -23,6 +24,7 @@ from airflow.sdk.execution_time.comms import CommsDecoder, GetVariable
 from airflow_provider_mesh.compat import AirflowTaskTimeout
 from airflow_provider_mesh.core import api
 from airflow_provider_mesh.core.execution.writer import Writer
+from airflow_provider_mesh.core.state.store import Store
 from airflow_provider_mesh.dag import assets
 from airflow_provider_mesh.hooks.mesh import MeshHook
 from airflow_provider_mesh.operators import stops as stops_module
@@ -225,6 +227,17 @@ def test_a_stop_after_the_asset_events_were_taken_loses_none(shop, number, stand
     with signal_in(assets, "emit", number):
         assert not run.execute().ok
     assert sorted([*emitted(run), *emitted(shop.dag(3))]) == ["s.a", "s.b"]
+
+
+def test_a_timeout_in_a_commit_that_went_through_loses_no_asset_event(shop):
+    def close_run(*arguments):
+        stack.enter_context(signal_in(Store, "_remember", signal.SIGALRM))
+        return real(*arguments)
+
+    real = api.close_run
+    with ExitStack() as stack, mock.patch.object(api, "close_run", close_run):
+        run = shop.dag(3, mode="single", operator_args=LIMIT)
+    assert (run.ok, sorted([*emitted(run), *emitted(shop.dag(3, mode="single"))])) == (False, ["s.a", "s.b"])
 
 
 def test_a_timeout_while_promote_leaves_its_result_lets_it_finish(shop):

@@ -78,8 +78,7 @@ class Store:
         """Forgets what other processes may have changed since it was read."""
         self._seen = self._process.commits
         if not self.warehouse.is_embedded:
-            for name, table in self._tables.items():
-                table.cache.clear(keep_records=TABLES[name].by_content)
+            self._forget()
 
     @contextmanager
     def lock(self, name: str, *, reading: Iterable[str] = ()) -> Iterator[None]:
@@ -116,6 +115,11 @@ class Store:
             try:
                 yield self.state
                 self._commit(self.state.changes, receipt)
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    # A timeout or a signal may have come when the commit had gone through.
+                    self._forget()
+                raise
             finally:
                 self._allow_edits(False)
                 for edits in self.state.edits.values():
@@ -201,6 +205,10 @@ class Store:
     def _write_and_commit(self, changes: StateChanges) -> None:
         with self.warehouse.transaction():
             self.write(changes)
+
+    def _forget(self) -> None:
+        for name, table in self._tables.items():
+            table.cache.clear(keep_records=TABLES[name].by_content)
 
     def _remember(self, changes: StateChanges) -> None:
         process = self._process
