@@ -1,9 +1,16 @@
 import pytest
 
 from airflow_provider_mesh.core.common import row_values, secrets
+from tests.servers import Webhook
 
 # `make test-distributed` installs their servers, and names the folder.
 collect_ignore = ["distributed"]
+
+
+@pytest.fixture
+def server():
+    with Webhook() as running:
+        yield running
 
 
 @pytest.fixture(autouse=True)

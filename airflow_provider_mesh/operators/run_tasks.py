@@ -64,6 +64,11 @@ class RunTasks:
         """The models that have a task in this run. One that was just added has none yet."""
         return {name for task_id, name in self.spec.models.items() if task_id in self.states}
 
+    @property
+    def models_not_run(self) -> set[str]:
+        """The models with a task that Airflow has not run, as one above it failed."""
+        return {name for task_id, name in self.spec.models.items() if self.states.get(task_id) == "upstream_failed"}
+
     def state_of(self, step: str) -> str | None:
         """Returns the state of `plan`, `promote` or `report`."""
         return self.states.get(self.spec.steps[step])

@@ -86,8 +86,8 @@ def failed_step(tasks: RunTasks, step: str) -> list[Outcome]:
         cause = f"It did not run, as {', '.join(red) or 'a task before it'} failed."
         failure = Failure(subject=step, cause=cause, next_step="Fix that task and clear it, with what is downstream.")
         return [Outcome(model=step, failures=(failure,)).with_log_url(tasks.log_url(red[0] if red else task_id))]
-    below = {name for task_id, name in tasks.spec.models.items() if tasks.states.get(task_id) == "upstream_failed"}
-    blocked = [Outcome(model=name, blocked_by=(step,)) for name in sorted(below) if step == "plan"]
+    below = sorted(tasks.models_not_run) if step == "plan" else []
+    blocked = [Outcome(model=name, blocked_by=(step,)) for name in below]
     return [outcome.with_log_url(tasks.log_url(task_id)), *blocked]
 
 
@@ -128,8 +128,7 @@ def _blocked(tasks: RunTasks, failed: Collection[str], graph: "api.StartedRun | 
     if not failed:
         return []
     readers = reverse({node.name: (*node.parents, *node.after) for node in tasks.spec.manifest.nodes})
-    models = tasks.spec.models
-    waiting = {name for task_id, name in models.items() if tasks.states.get(task_id) == "upstream_failed"}
+    waiting = tasks.models_not_run
     if graph:
         waiting.update(name for name in reach(readers, failed) if graph.includes(name) and graph.due(name))
     return [

@@ -2,13 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.servers import Mailbox, Webhook
-
-
-@pytest.fixture
-def server() -> Iterator[Webhook]:
-    with Webhook() as running:
-        yield running
+from tests.servers import Mailbox
 
 
 @pytest.fixture

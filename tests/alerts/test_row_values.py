@@ -179,7 +179,7 @@ HELD = {"models/a.sql": "MODEL (name s.a, kind FULL, audits (forall(criteria := 
 
 
 def shop_with(files, folder, server, config=""):
-    shop = Shop(folder, f"notification_targets: [{{type: webhook, url: '{server.url}'}}]\n{config}")
+    shop = Shop.alerting(folder, server, config)
     shop.sql(f"CREATE TABLE raw.people AS SELECT '{NAME}' AS who")
     shop.write(files)
     return shop

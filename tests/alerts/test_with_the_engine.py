@@ -8,7 +8,7 @@ from tests.engine.harness import Shop, date
 
 @pytest.fixture
 def shop(tmp_path, server):
-    shop = Shop(tmp_path, f"notification_targets: [{{type: webhook, url: '{server.url}'}}]")
+    shop = Shop.alerting(tmp_path, server)
     shop.daily(
         "a", "CASE WHEN v = 0 THEN error('no luck') ELSE 100 // v END", more="audits (forall(criteria := v > 0))"
     )

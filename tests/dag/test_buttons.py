@@ -13,20 +13,13 @@ from tests.dag import buttons
 from tests.dag.driver import FINISHED
 from tests.dag.test_asset_updates import POSITIVE, emitted
 from tests.engine.harness import Shop, at, date, days
-from tests.servers import Webhook
 
 FAILS_ON_ZERO = "CASE WHEN v = 0 THEN error('no luck') ELSE v END"
 
 
 @pytest.fixture
-def server():
-    with Webhook() as running:
-        yield running
-
-
-@pytest.fixture
 def bare_shop(tmp_path, server):
-    return Shop(tmp_path, f"notification_targets: [{{type: webhook, url: '{server.url}'}}]")
+    return Shop.alerting(tmp_path, server)
 
 
 @pytest.fixture

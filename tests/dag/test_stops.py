@@ -33,7 +33,6 @@ from airflow_provider_mesh.operators.stops import Stops
 from tests.alerts.support import heard
 from tests.dag.test_asset_updates import POSITIVE, emitted
 from tests.engine.harness import Shop, date
-from tests.servers import Webhook
 
 AN_HOUR = timedelta(hours=1)
 LIMIT = {"execution_timeout": AN_HOUR}
@@ -50,14 +49,8 @@ def landed(batch, context):
 
 
 @pytest.fixture
-def server():
-    with Webhook() as running:
-        yield running
-
-
-@pytest.fixture
 def shop(tmp_path, server):
-    shop = Shop(tmp_path, f"notification_targets: [{{type: webhook, url: '{server.url}'}}]")
+    shop = Shop.alerting(tmp_path, server)
     shop.daily("a", more=POSITIVE)
     shop.daily("b", source="s.a")
     return shop

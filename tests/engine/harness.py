@@ -47,6 +47,11 @@ class Shop(Player):
             "SELECT n::INT AS id, DATE '2023-12-31' + n::INT AS day, n::INT AS v FROM range(1, 61) AS t(n)"
         )
 
+    @classmethod
+    def alerting(cls, folder, webhook, config=""):
+        """A shop whose one notification target is that webhook."""
+        return cls(folder, f"notification_targets: [{{type: webhook, url: '{webhook.url}'}}]\n{config}")
+
     def copy(self, folder):
         twin = copy.copy(self)
         twin.folder = shutil.copytree(self.folder, folder, dirs_exist_ok=True)
